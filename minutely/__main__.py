@@ -1,0 +1,5 @@
+"""`python -m minutely` is `minutely`."""
+
+from minutely.cli import main
+
+main()

@@ -1,0 +1,146 @@
+"""Crontabs: reading one as people write them, and making its lines a set of jobs."""
+
+import pwd
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from minutely import catalog, job, schedule, times
+from minutely.command import SHELL_WORDS
+from minutely.cronfields import DAY_NAMES
+from minutely.errors import Refusal, quoted
+from minutely.job import Spec
+from minutely.rows import Job
+from minutely.store import Session
+
+SOURCE_API, SOURCE_FILE = "PUT /crontab", "--crontab"
+MAX_VARIABLES = 200
+VARIABLE = re.compile(r"(?:export\s+)?([A-Za-z_][\w.-]*)\s*=\s*(.*)")
+ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=\S+\s+[\d*@].*")
+_VALUE = rf"(?:[\d*?]+|{'|'.join(DAY_NAMES)})L?"
+SIXTH_FIELD = re.compile(rf"{_VALUE}(?:[-,/#]{_VALUE})*|L", re.IGNORECASE)
+YEAR_FIELD = re.compile(r"(?:\*|\d{4})[\d,/-]*")
+# Every piece of a command in which a % is text, and at last a % that is in none of them.
+PERCENT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[^\s;|&'"`()]*|\s\#.*|(?P<bare>%)""")
+
+
+def parse(text: str, default_zone: str, now: float) -> list[Spec]:
+    env: dict[str, str] = {}
+    specs = []
+    find_program = cache(shutil.which)
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+        line = line.strip()
+        if not line or line.startswith("#"):
+            continue
+        try:
+            if (variable := VARIABLE.fullmatch(line)) and not ZONE_PREFIX.fullmatch(line):
+                env[variable[1]] = _unquote(variable[2])
+                if variable[1] == "CRON_TZ" and env["CRON_TZ"]:
+                    times.zone(env["CRON_TZ"])
+            else:
+                zone = env.get("CRON_TZ") or default_zone
+                cron, command = _split(line, zone, now)
+                _refuse_user_column(command, lambda word: bool(find_program(word, path=env.get("PATH"))))
+                fields = {"cron": cron, "exec": _unescape(command), "shell": env.get("SHELL"), "env": env}
+                specs.append(job.parse(fields, zone))
+            if len(specs) > catalog.MAX_BATCH or len(env) > MAX_VARIABLES:
+                limits = f"{catalog.MAX_BATCH} jobs and {MAX_VARIABLES} variables"
+                raise Refusal(f"a crontab holds at most {limits}", "too_large")
+        except Refusal as refusal:
+            raise refusal.at(f"line {number}") from None
+    return specs
+
+
+def apply(db: Session, specs: Sequence[Spec], source: str) -> list[Job]:
+    """Make `specs` the jobs of this source. A line keeps the job that has its command."""
+    by_command = defaultdict(list)
+    for old in db.find(Job, "WHERE source = ? AND deleted IS NULL ORDER BY id", source):
+        by_command[old.spec.exec].append(old)
+    kept: dict[int, Job] = {}
+    for must_match_schedule in (True, False):  # Of two lines with one command, each keeps its own job.
+        for index, spec in enumerate(specs):
+            twins = by_command[spec.exec] if index not in kept else []
+            if twin := next((old for old in twins if not must_match_schedule or old.spec.cron == spec.cron), None):
+                kept[index] = twin
+                twins.remove(twin)
+    catalog.delete(db, [old for twins in by_command.values() for old in twins])
+    changes = [(kept.get(index), _merge(kept.get(index), spec)) for index, spec in enumerate(specs)]
+    return catalog.save(db, changes, source)
+
+
+def forget_file(db: Session) -> None:
+    """The daemon was started without --crontab. The file's jobs stop firing until it is loaded again."""
+    jobs = db.find(Job, "WHERE source = ? AND deleted IS NULL", SOURCE_FILE)
+    for each in jobs:
+        each.next, each.spec = None, replace(each.spec, cron="@manual")
+        each.description = "Its crontab file is not loaded"
+        db.save(each)
+
+
+def _merge(old: Job | None, line: Spec) -> Spec:
+    """What a crontab cannot say, such as a timeout or a pause, stays as it was set."""
+    if not old:
+        return line
+    return replace(old.spec, cron=line.cron, timezone=line.timezone, shell=line.shell, env=line.env)
+
+
+def _unquote(value: str) -> str:
+    is_quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if is_quoted else value
+
+
+def _split(line: str, zone: str, now: float) -> tuple[str, str]:
+    words = line.split()
+    start = 1 if ZONE_PREFIX.fullmatch(line) else 0
+    fields = words[start:]
+    if fields[0].startswith("@"):
+        count = 2 if fields[0].lower() == "@every" else 1
+    elif len(fields) > 5 and SIXTH_FIELD.fullmatch(fields[5]):
+        count = 7 if len(fields) > 6 and YEAR_FIELD.fullmatch(fields[6]) else 6
+    else:
+        count = 5
+    cron = " ".join(words[: start + count])
+    schedule.validate(cron, zone, now)
+    if count == 6 and fields[5] == "*" and "?" not in cron:
+        raise Refusal(
+            "in a crontab, a sixth field may mean that seconds come first or that years come last; "
+            f'write five fields: "{" ".join(fields[1:6])}" or "{" ".join(fields[:5])}"',
+            "ambiguous",
+            "cron",
+        )
+    if len(fields) <= count:
+        raise Refusal("the schedule has no command after it", field="exec")
+    return cron, line.split(maxsplit=start + count)[-1]
+
+
+def _refuse_user_column(command: str, is_program: Callable[[str], bool]) -> None:
+    first, second, *_ = [*command.split(), ""]
+    if not second or not re.fullmatch(r"[a-z_][\w-]*", first) or first in SHELL_WORDS:
+        return
+    try:
+        is_user = bool(pwd.getpwnam(first))
+    except KeyError:
+        is_user = False
+    # The user may not exist here, and a few names (man, sync, mail) are both a user and a program.
+    leads_command = second in SHELL_WORDS or second[0] in "[({" or is_program(second)
+    if (is_user + (not is_program(first)) + leads_command) >= 2:
+        raise Refusal(
+            f"{quoted(first)} looks like the user column of a system crontab; commands run as the daemon's "
+            "user, so remove it (if it is a program, give its full path)",
+            "ambiguous",
+            "exec",
+        )
+
+
+def _unescape(command: str) -> str:
+    def piece(match: re.Match[str]) -> str:
+        if match["bare"]:
+            message = r"cron reads a bare % as a line break, and a shell as text; write \% or put it in quotes"
+            raise Refusal(message, "ambiguous", "exec")
+        return match[0].replace(r"\%", "%")
+
+    return PERCENT.sub(piece, command)
