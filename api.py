@@ -95,7 +95,7 @@ def delete_named_job(query: JobReference) -> JobView:
 
 def replacement(db: Session, id: str | None, body: Any) -> tuple[Job | None, Spec]:
     fields = body if isinstance(body, dict) else {}
-    id = id or str(fields.get("id") or fields.get("name") or "")
+    id = id or str(fields.get("id", fields.get("name")) or "")  # "id": null asks for a new job.
     old = catalog.find(db, id) if is_id(id) else catalog.lookup(db, id)
     if fields and id and not is_id(id):
         if not old and fields.get("name") not in (None, id):

@@ -36,7 +36,9 @@ def post(db: Session, event: str, run: Run, default_receivers: Sequence[str]) ->
     text = f"{job.title} {WORDS[event]} (run {run.id})" + (f": {run.reason}" if run.reason else "")
     body = {"event": event, "text": text, "job": job.id, "name": job.spec.name, "project": job.project}
     for url in receivers:
-        db.save(Alert(db.new_id(Alert), url, db.now, db.now, body | {"run": msgspec.to_builtins(views.run(run))}))
+        db.save(
+            Alert(db.next_number("alert"), url, db.now, db.now, body | {"run": msgspec.to_builtins(views.run(run))})
+        )
 
 
 def _is_news(job: Job, event: str, now: float) -> bool:

@@ -21,6 +21,7 @@ class JobFilter(Struct, forbid_unknown_fields=True):
     project: str | None = None
     search: str | None = None
     workflow: str | None = None
+    starts_workflow: bool | None = None
     limit: Annotated[int, Meta(ge=1, lt=2**53)] = 2**53 - 1
     offset: Annotated[int, Meta(ge=0, lt=2**53)] = 0
 
@@ -48,6 +49,7 @@ def search(db: Session, wanted: JobFilter) -> list[Job]:
         "project = ?": wanted.project,
         "words LIKE ? ESCAPE '!'": text and f"%{text}%",
         f"id IN ({graph.CONNECTED})": wanted.workflow and [find(db, wanted.workflow).id],
+        f"({graph.STARTS_WORKFLOW}) = ?": wanted.starts_workflow,
     }
     return db.search(Job, filters, "id", wanted.limit, wanted.offset)
 
@@ -57,7 +59,7 @@ def save(db: Session, changes: Sequence[tuple[Job | None, Spec]], source: str | 
     _check_names(db, changes)
     jobs, relinked, edited, renamed = [], [], [], {}
     for old, spec in changes:
-        job = old or Job(db.new_id(Job), spec, source)
+        job = old or Job(db.next_number("job"), spec, source)
         jobs.append(job)
         if old and old.spec == spec:
             continue

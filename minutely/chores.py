@@ -53,7 +53,7 @@ class Chores:
                 self._reconcile_due = now + RECONCILE_SECONDS
                 _reconcile(db)
                 firing.settle(db, self.member.settings.notify)
-            last_run = db.meta.last_ids.get(Run.table)
+            last_run = db.meta.counters.get("run")
             if (is_reconciling or last_run != self._pruned_at_run) and history.prune(db, self.member.settings.history):
                 self._prune_due, self._pruned_at_run = now, -1
                 return True

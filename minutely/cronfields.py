@@ -29,7 +29,7 @@ YEAR = Field("year", FIRST_YEAR, LAST_YEAR, "2030")
 TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d{1,4}))?", re.ASCII)
 SPECIAL_DAY = re.compile(r"L(?:-(?P<back>[12]?\d|30))?W?|(?P<day>0?[1-9]|[12]\d|3[01])W", re.ASCII)
 SPECIAL_WEEKDAY = re.compile(r"(?P<day>\w+?)(?P<which>L|#[1-5])")
-NUMERIC_WEEKDAY = re.compile(r"(?<!#)\d")
+NUMBERED_WEEKDAY = re.compile(r"(?<![#/\d])\d|(^|,)[*A-Z]+/")  # An open step depends on where the week ends.
 
 
 class Fields(NamedTuple):
@@ -74,7 +74,7 @@ def _quartz(words: list[str]) -> Fields:
         )
     numbered_from_one = len(words) == 7 and "?" in (day, weekday)
     day, weekday = ("*" if text == "?" else text for text in (day, "SAT" if weekday == "L" else weekday))
-    unclear_numbers = not numbered_from_one and NUMERIC_WEEKDAY.search(weekday)
+    unclear_numbers = not numbered_from_one and NUMBERED_WEEKDAY.search(weekday)
     fields = (MINUTE, HOUR, DAY, MONTH, WEEKDAY if unclear_numbers else QUARTZ_WEEKDAY)
     pairs = zip(fields, (minute, hour, day, month, weekday), strict=True)
     five = [_rewrite(field, text, quartz=True) for field, text in pairs]

@@ -12,7 +12,7 @@ MAX_WAITING_FLOWS = 10_000
 
 def new_flow(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     """The first run of a flow. The caller goes on to admit it."""
-    id = db.new_id(Run)
+    id = db.next_number("run")
     run = Run(id, job.id, id, job.id, trigger, due, job.zone, job.spec.name, priority=job.priority)
     if job.spec.after and trigger in ("schedule", "catchup"):
         run.since = job.last_due or 2 * due - (job.spec.schedule.after(due) or 2 * due)

@@ -16,6 +16,8 @@ WITH RECURSIVE near(id) AS (
     UNION SELECT CASE WHEN parent = near.id THEN child ELSE parent END
     FROM near JOIN edges ON parent = near.id OR child = near.id)
 SELECT id FROM near"""
+STARTS_WORKFLOW = """EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id)
+    AND NOT EXISTS (SELECT 1 FROM edges WHERE child = jobs.id AND is_gate = 0)"""
 
 
 def link(db: Session, jobs: Sequence[Job]) -> None:

@@ -26,7 +26,7 @@ def to_postgres(folder: Path, url: str) -> dict[str, int]:
         source.prepare()
         target.prepare()
         with source.write() as old, target.write() as new:
-            if new.meta.last_ids or new.query("SELECT 1 FROM nodes"):
+            if new.meta.counters or new.query("SELECT 1 FROM nodes"):
                 raise Refusal("the PostgreSQL database is in use; move into an empty one", "conflict")
             for table in TABLES:
                 new.query(f"DELETE FROM {table}")
@@ -34,6 +34,6 @@ def to_postgres(folder: Path, url: str) -> dict[str, int]:
                 while rows := cursor.fetchmany(ROWS_PER_BATCH):
                     new.insert(table, [column[0] for column in cursor.description], rows)
             token = folder / "token"
-            new.save(Meta(1, old.meta.format, old.meta.last_ids, token.read_text().strip() if token.exists() else None))
+            new.save(Meta(1, old.meta.format, old.meta.counters, token.read_text().strip() if token.exists() else None))
             new.query("ANALYZE jobs, runs, edges")
             return {kind.table: new.value(f"SELECT COUNT(*) FROM {kind.table}") for kind in (Job, Run)}

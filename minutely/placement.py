@@ -24,7 +24,7 @@ def spread(db: Session, spec: Spec) -> Sequence[str | None]:
     servers = sorted({node.name for node in working_nodes(db) if _suits(node, spec) and _is_heard(db, node)})
     if not servers:
         return [None] * spec.shard_count
-    start = _next_turn(db)
+    start = db.next_number("placement")
     return [servers[(start + shard) % len(servers)] for shard in range(spec.shard_count)]
 
 
@@ -72,7 +72,7 @@ def _candidates(db: Session, run: Run, spec: Spec, nodes: list[Node], on_node: C
 def _pick(db: Session, me: Node, nodes: list[Node], strategy: str, on_node: Counter[str]) -> Node:
     nodes = [node for node in nodes if not node.is_overloaded] or nodes
     if strategy == "round-robin":
-        return nodes[_next_turn(db) % len(nodes)]
+        return nodes[db.next_number("placement") % len(nodes)]
     if strategy == "random":
         return random.choice(nodes)
     # Between equals this node wins, since it can start the run at once.
@@ -85,9 +85,3 @@ def _suits(node: Node, spec: Spec) -> bool:
 
 def _is_heard(db: Session, node: Node) -> bool:
     return not db.store.is_shared or db.now - node.seen < SILENT_SECONDS
-
-
-def _next_turn(db: Session) -> int:
-    db.meta.placed += 1
-    db.save(db.meta)
-    return db.meta.placed

@@ -44,7 +44,7 @@ CREATE TABLE tallies (slot BIGINT, kind TEXT, label TEXT, count FLOAT, PRIMARY K
 
 State = Literal["waiting", "queued", "running", "succeeded", "failed", "timed_out", "cancelled", "skipped", "lost"]
 Trigger = Literal["schedule", "catchup", "backfill", "manual", "reboot", "after"]
-Stamped = dict[str, tuple[Value, float]]  # Each variable with the time it was set, so that the later wins.
+Stamped = dict[str, tuple[Value, int]]  # Each variable with a serial number, so that the later wins.
 
 
 class Hold(IntEnum):
@@ -73,9 +73,8 @@ class Meta(Row):
     columns = ("format",)
 
     format: int
-    last_ids: dict[str, int] = {}
+    counters: dict[str, int] = {}
     token: str | None = None
-    placed: int = 0
 
 
 class Job(Row):

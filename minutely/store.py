@@ -180,11 +180,11 @@ class Session:
         assert meta
         return meta
 
-    def new_id(self, kind: type[Row]) -> int:
+    def next_number(self, counter: str) -> int:
         meta = self.meta
-        id = meta.last_ids[kind.table] = meta.last_ids.get(kind.table, 0) + 1
+        number = meta.counters[counter] = meta.counters.get(counter, 0) + 1
         self.save(meta)
-        return id
+        return number
 
     def time_at(self, monotonic: float) -> float:
         """The database's time at a moment that this process measured."""

@@ -44,7 +44,7 @@ def record(db: Session, me: Node, finished: Sequence[Command]) -> None:
             ended = db.time_at(command.ended)
             _store_progress(db, run, command)
             run.exit_code = command.exit_code
-            run.sets = {name: (value, ended) for name, value in command.output.variables.items()}
+            run.sets = {name: (value, db.next_number("variable")) for name, value in command.output.variables.items()}
             runs.finish_attempt(db, run, *command.verdict, ended)
 
 

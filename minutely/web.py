@@ -141,15 +141,22 @@ def answer(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value) + b"\n", status, content_type="application/json")
 
 
+def _read_query(shape: type[T]) -> T:
+    # An empty filter is no filter; an empty schedule is one to refuse.
+    given = {name: value for name, value in request.args.items() if value or name == "cron"}
+    query = convert(given, shape, strict=False)
+    for name in given:
+        if len(request.args.getlist(name)) > 1 or getattr(query, name) is None:
+            raise Refusal(f"give {name} one value, or leave it out", field=name)
+    return query
+
+
 def _view(each: Route) -> Callable[..., Response]:
     query_shape = each.handler.__annotations__.get("query")
 
     def view(**arguments: Any) -> Response:
         if query_shape:
-            if repeated := next((name for name, values in request.args.lists() if len(values) > 1), None):
-                raise Refusal(f"{quoted(repeated)} is given twice; give it once", field=repeated)
-            given = {name: value for name, value in request.args.items() if value or name == "cron"}
-            arguments["query"] = convert(given, query_shape, strict=False)
+            arguments["query"] = _read_query(query_shape)
         result = each.handler(**arguments)
         return result if isinstance(result, Response) else answer(result, each.statuses[0])
 

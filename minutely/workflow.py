@@ -26,7 +26,7 @@ def open_steps(db: Session, first: Run) -> None:
             parents[child].append(parent)
             followers[parent].append(child)
         for job in db.get_many(Job, parents).values():
-            step = replace(first, id=db.new_id(Run), job=job.id, name=job.spec.name, trigger="after")
+            step = replace(first, id=db.next_number("run"), job=job.id, name=job.spec.name, trigger="after")
             step.parents, step.followers = tuple(parents[job.id]), tuple(followers[job.id])
             step.priority, step.inherited, step.pin, job.last_run = job.priority, {}, None, step.id
             runs.wait(db, step, Hold.PARENTS, WAITS_FOR_PARENTS)
@@ -110,6 +110,6 @@ def _enqueue_shards(db: Session, step: Run) -> None:
         return runs.enqueue(db, step)
     step.shards = spec.shard_count
     for shard, server in enumerate(placement.spread(db, spec)):
-        run = replace(step, id=db.new_id(Run), shard=shard) if shard else step
+        run = replace(step, id=db.next_number("run"), shard=shard) if shard else step
         run.pin, run.shard_text = server, None if isinstance(spec.shards, int) else spec.shards[shard]
         runs.enqueue(db, run)

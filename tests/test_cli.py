@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+
+from harness import until
+
+
+def test_jobs_are_added_listed_paused_and_removed(daemons):
+    daemon = daemons("--require-token").start()
+    added = daemon.cli(
+        "add", "0 9 * * *", "echo hi", "--name", "greet", "--timeout", "1m", "--set", "priority=3", "--json"
+    )
+    assert [json.loads(added.stdout)[field] for field in ("id", "timeout", "priority")] == [1, 60, 3]
+    daemon.cli("add", "--after", "greet", "--", "printf", "-x\033[2J")
+    assert "paused" in daemon.cli("pause", "greet").stdout
+    daemon.cli("resume", "1")
+    header, first, second = daemon.cli("ls").stdout.splitlines()
+    assert header.split() == ["ID", "NAME", "CRON", "NEXT", "LAST", "EXEC"]
+    assert "T09:00:00+00:00" in first
+    assert second.endswith(r"printf -x\x1b[2J")
+    refused = daemon.cli("rm", "greet")
+    assert (refused.returncode, refused.stderr) == (
+        1,
+        "minutely: other jobs follow it: job 2; change or delete them first\n",
+    )
+    daemon.cli("rm", 2, 1)
+    assert daemon.cli("ls", "--json").stdout == "[]\n"
+
+
+def test_run_waits_and_passes_on_the_status(daemon):
+    daemon.add('echo "$MINUTELY_VAR_who"; exit 7', name="job", retries=1, retry_delay=0)
+    result = daemon.cli("run", "job", "--wait", "--var", "who=you")
+    assert (result.returncode, result.stdout) == (7, "you\nyou\n")
+    assert daemon.cli("logs", "job").stdout == "you\n"
+
+
+def test_logs_follow_a_running_command(daemon):
+    daemon.fire(daemon.add("echo one; until [ -e go ]; do sleep 0.05; done; echo two"))
+    command = [sys.executable, "-m", "minutely", "logs", "-f", "1"]
+    with subprocess.Popen(command, env=daemon.env, stdout=subprocess.PIPE) as follower:
+        assert follower.stdout.readline() == b"one\n"
+        (daemon.folder / "go").touch()
+        assert (follower.stdout.read(), follower.wait()) == (b"two\n", 0)
+
+
+def test_flows_groups_and_nodes_are_steered(daemon):
+    daemon.add(name="a", cron="0 0 1 1 *", group="g")
+    assert daemon.cli("groups", "--limit", "g", 0).stdout.splitlines()[1].split() == ["g", "0", "0", "0"]
+    assert len(daemon.cli("backfill", "a", "--from", "2020-01-01", "--to", "2021-01-01").stdout.splitlines()) == 3
+    assert json.loads(daemon.cli("priority", 1, -5, "--json").stdout)["priority"] == -5
+    assert "cancelled" in daemon.cli("cancel", 2).stdout
+    for action, state in (("pause", "paused"), ("resume", "queued"), ("cancel", "cancelled"), ("retry", "queued")):
+        assert daemon.cli("flow", action, 1).stdout.startswith(f"flow 1: {state}\n")
+    daemon.cli("groups", "--limit", "g", 1)
+    until(lambda: "succeeded" in daemon.cli("runs", "a").stdout)
+    assert daemon.cli("nodes", "--disable", "daemon").stdout.splitlines()[1].split()[:4] == [
+        "daemon",
+        "yes",
+        "no",
+        "yes",
+    ]
+
+
+def test_without_a_daemon(daemons):
+    absent = daemons()
+    explained = absent.cli("next", "0 9 * * MON", "--after", "2030-01-01", "-n", 1, "--timezone", "Asia/Tokyo")
+    assert explained.stdout == "At 09:00 on Monday\n2030-01-07T09:00:00+09:00\n"
+    for arguments, says in ((["ls"], "no daemon answers"), (["next", "* * * * * *"], "more than once a minute")):
+        result = absent.cli(*arguments)
+        assert (result.returncode, len(result.stderr.splitlines()), says in result.stderr) == (1, 1, True)
+
+
+def test_it_imports_no_server_code(daemon):
+    imported = daemon.cli("ls", env=daemon.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "minutely.client" in imported
+    assert not [name for name in ("flask", "gunicorn", "apscheduler", "sqlite3", "msgspec") if name in imported]
