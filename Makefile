@@ -13,6 +13,7 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/mypy
 
 bench: $(VENV)/.run
+	$(VENV)/bin/pip install --quiet -e '.[bench]'
 	$(VENV)/bin/python -m bench $(ONLY)
 
 $(VENV)/.run: pyproject.toml

@@ -113,7 +113,7 @@ def test_the_file_is_followed_and_half_of_it_deletes_nothing(daemons, tmp_path):
     before = jobs()
     for text, complaint in (("", "is empty"), (whole[:-5], "middle of a line"), (whole + "oops\n", "line 3")):
         path.write_text(text)
-        until(lambda: complaint in daemon.log)  # noqa: B023
+        until(lambda: complaint in daemon.log)
         assert jobs() == before
     with path.open("w") as slow_writer:
         print(whole.splitlines()[0], file=slow_writer, flush=True)

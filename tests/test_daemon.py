@@ -43,7 +43,7 @@ def test_four_workers_fire_once_and_take_over_from_each_other(daemons):
     for round_ in (1, 2):
         cron, due = soon(4)
         jobs = [daemon.add("echo $PPID >> ticks", cron=cron) for _ in range(10)]
-        until(lambda: time.time() > due + 1 and all(daemon.get(f"/jobs/{job['id']}")["recent"] for job in jobs))  # noqa: B023
+        until(lambda: time.time() > due + 1 and all(daemon.get(f"/jobs/{job['id']}")["recent"] for job in jobs))
         assert len(lines(daemon.folder / "ticks")) == len(daemon.runs()) == 10 * round_
         os.kill(int(lines(daemon.folder / "ticks")[-1]), signal.SIGKILL)
         until(daemon.is_healthy)

@@ -97,7 +97,10 @@ export class Drawing {
 
   startDrag(draft, start) {
     const canvas = start.currentTarget.closest(".canvas"), line = svg("path", { class: "dragged" }), drag = new AbortController();
-    const inCanvas = (event) => ({ x: event.clientX - canvas.getBoundingClientRect().x, y: event.clientY - canvas.getBoundingClientRect().y });
+    const inCanvas = (event) => {
+      const { x, y, width } = canvas.getBoundingClientRect(), zoom = width / canvas.offsetWidth;
+      return { x: (event.clientX - x) / zoom, y: (event.clientY - y) / zoom };
+    };
     const from = inCanvas(start), listen = (name, handler) => addEventListener(name, handler, { signal: drag.signal });
     listen("pointermove", (event) => {
       if (Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < DRAG_PIXELS) return;

@@ -49,7 +49,7 @@ export function nodesView(page) {
   page.follow(load, ({ nodes, groups, queued }) => render(
     page.root,
     heading("Nodes", link("runs?state=queued", `${queued} queued in all`)),
-    card(null, table(["Node", "Status", "CPU", "Memory", "Running", "Queued here", ""], nodes.map(nodeRow))),
+    card(null, table(["Node", "Status", "CPU", "Memory", "Running", "Queued", ""], nodes.map(nodeRow))),
     card(
       h("span.titled", {}, "Groups", action("New group", () => editGroup())),
       groups.length ? table(["Group", "Running", "Queue", ""], groups.map(groupRow)) : empty("A group limits how many of its jobs run at once. There is none yet."),

@@ -85,6 +85,6 @@ export function picker(cron, zone) {
 
 // As the job's own zone reads it, not the browser's.
 function wallTime(iso) {
-  const date = new Date(`${iso.slice(0, 10)}T00:00Z`).toLocaleDateString(undefined, { dateStyle: "full", timeZone: "UTC" });
+  const date = new Date(`${iso.slice(0, 10)}T00:00Z`).toLocaleDateString(undefined, { weekday: "short", day: "numeric", month: "short", year: "numeric", timeZone: "UTC" });
   return `${iso.slice(11, 19).replace(/:00$/, "")} · ${date} · UTC${iso.slice(19).replace("+00:00", "")}`;
 }

@@ -26,7 +26,7 @@ export function statsView(page) {
     render(
       summary,
       h("div.tiles", {},
-        compare("Runs today"), compare("Succeeded", ["succeeded"]), compare("Failed, timed out or lost", ["failed", "timed_out", "lost"]),
+        compare("Runs today"), compare("Succeeded", ["succeeded"]), compare("Went wrong", ["failed", "timed_out", "lost"]),
         tile("Running now", states.running, `${figure(states.queued)} queued, ${figure(states.waiting)} waiting`)),
       h("div.panels", {},
         card("Today by state", bars(byState.map((state) => [link(`runs?state=${state}`, words(state)), { [state]: today.states[state] }, figure(today.states[state])]))),

@@ -1,0 +1,17 @@
+"""`python -m bench [NAME...]` runs the named benchmarks, or all of them."""
+
+import sys
+
+from bench import cluster, flows, punctuality, service
+
+ALL = [
+    *(punctuality.bursts, punctuality.peers, punctuality.one_job, punctuality.during_a_burst),
+    *(service.api, service.idle, service.many_jobs, service.history, service.command_line),
+    *(flows.hand_over, flows.day, cluster.throughput, cluster.faults),
+]
+by_name = {benchmark.__name__: benchmark for benchmark in ALL}
+if unknown := set(sys.argv[1:]) - set(by_name):
+    sys.exit(f"no benchmark {', '.join(unknown)}; there are: {', '.join(by_name)}")
+for name in sys.argv[1:] or by_name:
+    print(f"\n## {name}: {by_name[name].__doc__}", flush=True)
+    by_name[name]()

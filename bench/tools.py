@@ -1,0 +1,79 @@
+"""What the benchmarks share."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from harness import Daemon
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="minutely-bench-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def running(folder, *flags, **options):
+    daemon = Daemon(folder, *flags, **options)
+    try:
+        yield daemon.start()
+    finally:
+        daemon.close()
+
+
+@contextmanager
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+
+
+def post_all(daemon, jobs):
+    for start in range(0, len(jobs), 10_000):
+        daemon.ok("POST", "/jobs", jobs[start : start + 10_000])
+
+
+def percentile(values, share):
+    return sorted(values)[min(int(len(values) * share), len(values) - 1)]
+
+
+def timed(work, rounds=1):
+    """The median, in seconds."""
+    seconds = []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - began)
+    return median(seconds)
+
+
+def sleep_until(moment):
+    time.sleep(max(moment - time.time(), 0))
+
+
+def spawn_all(argvs):
+    """The floor: nothing but posix_spawn, with the path looked up and the environment encoded beforehand."""
+    program, env = shutil.which(argvs[0][0]), dict(os.environb)
+    for pid in [os.posix_spawn(program, argv, env) for argv in argvs]:
+        os.waitpid(pid, 0)
+
+
+def megabytes(daemon):
+    return sum(process.memory_full_info().pss for process in daemon.processes()) / 1e6
+
+
+def cpu_seconds(daemon):
+    """Of the daemon's own threads, to the nanosecond."""
+    tasks = [task for process in daemon.processes() for task in Path(f"/proc/{process.pid}/task").iterdir()]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def report(label, text):
+    print(f"{label:<44} {text}", flush=True)
