@@ -14,7 +14,7 @@ from flask import Flask
 
 import api  # noqa: F401  Importing these two declares the routes.
 from cron import Scheduler
-from minutely import datafolder, routes, server, settings, startup, web  # noqa: F401
+from minutely import crontabfile, datafolder, routes, server, settings, web  # noqa: F401
 from minutely.errors import Refusal
 from minutely.settings import Settings
 
@@ -23,6 +23,8 @@ def create_app(chosen: Settings | None = None) -> Flask:
     """Call it in the process that serves: the scheduler's threads would not survive a fork."""
     chosen = chosen or settings.load([])
     server.allow_open_files(2 * chosen.max_running + 512)
+    if chosen.crontab:
+        crontabfile.check(chosen.crontab, chosen.timezone)
     store = datafolder.open_store(chosen)
     scheduler = Scheduler(chosen, store)
     app = Flask("minutely")
@@ -57,9 +59,7 @@ def drain_before_exit(scheduler: Scheduler, grace_seconds: float) -> None:
 
 def main(arguments: list[str]) -> None:
     try:
-        chosen = settings.load(arguments)
-        startup.check(chosen)
-        server.serve(chosen, lambda: create_app(chosen))
+        server.serve(settings.load(arguments), create_app)
     except Refusal as refusal:
         sys.exit(f"minutely: {refusal}")
 

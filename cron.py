@@ -98,10 +98,8 @@ class Scheduler:
         """Record the runs that are due and move each job's next time on, as one step: so each fires once."""
         firsts: list[Run] = []
         for job in db.find(Job, "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?", db.now, BATCH):
-            assert job.next is not None
-            spec, now = job.spec, db.now - job.jitter_seconds
-            first = round(job.next - job.jitter_seconds)
-            dues = spec.schedule.latest(first, max(now, first), MAX_CATCHUP if spec.catchup == "all" else 1)
+            spec, first, now = job.spec, job.due, db.now - job.jitter_seconds
+            dues = spec.schedule.latest(first, now, MAX_CATCHUP if spec.catchup == "all" else 1)
             last = dues[-1]
             was_down = self.member.node.started - job.jitter_seconds > last + 1
             if spec.catchup == "none" and (was_down or now - last > MISSED_SECONDS):
@@ -172,6 +170,8 @@ class Scheduler:
             self._alarms.add_job(
                 self._ring, "date", run_date=local, id="next", replace_existing=True, misfire_grace_time=None
             )
+            if seconds > 0.5:
+                firing.rehearse(self.store, due)
 
     def _ring(self) -> None:
         self._alarm_at = None

@@ -11,11 +11,11 @@ from contextlib import suppress
 from queue import SimpleQueue
 
 from minutely import log, trees
-from minutely.command import Command
+from minutely.command import Command, locate
 
 SPAWNERS = 2  # Starting a process blocks its thread until the exec; a second one keeps the cores busy.
 SWEEP_SECONDS = 0.1
-LOW_WATER = 32
+LOW_WATER = 40
 
 
 class Runner:
@@ -66,6 +66,7 @@ class Runner:
                     # A session of its own: `kill 0` in it, or Ctrl-C here, hits nothing else.
                     command.process = subprocess.Popen(
                         argv,
+                        executable=locate(argv[0], env.get(b"PATH"), int(command.started)),
                         stdin=self._no_input,
                         stdout=writer,
                         stderr=writer,
@@ -95,6 +96,8 @@ class Runner:
                 if not self._running and not self._pipes.get_map():
                     self._has_work.wait()
                     self._has_work.clear()
+                if not self.unstarted.empty():
+                    time.sleep(0.005)  # In a burst, let exits gather: each waking takes the GIL from a spawner.
                 for key, _ in self._pipes.select(0.0005 if self._exiting else SWEEP_SECONDS):
                     self._read(key.data)
                 self._exiting = {

@@ -3,7 +3,9 @@
 import hmac
 import os
 import re
+import socket
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from minutely import datafolder, peer
 from minutely.errors import Refusal
@@ -14,6 +16,7 @@ LOOPBACK = r"127\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 LOOPBACK_ADDRESS = re.compile(rf"{LOOPBACK}|::1")
 LOCAL_HOST = re.compile(rf"(?:localhost|{LOOPBACK}|\[::1\])(?::\d+)?", re.IGNORECASE)
 FORWARDING = ("HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_FORWARDED", "HTTP_X_REAL_IP")
+_callers: WeakKeyDictionary[socket.socket, int | None] = WeakKeyDictionary()  # Asked once for each connection.
 
 
 class Access:
@@ -43,5 +46,11 @@ def _is_own_user(environ: dict[str, Any]) -> bool:
         and environ.get("HTTP_SEC_FETCH_SITE", "none") in ("none", "same-origin")
         and not any(name.startswith(FORWARDING) for name in environ)
         and "gunicorn.socket" in environ
-        and peer.user_of(environ["gunicorn.socket"]) == os.geteuid()
+        and _caller(environ["gunicorn.socket"]) == os.geteuid()
     )
+
+
+def _caller(connection: socket.socket) -> int | None:
+    if connection not in _callers:
+        _callers[connection] = peer.user_of(connection)
+    return _callers[connection]

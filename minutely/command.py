@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from minutely.job import Spec
@@ -84,3 +87,11 @@ class Command:
         if PLAIN_WORDS.fullmatch(text) and (words := text.split())[0] not in SHELL_WORDS:
             return [words, [shell, "-c", text]]
         return [[shell, "-c", text]]
+
+
+@lru_cache(maxsize=256)
+def locate(program: str, path: bytes | None, this_second: int) -> str | None:
+    """Search PATH once a second, not once for each run. None leaves the search to the new process."""
+    folders = os.fsdecode(path or b"")
+    is_absolute = all(folder.startswith("/") for folder in folders.split(":"))  # Else it depends on cwd.
+    return shutil.which(program, path=folders) if is_absolute and "/" not in program else None

@@ -19,7 +19,12 @@ SETTLE_SECONDS = 5
 MAX_BYTES = 16 << 20
 
 
-def read(path: Path) -> str:
+def check(path: Path, zone: str) -> None:
+    """A file that is bad at the start ends the start, where nobody can miss it."""
+    _parse(path, _read(path), zone, time.time())
+
+
+def _read(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
@@ -31,7 +36,7 @@ def read(path: Path) -> str:
     return text
 
 
-def parse(path: Path, text: str, zone: str, now: float) -> list[Spec]:
+def _parse(path: Path, text: str, zone: str, now: float) -> list[Spec]:
     try:
         return crontab.parse(text, zone, now)
     except Refusal as refusal:
@@ -66,7 +71,7 @@ class CrontabFile:
 
     def _try(self, is_starting: bool = False) -> None:
         try:
-            self._is_pending = not self._apply(read(self.path), is_starting)
+            self._is_pending = not self._apply(_read(self.path), is_starting)
         except Refusal as refusal:
             self._is_pending = refusal.code == "unavailable"
             if not self._is_pending:
@@ -81,7 +86,7 @@ class CrontabFile:
         is_unfinished = not text.endswith("\n")
         if is_unfinished and self._text.startswith(text) and self._text[len(text) :][:1].strip("\n"):
             raise Refusal(f"{self.path} stops in the middle of a line; if that is meant, end it with a newline")
-        specs = parse(self.path, text, self.settings.timezone, self.store.clock())
+        specs = _parse(self.path, text, self.settings.timezone, self.store.clock())
         is_suspect = len(specs) < count or (is_unfinished and not is_starting)
         if is_suspect and time.monotonic() - self._changed_at < SETTLE_SECONDS:
             return False

@@ -15,7 +15,7 @@ DATABASE_FILE = "minutely.db"
 
 
 def open_store(settings: Settings) -> Store:
-    _make_private(settings.data)
+    make_private(settings.data)
     store = postgres_store(settings.database) if settings.database else Store(settings.data / DATABASE_FILE)
     try:
         store.prepare()
@@ -51,7 +51,7 @@ def generated_token(folder: Path, store: Store) -> str:
     return token
 
 
-def _make_private(folder: Path) -> None:
+def make_private(folder: Path) -> Path:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder, prefix="minutely.").close()
@@ -65,3 +65,4 @@ def _make_private(folder: Path) -> None:
         raise Refusal(f"cannot write to the data folder {folder}: {error.strerror}; set --data") from None
     if owners - {os.geteuid(), 0} or folder.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
         raise Refusal(f"another user can change the data folder {folder}; set --data to a new folder of your own")
+    return folder

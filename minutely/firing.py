@@ -4,10 +4,18 @@ from collections.abc import Iterable, Sequence
 
 from minutely import alerts, runs, stats, workflow
 from minutely.rows import Hold, Job, Run, Trigger
-from minutely.store import Session
+from minutely.schedule import CACHE_SIZE
+from minutely.store import Session, Store
 from minutely.times import iso
 
 MAX_WAITING_FLOWS = 10_000
+
+
+def rehearse(store: Store, moment: float) -> None:
+    """Shortly before a firing, work out the times after it. They are cached, and it then has less to do."""
+    with store.read() as db:
+        for job in db.find(Job, "WHERE next = ? ORDER BY priority DESC, id LIMIT ?", moment, CACHE_SIZE):
+            job.spec.schedule.after(job.due)
 
 
 def new_flow(db: Session, job: Job, due: float, trigger: Trigger) -> Run:

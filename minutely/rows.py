@@ -137,6 +137,11 @@ class Job(Row):
         jitter = self.spec.jitter
         return jitter and round(zlib.crc32(b"%d" % self.id) / 2**32 * jitter, 3)
 
+    @property
+    def due(self) -> int:
+        assert self.next is not None
+        return round(self.next - self.jitter_seconds)
+
     def aim_at(self, due: int | None) -> None:
         self.next = None if due is None else due + self.jitter_seconds
 

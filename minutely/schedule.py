@@ -16,6 +16,7 @@ from minutely.cronfields import SPECIAL_DAY, Fields, refuse
 from minutely.errors import quoted
 
 MAX_LENGTH = 1000
+CACHE_SIZE = 2048
 MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -49,6 +50,8 @@ class Schedule(NamedTuple):
 
     def latest(self, first: int, until: float, count: int) -> list[int]:
         """The last `count` firings from `first`, itself a firing, to `until`, without walking all of them."""
+        if until < first + 60:  # Nearly always.
+            return [first]
         if self.every_seconds:
             return list(range(first, int(until) + 1, self.every_seconds)[-count:])
         span = 60 * count
@@ -64,7 +67,7 @@ class Schedule(NamedTuple):
             span *= 4
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(CACHE_SIZE)
 def parse(text: str, zone: str) -> Schedule:
     if len(text) > MAX_LENGTH:
         raise refuse(f'a schedule has at most {MAX_LENGTH} characters; use ranges, as in "0-30 9 * * *"')
@@ -102,7 +105,7 @@ def preview(text: str, zone: str, now: float, after: str | None, count: int) -> 
     return [times.iso(firing, schedule.zone) for firing in islice(firings, count)], describe(schedule)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(CACHE_SIZE)
 def describe(schedule: Schedule) -> str | None:
     """The schedule in words, or None where cronsim's words would leave something out."""
     fields = schedule.fields
@@ -117,7 +120,7 @@ def describe(schedule: Schedule) -> str | None:
     return f"{words}, at second {fields.second}" if fields.second else words
 
 
-@lru_cache(maxsize=4096)  # Jobs that share a schedule share the search.
+@lru_cache(CACHE_SIZE)  # Jobs that share a schedule share the search.
 def _next_firing(fields: Fields, zone_name: str, after: int) -> int | None:
     """Lay the matching wall-clock times on the zone, by Debian cron's rules for clock changes."""
     zone = ZoneInfo(zone_name)

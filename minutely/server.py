@@ -1,74 +1,74 @@
-"""gunicorn, set up to serve one app from one worker."""
+"""gunicorn's threaded worker, run in this very process. A master beside it would add a fifth to the memory."""
 
-import ctypes
 import errno
-import gc
 import os
 import resource
 import signal
 import socket
-import sys
+import struct
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 from flask import Flask
-from gunicorn.app.base import BaseApplication
-from gunicorn.arbiter import Arbiter
+from gunicorn.config import Config
+from gunicorn.glogging import Logger
+from gunicorn.sock import create_sockets
+from gunicorn.workers.gthread import ThreadWorker
 
-from minutely import log
+from minutely import datafolder, log
 from minutely.errors import Refusal, quoted
 from minutely.settings import Settings
 
-PR_SET_PDEATHSIG = 1
-SECONDS_AFTER_GRACE = 15
+WNOTHREAD = 0x20000000  # Linux: wait only for the children of the calling thread.
+SILENT_CLIENT_SECONDS = 30
 
 
-class _Master(Arbiter):  # type: ignore[misc]
-    def handle_hup(self) -> None:
-        """People signal a cron daemon to reload its crontab. gunicorn would restart, and cut commands off."""
+class _LoneWorker(ThreadWorker):  # type: ignore[misc]
+    def is_parent_alive(self) -> bool:
+        return True
 
-    handle_usr2 = handle_hup
+    def notify(self) -> None:
+        """Called each second, on the main thread. As PID 1 it inherits orphans; the commands are other threads'."""
+        if self.pid == 1:
+            with suppress(ChildProcessError):
+                while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
+                    pass
+
+    def init_signals(self) -> None:
+        super().init_signals()
+        for number in (signal.SIGHUP, signal.SIGUSR2):  # People send these to reload a crontab, which needs none.
+            signal.signal(number, lambda number, frame: None)
 
 
-class _Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, create_app: Callable[[], Flask], options: dict[str, Any]) -> None:
-        self.load, self.options = create_app, options
-        super().__init__()
-
-    def load_config(self) -> None:
-        for name, value in self.options.items():
-            self.cfg.set(name, value)
-
-
-def serve(settings: Settings, create_app: Callable[[], Flask]) -> None:
+def serve(settings: Settings, create_app: Callable[[Settings], Flask]) -> None:
     listener = _listen(settings.bind)
-    host, port = listener.getsockname()[:2]
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", SILENT_CLIENT_SECONDS, 0))
+    config = Config()
     options = {
         "bind": f"fd://{listener.detach()}",
-        "worker_class": "gthread",
-        "workers": 1,
         "threads": 16,
-        "timeout": 0,  # A stopped or suspended worker is not killed, which would lose its runs.
-        "graceful_timeout": int(settings.grace) + SECONDS_AFTER_GRACE,
-        "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(settings.data),
-        "control_socket_disable": True,
+        "graceful_timeout": 3,  # For requests. By then the commands have had their grace.
+        "worker_tmp_dir": str(datafolder.make_private(settings.data)),
         "loglevel": "warning",
-        "post_fork": lambda master, worker: _die_with_parent(),
-        "post_worker_init": lambda worker: log.event(f"listening on http://{_bracketed(host)}:{port}"),
+        "post_worker_init": lambda worker: log.event(f"listening on {worker.sockets[0]}"),
     }
-    master = _Master(_Server(create_app, options))
-    gc.freeze()  # The worker then shares the imported modules' memory, which a collection would copy.
-    master.run()
+    for name, value in options.items():
+        config.set(name, value)
+    logger = Logger(config)
+    application = SimpleNamespace(wsgi=lambda: create_app(settings))
+    worker = _LoneWorker(0, os.getppid(), create_sockets(config, logger), application, 0, config, logger)
+    worker.pid = os.getpid()
+    worker.init_process()
+    os._exit(0)  # All is on disk; a client that has stalled must not hold up the exit.
 
 
 def allow_open_files(count: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < count:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
-        )
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard >= 0 else count, hard))
 
 
 def _listen(bind: str) -> socket.socket:
@@ -87,13 +87,3 @@ def _listen(bind: str) -> socket.socket:
                 problem = str(error.strerror).partition(" (")[0]
                 raise Refusal(f"cannot listen on {bind}: {problem}; choose another --bind") from None
             time.sleep(0.05)
-
-
-def _bracketed(host: str) -> str:
-    return f"[{host}]" if ":" in host else host
-
-
-def _die_with_parent() -> None:
-    """So that killing the daemon's pid leaves no worker behind, holding the port and the seat."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

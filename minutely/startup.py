@@ -1,23 +1,11 @@
-"""What a daemon does once: the checks before it listens, and its first steps as the scheduler."""
+"""A daemon's first steps as the scheduler."""
 
-import time
 from collections.abc import Callable
 
-from minutely import crontab, crontabfile, datafolder, firing, supervision
-from minutely.access import Access
+from minutely import crontab, crontabfile, firing, supervision
 from minutely.command import Command
 from minutely.membership import Member
 from minutely.rows import Job
-from minutely.settings import Settings
-
-
-def check(settings: Settings) -> None:
-    """Fail now, in one line, on whatever would make the worker fail."""
-    if path := settings.crontab:
-        crontabfile.parse(path, crontabfile.read(path), settings.timezone, time.time())
-    store = datafolder.open_store(settings)
-    Access(settings, store)
-    store.close()  # No connection may cross the fork.
 
 
 def join(member: Member, wake_scheduler: Callable[[], None]) -> list[Command]:

@@ -162,8 +162,11 @@ class Session:
             self._select(kind, "WHERE id IN ?", [missing])
         return {id: loaded[id] for id in ids if id in loaded}
 
+    def loaded(self, kind: type[R]) -> list[R]:
+        return list(self._loaded[kind].values())
+
     def job_of(self, run: Run) -> Job:
-        job = self.get(Job, run.job)
+        job = self._loaded[Job].get(run.job) or self.get(Job, run.job)
         assert job, "a job's row outlives its runs"
         return job
 

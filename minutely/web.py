@@ -13,6 +13,7 @@ from minutely import firing, log
 from minutely.access import Access
 from minutely.errors import Refusal, quoted
 from minutely.job import convert
+from minutely.rows import Job, Run
 from minutely.settings import Settings
 from minutely.store import Session, Store
 
@@ -100,7 +101,10 @@ def writing() -> Iterator[Session]:
     with daemon.store.write() as db:
         yield db
         firing.settle(db, daemon.settings.notify)
-    daemon.wake_scheduler()
+    # The scheduler looks each second anyway, so jobs that are due later than that need not disturb it.
+    jobs = db.loaded(Job)
+    if not jobs or db.loaded(Run) or any(job.next and job.next < db.now + 2 for job in jobs):
+        daemon.wake_scheduler()
 
 
 def read_text() -> str:

@@ -179,8 +179,8 @@ class Daemon(Api):
 
     def processes(self):
         """The daemon's own, without its commands."""
-        master = psutil.Process(self.process.pid)
-        return [master, *master.children()]
+        first = psutil.Process(self.process.pid)
+        return [first, *(first.children() if "gunicorn" in self.program else [])]
 
     def signal_all(self, number):
         with suppress(ProcessLookupError):

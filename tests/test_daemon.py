@@ -79,12 +79,6 @@ def test_a_command_that_outlives_a_crash_gets_no_second_copy(daemon, command):
     assert daemon.wait(daemon.fire(job), "running")
 
 
-def test_killing_only_the_first_process_leaves_no_worker(daemon):
-    master, worker = daemon.processes()
-    master.kill()
-    assert until(lambda: not is_alive(worker.pid))
-
-
 def test_sigterm_lets_a_short_job_finish_and_starts_nothing(daemon):
     run = daemon.wait(daemon.fire(daemon.add("until [ -e go ]; do sleep 0.05; done; echo ok")), "running")
     cron, due = soon(2)
@@ -117,11 +111,10 @@ def test_a_long_job_is_cut_off_and_the_queue_is_kept(daemons, receivers, number,
 
 def test_reload_signals_cut_nothing_off(daemon):
     run = daemon.fire(daemon.add("sleep 1"))
-    before = daemon.processes()
     daemon.process.send_signal(signal.SIGHUP)
     daemon.process.send_signal(signal.SIGUSR2)
     assert daemon.wait(run)["state"] == "succeeded"
-    assert daemon.processes() == before
+    assert daemon.is_healthy()
 
 
 @needs_namespaces
@@ -130,7 +123,7 @@ def test_as_pid_1_it_leaves_no_zombies(daemons):
     job = daemon.add("sleep 1 & exit 7", overlap="allow")
     assert {daemon.wait(run)["exit_code"] for run in [daemon.fire(job) for _ in range(100)]} == {7}
     assert daemon.execute("sleep 300", timeout=0.5)["state"] == "timed_out"
-    until(lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 2)
+    until(lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 1)
 
 
 @needs_namespaces
@@ -174,14 +167,14 @@ def test_healthz_fails_while_the_scheduler_is_stuck(daemon):
         (["--grace", "long"], "duration"),
         (["--crontab", "missing"], "missing"),
         (["--database", "mysql://user:canary@localhost/db"], "PostgreSQL"),
-        (["--database", "postgresql://user:canary@127.0.0.1:{port}/db"], "unavailable"),
+        (["--database", "postgresql://user:canary@/db?host=/no/such/folder"], "unavailable"),
     ],
 )
 def test_a_start_that_fails_says_why_in_one_line(daemons, tmp_path, flags, says):
     (tmp_path / "garbage").mkdir()
     (tmp_path / "garbage/minutely.db").write_text("not a database, but long enough to be taken for one" * 9)
     daemon = daemons(*flags)
-    with socket.create_server(("127.0.0.1", daemon.port)):
+    with socket.create_server(("127.0.0.1", 0 if flags else daemon.port)):
         assert daemon.launch().process.wait(30) == 1
     (line,) = daemon.log.splitlines()
     assert says in line

@@ -94,7 +94,7 @@ def test_output_is_read_by_offset_while_the_command_runs(app):
 def test_a_gigabyte_and_a_stalled_log_reader_neither_grow_nor_stop_the_daemon(daemons):
     daemon = daemons(stdout=subprocess.PIPE).start()
     daemon.execute("seq 100000")
-    worker = daemon.processes()[1]
+    (worker,) = daemon.processes()
     before = worker.memory_info().rss
     assert daemon.execute("head -c 1000000000 /dev/zero")["state"] == "succeeded"
     assert daemon.execute("yes", timeout=1)["state"] == "timed_out"
