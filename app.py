@@ -7,7 +7,7 @@ import atexit
 import os
 import signal
 import sys
-import time
+import threading
 from types import FrameType
 
 from flask import Flask
@@ -30,7 +30,7 @@ def create_app(chosen: Settings | None = None) -> Flask:
     app = Flask("minutely")
     web.install(app, web.Service(chosen, store, scheduler.wake, scheduler.check_health))
     drain_before_exit(scheduler, chosen.grace)
-    scheduler.start(on_stopped=lambda: os.kill(os.getpid(), signal.SIGTERM))
+    scheduler.start()
     return app
 
 
@@ -39,19 +39,25 @@ def drain_before_exit(scheduler: Scheduler, grace_seconds: float) -> None:
     stop_serving = signal.getsignal(signal.SIGTERM)
 
     def on_signal(number: int, frame: FrameType | None) -> None:
-        if not scheduler.has_stopped:
+        if not scheduler.stopped.is_set():
+            is_first = not scheduler.is_draining
             scheduler.drain(grace_seconds if number == signal.SIGTERM else 0)
+            if is_first:
+                threading.Thread(target=signal_again, daemon=True).start()
         elif callable(stop_serving):
             stop_serving(number, frame)
         else:
             sys.exit()
 
+    def signal_again() -> None:
+        scheduler.stopped.wait()
+        os.kill(os.getpid(), signal.SIGTERM)
+
     @atexit.register
     def on_exit() -> None:
         """gunicorn also ends a worker without a signal, as when its master is gone."""
         scheduler.drain(grace_seconds)
-        while not scheduler.has_stopped:
-            time.sleep(0.05)
+        scheduler.stopped.wait()
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, on_signal)

@@ -7,7 +7,6 @@ So a restart, a clock that jumps and a second machine are all the same case.
 import math
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
@@ -40,9 +39,10 @@ class Scheduler:
         self.settings, self.store = settings, store
         self.member = Member(settings, store)
         self.chores = Chores(self.member)
-        self.runner = Runner(self.wake, self.member.check_lease)
+        self.runner = Runner(self.wake, self._supervise)
         self.commands: dict[tuple[int, int], Command] = {}  # From the claim until the result is on disk.
-        self.is_seated = self.has_stopped = False
+        self.is_seated = self.is_draining = False
+        self.stopped = threading.Event()
         # The alarm clock only wakes the loop, so it needs no pool of threads.
         self._alarms = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._alarm_at: float | None = None
@@ -51,22 +51,22 @@ class Scheduler:
         self._followed = self._last_busy = time.monotonic()
         self._problem: str | None = None
 
-    def start(self, on_stopped: Callable[[], None]) -> None:
+    def start(self) -> None:
         self._alarms.start()
         self._try_pass()  # The first request then finds the crontab loaded and a crash's runs mended.
-        threading.Thread(target=self._loop, args=[on_stopped], name="scheduler", daemon=True).start()
+        threading.Thread(target=self._loop, name="scheduler", daemon=True).start()
 
     def wake(self) -> None:
         self._wakes.put(None)
 
     def drain(self, grace_seconds: float) -> None:
         """Start nothing new, give the running commands this long, and stop."""
-        self.member.node.is_draining = True
+        self.is_draining = self.member.node.is_draining = True
         self._deadline = min(self._deadline, time.monotonic() + grace_seconds)
         self.wake()
 
     def check_health(self) -> None:
-        if self.member.node.is_draining:
+        if self.is_draining:
             raise Refusal("the daemon is shutting down", "unavailable")
         if self._problem or time.monotonic() - self.member.ticked > STALLED_SECONDS:
             raise Refusal("the scheduler is not ticking; the daemon's log says why", "unavailable")
@@ -81,7 +81,7 @@ class Scheduler:
             self.chores.mend(db)
             firing.end_waits(db)
             firing.settle(db, self.settings.notify)
-            if not node.is_draining:
+            if not self.is_draining:
                 self._fire(db)
                 firing.settle(db, self.settings.notify)
             claimed = self.member.claim(db, BATCH - self.runner.unstarted.qsize())
@@ -112,7 +112,7 @@ class Scheduler:
         if firsts:
             firing.admit(db, firsts)
 
-    def _loop(self, on_stopped: Callable[[], None]) -> None:
+    def _loop(self) -> None:
         while not self._is_drained():
             with suppress(Empty):
                 self._wakes.get(timeout=self._poll_seconds())
@@ -122,8 +122,7 @@ class Scheduler:
         self.chores.finish()
         self.member.leave()
         log.flush(1)
-        self.has_stopped = True
-        on_stopped()
+        self.stopped.set()
 
     def _try_pass(self) -> None:
         """Whatever fails, the loop goes on: results wait in memory, and due times in the database."""
@@ -137,10 +136,10 @@ class Scheduler:
             time.sleep(0.2)
 
     def _pass(self) -> None:
-        if not self.is_seated and not self.member.node.is_draining and self.member.take_seat():
+        if not self.is_seated and not self.is_draining and self.member.take_seat():
             for command in startup.join(self.member, self.wake):
                 self.commands[command.run, command.attempt] = command
-                self.runner.adopt(command)
+                self.runner.watch(command)
             self.is_seated = True
         due, has_work = self._look_ahead()
         if not self.is_seated:  # Another worker schedules. This one serves the API, and stands by.
@@ -163,7 +162,7 @@ class Scheduler:
     def _set_alarm(self, due: float) -> None:
         # Set only at the last moment, so that a change of the clock cannot leave it wrong for long.
         seconds = due - self.store.clock()
-        if seconds <= 0 and not self.member.node.is_draining:
+        if seconds <= 0 and not self.is_draining:
             self.wake()
         elif 0 < seconds < 2 and due != self._alarm_at:
             self._alarm_at, local = due, datetime.fromtimestamp(time.time() + seconds, UTC)
@@ -185,9 +184,11 @@ class Scheduler:
             return 0.05 if time.monotonic() - self._last_busy < 1 and not self.commands else 0.2
         return 0.25 if self.commands else 1
 
+    def _supervise(self, command: Command) -> None:
+        self.member.check_lease(command)
+        if time.monotonic() >= self._deadline:
+            command.stop("cancelled", runs.SHUTDOWN)
+
     def _is_drained(self) -> bool:
-        overdue = time.monotonic() - self._deadline
-        if overdue >= 0:
-            for command in self.commands.values():
-                command.stop("cancelled", runs.SHUTDOWN)
-        return self.member.node.is_draining and (not self.commands or overdue > KILL_AFTER_SECONDS + 3)
+        is_too_late = time.monotonic() > self._deadline + KILL_AFTER_SECONDS + 3  # To store the last results.
+        return self.is_draining and (not self.commands or is_too_late)

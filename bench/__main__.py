@@ -5,7 +5,7 @@ import sys
 from bench import cluster, flows, punctuality, service
 
 ALL = [
-    *(punctuality.bursts, punctuality.peers, punctuality.one_job, punctuality.during_a_burst),
+    *(punctuality.bursts, punctuality.profile, punctuality.peers, punctuality.one_job, punctuality.during_a_burst),
     *(service.api, service.idle, service.many_jobs, service.history, service.command_line),
     *(flows.hand_over, flows.day, cluster.throughput, cluster.faults),
 ]

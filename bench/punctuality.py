@@ -73,6 +73,29 @@ def bursts():
         show(f"{label}: minutely", ours, base)
 
 
+def profile():
+    """where the processor's time goes in a burst of 5,000, in microseconds for each job"""
+
+    def spent(process):
+        threads = sorted(process.threads())  # In the order of their start: main, watcher, two spawners, the rest.
+        own, times = [thread.user_time + thread.system_time for thread in threads], process.cpu_times()
+        return own[1:2], own[2:4], own[:1] + own[4:], [times.children_user, times.children_system]
+
+    @contextmanager
+    def counting(daemon, due):
+        sleep_until(due - 0.5)
+        before = spent(daemon.processes()[0])
+        yield
+        parts = zip(("watcher", "spawners", "scheduler", "commands"), spent(daemon.processes()[0]), before, strict=True)
+        report("minutely", "  ".join(f"{name} {200 * (sum(new) - sum(old)):.0f}" for name, new, old in parts))
+
+    before = os.times()
+    floor(5000)
+    used = [200 * (new - old) for new, old in zip(os.times(), before, strict=True)]
+    report("floor", f"loop and counting the files {sum(used[:2]):.0f}  commands {sum(used[2:4]):.0f}")
+    minutely(5000, meanwhile=counting)
+
+
 @contextmanager
 def program(*argv):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}

@@ -30,6 +30,7 @@ class Client:
         target = "/".join([self._prefix, *(quote(str(part), safe="") for part in path)])
         target += "?" + urlencode({name: value for name, value in query.items() if value is not None})
         payload = None if body is None else json.dumps(body).encode()
+        self._connection.close()  # The daemon may have dropped it while a pager kept us waiting.
         try:
             content, response = self._send(method, target, payload)
             if response.status == 401 and not self._token and (token := self._local_token()):

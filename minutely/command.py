@@ -36,7 +36,7 @@ class Command:
     run: int
     attempt: int
     spec: Spec
-    env: dict[str, str]
+    env: dict[bytes, bytes]
     mark: str
     output: Output
     slow_after_seconds: float | None = None

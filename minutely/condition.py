@@ -13,7 +13,7 @@ from minutely.variables import Value, as_text
 
 DEFAULT_BRANCH = "else"
 MAX_LENGTH, MAX_PARTS = 1000, 200
-NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?\s*", re.ASCII)
+NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?\s*", re.ASCII)
 WORDS = {"true": True, "false": False}
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -18,19 +19,20 @@ from minutely.rows import Job
 from minutely.store import Session
 
 SOURCE_API, SOURCE_FILE = "PUT /crontab", "--crontab"
-MAX_VARIABLES = 200
+MAX_COPIED_BYTES = 32 << 20  # Each job gets its own copy of the variables above it.
 VARIABLE = re.compile(r"(?:export\s+)?([A-Za-z_][\w.-]*)\s*=\s*(.*)")
 ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=\S+\s+[\d*@].*")
 _VALUE = rf"(?:[\d*?]+|{'|'.join(DAY_NAMES)})L?"
 SIXTH_FIELD = re.compile(rf"{_VALUE}(?:[-,/#]{_VALUE})*|L", re.IGNORECASE)
 YEAR_FIELD = re.compile(r"(?:\*|\d{4})[\d,/-]*")
+COMMAND_START = re.compile(r"[\[({]|/.*(bin/.|\.sh$)")
 # Every piece of a command in which a % is text, and at last a % that is in none of them.
 PERCENT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[^\s;|&'"`()]*|\s\#.*|(?P<bare>%)""")
 
 
 def parse(text: str, default_zone: str, now: float) -> list[Spec]:
     env: dict[str, str] = {}
-    specs = []
+    specs, copied = [], 0
     find_program = cache(shutil.which)
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         line = line.strip()
@@ -47,8 +49,9 @@ def parse(text: str, default_zone: str, now: float) -> list[Spec]:
                 _refuse_user_column(command, lambda word: bool(find_program(word, path=env.get("PATH"))))
                 fields = {"cron": cron, "exec": _unescape(command), "shell": env.get("SHELL"), "env": env}
                 specs.append(job.parse(fields, zone))
-            if len(specs) > catalog.MAX_BATCH or len(env) > MAX_VARIABLES:
-                limits = f"{catalog.MAX_BATCH} jobs and {MAX_VARIABLES} variables"
+                copied += sum(len(name) + len(value) + 20 for name, value in env.items())
+            if len(specs) > catalog.MAX_BATCH or copied > MAX_COPIED_BYTES:
+                limits = f"{catalog.MAX_BATCH} jobs, with {MAX_COPIED_BYTES >> 20} MiB of variables between them"
                 raise Refusal(f"a crontab holds at most {limits}", "too_large")
         except Refusal as refusal:
             raise refusal.at(f"line {number}") from None
@@ -57,17 +60,16 @@ def parse(text: str, default_zone: str, now: float) -> list[Spec]:
 
 def apply(db: Session, specs: Sequence[Spec], source: str) -> list[Job]:
     """Make `specs` the jobs of this source. A line keeps the job that has its command."""
-    by_command = defaultdict(list)
-    for old in db.find(Job, "WHERE source = ? AND deleted IS NULL ORDER BY id", source):
-        by_command[old.spec.exec].append(old)
+    unmatched = db.find(Job, "WHERE source = ? AND deleted IS NULL ORDER BY id DESC", source)
     kept: dict[int, Job] = {}
-    for must_match_schedule in (True, False):  # Of two lines with one command, each keeps its own job.
-        for index, spec in enumerate(specs):
-            twins = by_command[spec.exec] if index not in kept else []
-            if twin := next((old for old in twins if not must_match_schedule or old.spec.cron == spec.cron), None):
-                kept[index] = twin
-                twins.remove(twin)
-    catalog.delete(db, [old for twins in by_command.values() for old in twins])
+    # By both first: of two lines with one command, each keeps its own job.
+    for key in (attrgetter("exec", "cron"), attrgetter("exec")):
+        twins = defaultdict(list)
+        for old in unmatched:
+            twins[key(old.spec)].append(old)
+        kept |= {n: twins[key(spec)].pop() for n, spec in enumerate(specs) if n not in kept and twins[key(spec)]}
+        unmatched = [old for rest in twins.values() for old in rest]
+    catalog.delete(db, unmatched)
     changes = [(kept.get(index), _merge(kept.get(index), spec)) for index, spec in enumerate(specs)]
     return catalog.save(db, changes, source)
 
@@ -126,7 +128,7 @@ def _refuse_user_column(command: str, is_program: Callable[[str], bool]) -> None
     except KeyError:
         is_user = False
     # The user may not exist here, and a few names (man, sync, mail) are both a user and a program.
-    leads_command = second in SHELL_WORDS or second[0] in "[({" or is_program(second)
+    leads_command = second in SHELL_WORDS or bool(COMMAND_START.match(second)) or is_program(second)
     if (is_user + (not is_program(first)) + leads_command) >= 2:
         raise Refusal(
             f"{quoted(first)} looks like the user column of a system crontab; commands run as the daemon's "

@@ -25,8 +25,9 @@ class Courier:
     def dispatch(self, db: Session) -> None:
         for (url,) in db.query("SELECT DISTINCT url FROM alerts WHERE turn <= ?", db.now):
             if url not in self.busy and len(self.busy) < MAX_RECEIVERS_AT_ONCE:
-                threading.Thread(target=self._deliver_all, args=[url], name="alerts", daemon=True).start()
-                self.busy.add(url)
+                with suppress(RuntimeError):  # No thread can be had now; the next tick tries again.
+                    threading.Thread(target=self._deliver_all, args=[url], name="alerts", daemon=True).start()
+                    self.busy.add(url)
 
     def _deliver_all(self, url: str) -> None:
         """In order, so that a recovery never overtakes its failure."""

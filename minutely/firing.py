@@ -9,6 +9,7 @@ from minutely.store import Session, Store
 from minutely.times import iso
 
 MAX_WAITING_FLOWS = 10_000
+SERIES = ("backfill", "catchup")  # These go in order, skip nothing, and cost a job none of its regular firings.
 
 
 def rehearse(store: Store, moment: float) -> None:
@@ -36,11 +37,11 @@ def admit(db: Session, firsts: Sequence[Run]) -> None:
     for run in firsts:
         overlap = db.job_of(run).spec.overlap
         front = fronts.setdefault(run.job, run)
-        # A series goes in order and skips nothing, nor does it cost a job its regular firing.
-        in_series = run.trigger == "backfill" or front.trigger in ("backfill", "catchup")
-        if front is run or (overlap == "allow" and run.trigger not in ("backfill", "catchup")):
+        if front is run or (overlap == "allow" and run.trigger not in SERIES):
             open_flow(db, run)
-        elif overlap == "skip" and not in_series:
+            continue
+        in_series = run.trigger in SERIES or (db.get(Run, front.flow) or front).trigger in SERIES
+        if overlap == "skip" and not in_series:
             skip(db, run, "skipped", f"run {front.id} is still {'going' if front.started else front.state}")
         elif run.trigger != "backfill" and count_waiting(db, run.job) >= MAX_WAITING_FLOWS:
             skip(db, run, "skipped", f"{MAX_WAITING_FLOWS} earlier runs are already waiting")

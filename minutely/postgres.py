@@ -37,8 +37,12 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         try:
             self._options: dict[str, Any] = CONNECTION_DEFAULTS | conninfo_to_dict(url)
+            # With a bare @ or / in the password, part of it is read as one of these, and errors would show it.
+            if any("@" in str(self._options.get(part)) for part in ("host", "port", "dbname")):
+                raise psycopg.Error
         except psycopg.Error:  # Its text may repeat the password.
-            raise Refusal("cannot read --database; write postgresql://USER:PASSWORD@HOST/NAME") from None
+            form = "postgresql://USER:PASSWORD@HOST/NAME, with any @ / % in the password percent-encoded"
+            raise Refusal(f"cannot read --database; write {form}") from None
         self._clock_offset = time.time() - time.monotonic()
         # All nodes keep the database's time, so a node's own clock may be wrong.
         super().__init__(Path(), clock=lambda: time.monotonic() + self._clock_offset)

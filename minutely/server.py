@@ -49,9 +49,10 @@ def serve(settings: Settings, create_app: Callable[[Settings], Flask]) -> None:
     config = Config()
     options = {
         "bind": f"fd://{listener.detach()}",
-        "threads": 16,
+        "threads": 8,
         "graceful_timeout": 3,  # For requests. By then the commands have had their grace.
         "worker_tmp_dir": str(datafolder.make_private(settings.data)),
+        "forwarder_headers": "",  # Else a SCRIPT_NAME header can cause a 500.
         "loglevel": "warning",
         "post_worker_init": lambda worker: log.event(f"listening on {worker.sockets[0]}"),
     }

@@ -1,6 +1,7 @@
 """Between the runs that a node owns and its commands: start them, keep the two in step, record the results."""
 
 import json
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -40,7 +41,11 @@ def record(db: Session, me: Node, finished: Sequence[Command]) -> None:
     db.get_many(Job, (run.job for run in found.values()))
     for command in finished:
         run = found.get(command.run)
-        if run and command.verdict and _is_current(run, me, command):
+        if not run or not command.verdict or not _is_current(run, me, command):
+            continue
+        if command.verdict[1] == runs.SHUTDOWN and not command.process:
+            _put_back(db, run)
+        else:
             ended = db.time_at(command.ended)
             _store_progress(db, run, command)
             run.exit_code = command.exit_code
@@ -53,8 +58,7 @@ def follow(db: Session, me: Node, commands: Mapping[tuple[int, int], Command]) -
     owned = {run.id: run for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", me.id)}
     for run in owned.values():
         if (run.id, run.attempt) not in commands:  # The claim was committed, but its answer never came.
-            run.started = run.node = None
-            runs.end(db, run, "cancelled", run.stop) if run.stop else runs.enqueue(db, run)
+            _put_back(db, run)
     for command in commands.values():
         if not (current := owned.get(command.run)) or not _is_current(current, me, command):
             if command.spec.failover:
@@ -97,6 +101,15 @@ def release_orphans(db: Session) -> None:
             runs.finish_attempt(db, run, "lost", f"the daemon on {run.node} died while it ran", round(db.now, 6))
 
 
+def _put_back(db: Session, run: Run) -> None:
+    """It was claimed, but its command never started."""
+    run.started = run.node = None
+    if run.stop:
+        runs.end(db, run, "cancelled", run.stop)
+    else:
+        runs.enqueue(db, run)
+
+
 def _is_current(run: Run, me: Node, command: Command) -> bool:
     """The fence: a node that was taken for dead can no longer write to its runs."""
     return run.owner == me.id and run.attempt == command.attempt
@@ -126,6 +139,9 @@ def _command(db: Session, run: Run) -> Command:
         env["MINUTELY_SHARD_TEXT"] = run.shard_text
     for name, (value, _) in run.inherited.items():  # The prefix keeps a variable from being PATH.
         env[f"MINUTELY_VAR_{name}"] = variables.as_text(value)
+    if job.spec.cwd and os.path.isabs(job.spec.cwd):  # As a shell would.
+        env["PWD"] = os.path.normpath(job.spec.cwd)
+    encoded = {name.encode(): value.encode(errors="surrogateescape") for name, value in env.items()}
     named = f" name={json.dumps(job.spec.name, ensure_ascii=False)}" if job.spec.name else ""
     output = Output(f"job={job.id}{named} run={run.id}")
-    return Command(run.id, run.attempt, job.spec, env, mark, output, alerts.slow_after_seconds(job))
+    return Command(run.id, run.attempt, job.spec, encoded, mark, output, alerts.slow_after_seconds(job))

@@ -186,3 +186,7 @@ def test_schemathesis_finds_nothing(daemons, tmp_path):
     result = subprocess.run(command + options, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-12000:] + result.stderr
     assert "passed" in result.stdout
+
+
+def test_a_script_name_header_is_ignored(daemon):
+    assert daemon.request("GET", "/jobs", None, {"SCRIPT_NAME": "/elsewhere"}).json == []

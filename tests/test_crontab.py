@@ -74,6 +74,7 @@ def test_commands_that_are_taken_as_written(command):
         ("* * * * * mail -s hi root%body", "ambiguous"),
         ("* * * * * root echo hi", "ambiguous"),
         ("* * * * * root /opt/not/here.sh", "ambiguous"),
+        ("@daily someuser /usr/local/bin/not-here", "ambiguous"),
         ("@daily someuser cd / && ls", "ambiguous"),
         ("*/5 * * * * * echo hi", "too_frequent"),
         ("0 5 * * * * echo hi", "ambiguous"),

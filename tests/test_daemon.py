@@ -166,6 +166,8 @@ def test_healthz_fails_while_the_scheduler_is_stuck(daemon):
         (["--max-running", "many"], "--max-running"),
         (["--grace", "long"], "duration"),
         (["--crontab", "missing"], "missing"),
+        (["--database", "postgresql://user:a@canary@localhost/db"], "percent-encoded"),
+        (["--database", "postgresql://user:canary/a@localhost/db"], "percent-encoded"),
         (["--database", "mysql://user:canary@localhost/db"], "PostgreSQL"),
         (["--database", "postgresql://user:canary@/db?host=/no/such/folder"], "unavailable"),
     ],
@@ -179,3 +181,19 @@ def test_a_start_that_fails_says_why_in_one_line(daemons, tmp_path, flags, says)
     (line,) = daemon.log.splitlines()
     assert says in line
     assert "canary" not in line
+
+
+def test_a_program_that_only_creates_the_app_exits_cleanly(daemons):
+    code = "import app; print(app.create_app().test_client().get('/healthz').status_code)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=daemons().env, timeout=30) == b"200\n"
+
+
+def test_a_stop_in_the_middle_of_a_burst_drops_no_run_that_had_not_started(daemons):
+    daemon = daemons("--grace", 0).start()
+    daemon.fire(daemon.add("true", shards=1000))
+    assert daemon.stop() == 0
+    started = daemon.log.count(" started ")
+    daemon.start()
+    until(lambda: daemon.get("/flows/1")["state"] != "running" and not daemon.get("/runs?state=queued"))
+    assert started < 1000
+    until(lambda: daemon.log.count(" started ") == 1000)

@@ -297,3 +297,11 @@ def test_a_flow_survives_kill_9_at_any_point(daemon):
     ran = Counter(map(int, lines(daemon.folder / "ran")))
     assert max(ran.values()) == 1
     assert all(step["state"] == "lost" or (step["state"] == "succeeded" and ran[step["id"]]) for step in ended)
+
+
+def test_a_backfill_costs_a_job_none_of_its_regular_firings(app):
+    build(app, a=("true", "", {"cron": "0 3 * * *"}), b=(BLOCK, "a"))
+    app.wait(app.ok("POST", "/jobs/a/backfill", {"from": "2029-05-01", "to": "2029-05-01"})[0])
+    app.tick("2030-01-01T03:00Z")
+    (app.folder / "go").touch()
+    assert app.states(app.get("/jobs/a")["last"]) == {"a": "succeeded", "b": "succeeded"}
