@@ -26,6 +26,8 @@ _VALUE = rf"(?:[\d*?]+|{'|'.join(DAY_NAMES)})L?"
 SIXTH_FIELD = re.compile(rf"{_VALUE}(?:[-,/#]{_VALUE})*|L", re.IGNORECASE)
 YEAR_FIELD = re.compile(r"(?:\*|\d{4})[\d,/-]*")
 COMMAND_START = re.compile(r"[\[({]|/.*(bin/.|\.sh$)")
+FIRST_SCHEDULE = re.compile(r"^\s*(?:(?:CRON_)?TZ=[\w/+-]+\s+)?(?:@\w+|(?:[\d*?]\S*\s+){1,7})")
+LATER_SCHEDULE = re.compile(r"[\d*]\s+[\d*]\S{0,50}\s+[\d*]\S{0,50}\s+\*\s|@(?:[a-z]{3,6}ly|reboot|every)\s")
 # Every piece of a command in which a % is text, and at last a % that is in none of them.
 PERCENT = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[^\s;|&'"`()]*|\s\#.*|(?P<bare>%)""")
 
@@ -56,6 +58,13 @@ def parse(text: str, default_zone: str, now: float) -> list[Spec]:
         except Refusal as refusal:
             raise refusal.at(f"line {number}") from None
     return specs
+
+
+def refuse_joined_lines(text: str) -> None:
+    """curl -d drops a file's line breaks. What is left would be one long command, or one comment and no jobs."""
+    if not re.search("[\r\n]", text) and LATER_SCHEDULE.search(FIRST_SCHEDULE.sub("", text)):
+        message = "the body looks like several lines run together; send it with curl --data-binary, not -d"
+        raise Refusal(f"{message}, or end it with a newline if it is one line", "ambiguous")
 
 
 def apply(db: Session, specs: Sequence[Spec], source: str) -> list[Job]:

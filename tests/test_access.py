@@ -2,6 +2,7 @@ import os
 import socket
 import stat
 import subprocess
+import sys
 
 import pytest
 
@@ -80,3 +81,27 @@ def test_a_closed_socket_does_not_pass_for_root():
             assert peer.user_of(connection) == os.geteuid()
             client.close()
             assert peer.user_of(connection) is None
+
+
+@as_root
+@pytest.mark.parametrize(("user", "is_sent"), [(0, True), (65534, False)])
+def test_the_command_line_keeps_the_token_from_another_users_server(daemon, user, is_sent):
+    daemon.stop()
+    code = f"""
+import os
+from http.server import *
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    def do_GET(self):
+        print(self.headers["Authorization"], flush=True)
+        self.wfile.write(b"HTTP/1.1 401 No\\r\\nContent-Length: 0\\r\\n\\r\\n")
+"localhost".encode("idna")
+os.setuid({user})
+server = HTTPServer(("127.0.0.1", {daemon.port}), Handler)
+print("ready", flush=True)
+server.handle_request()
+"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as squatter:
+        assert squatter.stdout.readline() == "ready\n"
+        assert "401" in daemon.cli("ls").stderr
+        assert ("Bearer" in squatter.stdout.read()) == is_sent

@@ -130,3 +130,10 @@ def test_the_file_is_followed_and_half_of_it_deletes_nothing(daemons, tmp_path):
     daemon.stop()
     daemon.flags = ["--crontab", "tab"]
     assert daemon.start().get("/jobs/3")["next"]
+
+
+@pytest.mark.parametrize("text", [CLEAN, "# jobs\n*/5 * * * * true\n", "0 1 * * * rm -r a\n0 2 * * * rm -r b\n"])
+def test_a_crontab_that_lost_its_line_breaks_to_curl_is_refused(lite, text):
+    before = lite.ok("PUT", "/crontab", b"0 0 9 * * ? 2099 date")
+    assert "--data-binary" in lite.request("PUT", "/crontab", text.replace("\n", "").encode()).json["error"]
+    assert lite.get("/jobs") == before

@@ -31,6 +31,7 @@ def explain_schedule(query: ScheduleQuestion) -> ScheduleView:
 @route("PUT", "/crontab", body=str)
 def replace_crontab() -> list[JobView]:
     """Replace the jobs of the last crontab that was put here with those of this one."""
-    specs = crontab.parse(read_text(), service().settings.timezone, service().store.clock())
+    crontab.refuse_joined_lines(text := read_text())
+    specs = crontab.parse(text, service().settings.timezone, service().store.clock())
     with writing() as db:
         return views.jobs(db, crontab.apply(db, specs, crontab.SOURCE_API))
