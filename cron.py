@@ -72,15 +72,17 @@ class Scheduler:
             raise Refusal("the scheduler is not ticking; the daemon's log says why", "unavailable")
 
     def tick(self) -> None:
+        """Record, fire and claim. Tests call it by hand, with a clock of their own in the store."""
         node, finished = self.member.node, self.runner.finished[:]
         with self.store.write() as db:
             supervision.record(db, node, finished)
-            if not (finished or self.runner.unstarted.qsize()) or db.now_monotonic - self._followed > 0.2:
+            is_busy = finished or self.runner.unstarted.qsize()
+            if not is_busy or db.now_monotonic - self._followed > 0.2:
                 self._followed = db.now_monotonic
                 supervision.follow(db, node, self.commands)
             self.chores.mend(db)
             firing.end_waits(db)
-            firing.settle(db, self.settings.notify)
+            firing.settle(db, self.settings.notify)  # First, so that a flow that has just ended is no overlap.
             if not self.is_draining:
                 self._fire(db)
                 firing.settle(db, self.settings.notify)
@@ -131,7 +133,7 @@ class Scheduler:
             self.member.ticked, self._problem = time.monotonic(), None
         except Exception as error:
             if self._problem != str(error):
-                log.event(str(error)) if isinstance(error, Refusal) else log.fault(error)
+                log.fault(error)
             self._problem = str(error)
             time.sleep(0.2)
 

@@ -73,6 +73,8 @@ def save(db: Session, changes: Sequence[tuple[Job | None, Spec]], source: str | 
         if before and before.name and before.name != spec.name:
             renamed[before.name] = job
         db.save(job)
+        if len(jobs) % 1000 == 0:  # PostgreSQL takes the lock from a node that is silent for seconds.
+            db.flush()
     if renamed:
         _rename_in_followers(db, renamed)
     if relinked:

@@ -1,5 +1,6 @@
 """The data folder and what is in it. Whoever can write there can run commands, so it is kept private."""
 
+import fcntl
 import os
 import secrets
 import sqlite3
@@ -17,10 +18,14 @@ DATABASE_FILE = "minutely.db"
 def open_store(settings: Settings) -> Store:
     make_private(settings.data)
     store = postgres_store(settings.database) if settings.database else Store(settings.data / DATABASE_FILE)
+    folder = os.open(settings.data, os.O_RDONLY)
     try:
+        fcntl.flock(folder, fcntl.LOCK_EX)  # SQLite does not wait its turn to switch a new file to WAL.
         store.prepare()
     except (sqlite3.DatabaseError, OSError) as error:
         raise Refusal(f"cannot open {store.path}: {error}") from None
+    finally:
+        os.close(folder)
     return store
 
 

@@ -7,6 +7,8 @@ import traceback
 from collections import deque
 from contextlib import suppress
 
+from minutely.errors import Refusal
+
 MAX_OUTPUT_BACKLOG = 4 << 20
 MAX_BACKLOG = 6 << 20  # The daemon's own lines have room left when commands have filled theirs.
 ENTRY_OVERHEAD = 200
@@ -28,7 +30,9 @@ def output(label: str, lines: bytes) -> None:
 
 
 def fault(error: BaseException) -> None:
-    """Where it happened, without the exception's text, which might hold a secret."""
+    """Of an error that was not foreseen, only the place: its text might hold a secret."""
+    if isinstance(error, Refusal):
+        return event(str(error))
     event(f"internal error: {type(error).__name__}\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
 
 

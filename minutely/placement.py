@@ -1,15 +1,24 @@
 """Which queued run gets which node. One machine is a cluster of one."""
 
+import json
 import random
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from minutely.job import Spec
-from minutely.rows import Group, Job, Node, Run, Server
+from minutely.rows import Group, Node, Run, Server
 from minutely.store import Session
 
 DEFAULT_GROUP_LIMIT = 1  # Until a limit is set, this one exceeds none that could be.
 SILENT_SECONDS = 4
+SLOTS_HELD = "SELECT owner, group_name, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, group_name"
+# Hops through the index from lane to lane, and sorts them by their first run.
+LANES = """
+WITH RECURSIVE lanes(name) AS (
+    SELECT MIN(lane) FROM runs WHERE lane IS NOT NULL
+    UNION ALL SELECT (SELECT MIN(lane) FROM runs WHERE lane > name) FROM lanes WHERE name IS NOT NULL)
+SELECT name FROM lanes WHERE name IS NOT NULL ORDER BY (SELECT MIN(turn) FROM runs WHERE lane = name)"""
 
 
 def working_nodes(db: Session) -> list[Node]:
@@ -21,7 +30,7 @@ def working_nodes(db: Session) -> list[Node]:
 
 def spread(db: Session, spec: Spec) -> Sequence[str | None]:
     """A server for each shard, evenly. The odd shards move round, so that no server always gets them."""
-    servers = sorted({node.name for node in working_nodes(db) if _suits(node, spec) and _is_heard(db, node)})
+    servers = sorted({node.name for node in working_nodes(db) if _suits(node, spec.nodes) and _is_heard(db, node)})
     if not servers:
         return [None] * spec.shard_count
     start = db.next_number("placement")
@@ -29,29 +38,39 @@ def spread(db: Session, spec: Spec) -> Sequence[str | None]:
 
 
 def assign(db: Session, me: Node, nodes: list[Node], strategy: str, most: int) -> list[Run]:
-    """Give up to `most` queued runs a slot each, in the order of the queue."""
+    """Give up to `most` queued runs a slot each, in the order of the queue.
+
+    Runs that need the same things share a lane. A lane that is blocked is not read, however long it is.
+    """
     on_node: Counter[str] = Counter()
-    in_group: Counter[str] = Counter()
-    slots_held = "SELECT owner, group_name, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, group_name"
-    for owner, group, count in db.query(slots_held):
+    in_group: Counter[str | None] = Counter()
+
+    def room(group: str | None, usable: list[Node]) -> int:
+        slots = sum(max(node.slots - on_node[node.id], 0) for node in usable)
+        return min(slots, group_limit(db, group) - in_group[group]) if group else slots
+
+    lanes = db.query(LANES)
+    db.get_many(Group, {group for (lane,) in lanes if (group := json.loads(lane)[0])})
+    for owner, group, count in db.query(SLOTS_HELD) if lanes else ():
         on_node[owner] += count
         in_group[group] += count
-    most = min(most, sum(max(node.slots - on_node[node.id], 0) for node in nodes))
+    usable: dict[str | None, list[Node]] = {}
+    queued: list[Run] = []
+    for (lane,) in lanes:
+        group, names, pin = json.loads(lane)
+        suited = [node for node in nodes if _suits(node, names)]
+        heard = [node for node in [n for n in suited if n.name == pin] or suited if _is_heard(db, node)]
+        if len(usable) < most and (free := room(group, heard)) > 0:
+            usable[lane] = heard
+            queued += db.find(Run, "WHERE lane = ? ORDER BY turn, id LIMIT ?", lane, min(free, most))
     assigned: list[Run] = []
-    blocked_lanes: set[str | None] = set()
-    queue = "WHERE state = 'queued' AND turn IS NOT NULL AND owner IS NULL AND NOT lane IN ? ORDER BY turn, id LIMIT ?"
-    while len(assigned) < most and (batch := db.find(Run, queue, list(blocked_lanes), most - len(assigned))):
-        jobs = db.get_many(Job, (run.job for run in batch))
-        for run in batch:
-            is_full = run.group_name and in_group[run.group_name] >= group_limit(db, run.group_name)
-            candidates = [] if is_full else _candidates(db, run, jobs[run.job].spec, nodes, on_node)
-            if not candidates:
-                blocked_lanes.add(run.lane)
-                continue
-            run.owner = (candidates[0] if len(candidates) == 1 else _pick(db, me, candidates, strategy, on_node)).id
-            on_node[run.owner] += 1
-            if run.group_name:
-                in_group[run.group_name] += 1
+    for run in sorted(queued, key=attrgetter("turn", "id")):
+        if len(assigned) < most and room(run.group_name, usable[run.lane]) > 0:
+            free_nodes = [node for node in usable[run.lane] if on_node[node.id] < node.slots]
+            node = _pick(db, me, free_nodes, strategy, on_node) if free_nodes[1:] else free_nodes[0]
+            run.owner, run.lane = node.id, None
+            on_node[node.id] += 1
+            in_group[run.group_name] += 1
             db.save(run)
             assigned.append(run)
     return assigned
@@ -60,13 +79,6 @@ def assign(db: Session, me: Node, nodes: list[Node], strategy: str, most: int) -
 def group_limit(db: Session, name: str) -> int:
     group = db.get(Group, name)
     return group.limit if group else DEFAULT_GROUP_LIMIT
-
-
-def _candidates(db: Session, run: Run, spec: Spec, nodes: list[Node], on_node: Counter[str]) -> list[Node]:
-    if run.lane:
-        nodes = [node for node in nodes if _suits(node, spec)]
-        nodes = [node for node in nodes if node.name == run.pin] or nodes
-    return [node for node in nodes if on_node[node.id] < node.slots and _is_heard(db, node)]
 
 
 def _pick(db: Session, me: Node, nodes: list[Node], strategy: str, on_node: Counter[str]) -> Node:
@@ -79,8 +91,8 @@ def _pick(db: Session, me: Node, nodes: list[Node], strategy: str, on_node: Coun
     return min(nodes, key=lambda node: (on_node[node.id] / node.slots, node.cpu // 25, node.id != me.id))
 
 
-def _suits(node: Node, spec: Spec) -> bool:
-    return not spec.nodes or any(name in spec.nodes for name in (node.name, *node.labels))
+def _suits(node: Node, wanted: Sequence[str]) -> bool:
+    return not wanted or any(name in wanted for name in (node.name, *node.labels))
 
 
 def _is_heard(db: Session, node: Node) -> bool:

@@ -21,12 +21,26 @@ CONNECTION_DEFAULTS = {
     "keepalives_idle": 2,
     "keepalives_interval": 1,
 }
-# The first two timeouts take the lock away from a node that froze while it held it.
+# The first two timeouts take the lock away from a node that froze while it held it. A queue changes faster
+# than its statistics, so the planner is told to use the indexes.
 BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL tcp_user_timeout = '5s';
-    SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; SET LOCAL jit = off;"""
+    SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s';
+    SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"""
 CLOCK = "SELECT CAST(extract(epoch FROM clock_timestamp()) AS FLOAT)"
 SETUP_LOCK = 9092
+ANSWER_SECONDS = LOCK_WAIT_SECONDS + 2
+
+
+class _Connection(psycopg.Connection[Any]):
+    """A server that is frozen still acknowledges packets, so no TCP timeout ends the wait for its answer."""
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        try:
+            return super().wait(gen, interval, timeout or ANSWER_SECONDS)
+        except psycopg.errors._WaitTimeout:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no answer within {ANSWER_SECONDS} s") from None
 
 
 class PostgresStore(Store):
@@ -54,7 +68,7 @@ class PostgresStore(Store):
             raise Refusal(f"cannot set up the database: {error.diag.message_primary}") from None
 
     def connect(self) -> Any:
-        return psycopg.connect(autocommit=True, cursor_factory=psycopg.ClientCursor, **self._options)
+        return _Connection.connect(autocommit=True, cursor_factory=psycopg.ClientCursor, **self._options)
 
     def begin(self, connection: Any) -> float:
         return self.read_clock(connection, f"{BEGIN} SELECT 1 FROM meta FOR UPDATE;")

@@ -27,7 +27,8 @@ CREATE TABLE runs (id {id}, job BIGINT, flow BIGINT, root BIGINT, state TEXT, ho
 CREATE INDEX runs_job ON runs (job, id);
 CREATE INDEX runs_flow ON runs (flow, job);
 CREATE INDEX runs_state ON runs (state, id);
-CREATE INDEX runs_turn ON runs (state, turn, id) WHERE turn IS NOT NULL;
+CREATE INDEX runs_timer ON runs (state, turn) WHERE state = 'waiting' AND turn IS NOT NULL;
+CREATE INDEX runs_queue ON runs (lane, turn, id) WHERE lane IS NOT NULL;
 CREATE INDEX runs_active ON runs (root, hold, id) WHERE ended IS NULL;
 CREATE INDEX runs_owner ON runs (owner, group_name) WHERE owner IS NOT NULL;
 CREATE INDEX runs_ended ON runs (ended) WHERE ended IS NOT NULL;
@@ -183,7 +184,7 @@ class Run(Row):
     is_paused: bool = False
     priority: int = 0
     group_name: str | None = None
-    lane: str | None = None  # Runs in one lane need the same things: if one cannot start, none can.
+    lane: str | None = None  # Until it has a slot: its group, nodes and pin, as JSON.
     # Placement
     shard: int = 0
     shards: int = 0  # 0 until it is first queued.

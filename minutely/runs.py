@@ -2,6 +2,8 @@
 
 from copy import copy
 
+import msgspec
+
 from minutely.rows import Attempt, Hold, Run, State
 from minutely.store import Session
 
@@ -24,11 +26,9 @@ def enqueue(db: Session, run: Run, since: float | None = None) -> None:
     spec = db.job_of(run).spec
     run.state, run.hold, run.owner, run.group_name = "queued", 0, None, spec.group
     run.turn = (since or db.now) - run.priority * SECONDS_PER_PRIORITY
-    run.lane, run.reason = "", "waits for a free slot"
-    if spec.group or spec.nodes or run.pin:
-        run.lane = repr((spec.group, spec.nodes, run.pin))
-        run.reason += f" in group {spec.group}" if spec.group else ""
-        run.reason += f" on {' or '.join(spec.nodes)}" if spec.nodes else ""
+    run.lane = msgspec.json.encode((spec.group, spec.nodes, run.pin)).decode()
+    group, nodes = spec.group and f" in group {spec.group}", spec.nodes and f" on {' or '.join(spec.nodes)}"
+    run.reason = f"waits for a free slot{group or ''}{nodes or ''}"
     db.save(run)
 
 

@@ -88,7 +88,9 @@ class Store:
     def connect(self) -> Any:
         if not self.path.exists():  # It holds secrets, and SQLite gives its side files the same mode.
             os.close(os.open(self.path, os.O_CREAT, 0o600))
-        connection = sqlite3.connect(self.path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
         return connection
 
@@ -131,6 +133,7 @@ class Session:
         self.news: list[tuple[str, Run]] = []
         self.tallies: dict[tuple[int, str, str], float] = defaultdict(float)
         self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(dict)
+        self._absent: set[tuple[type[Row], Any]] = set()
         self._unwritten: dict[type[Row], dict[Any, Row]] = defaultdict(dict)
 
     def query(self, sql: str, *values: Any) -> list[Any]:
@@ -152,14 +155,19 @@ class Session:
         return self.find(kind, clause, *used.values(), limit, offset)
 
     def get(self, kind: type[R], id: Any) -> R | None:
-        if id not in self._loaded[kind]:
-            self._select(kind, "WHERE id = ?", [id])
+        if (
+            id not in self._loaded[kind]
+            and (kind, id) not in self._absent
+            and not self._select(kind, "WHERE id = ?", [id])
+        ):
+            self._absent.add((kind, id))
         return self._loaded[kind].get(id)
 
     def get_many(self, kind: type[R], ids: Iterable[Any]) -> dict[Any, R]:
         ids, loaded = list(ids), self._loaded[kind]
         if missing := [id for id in ids if id not in loaded]:
             self._select(kind, "WHERE id IN ?", [missing])
+            self._absent.update((kind, id) for id in missing if id not in loaded)
         return {id: loaded[id] for id in ids if id in loaded}
 
     def loaded(self, kind: type[R]) -> list[R]:

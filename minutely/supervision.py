@@ -12,13 +12,14 @@ from minutely.rows import Job, KeptOutput, Node, Run
 from minutely.store import Session
 from minutely.times import iso
 
+ASSIGNED = "WHERE owner = ? AND state || '' = 'queued' ORDER BY turn, id"  # || keeps it off the whole queue's index.
 SURVIVED = "the daemon crashed while it ran; the command lived on, but its result cannot be known"
 
 
 def claim(db: Session, me: Node, strategy: str, most: int) -> list[Command]:
     """Mark about `most` runs as running here. The caller starts them once that is on disk, never before."""
     nodes = [node for node in placement.working_nodes(db) if not (node.id == me.id and me.is_draining)]
-    mine = db.find(Run, "WHERE owner = ? AND state = 'queued' ORDER BY turn, id", me.id) if db.store.is_shared else []
+    mine = db.find(Run, ASSIGNED, me.id) if db.store.is_shared else []
     if all(node.id != me.id for node in nodes):
         while mine:
             run = mine.pop()

@@ -266,3 +266,14 @@ def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(daem
     pool.send_signal(signal.SIGCONT)
     assert c.execute("true", nodes=["c"])["state"] == "succeeded"
     assert [c.get(f"/runs/{run['id']}")[field] for field in ("state", "node", "attempt")] == ["running", "a", 2]
+
+
+def test_a_database_that_never_answers_gives_503(embed, postgres, pgbouncer, monkeypatch):
+    pool, through_pool = pgbouncer
+    app = embed(through_pool(postgres.new_database()))
+    with monkeypatch.context() as patch:
+        patch.setattr("minutely.postgres.ANSWER_SECONDS", 0.5)
+        pool.send_signal(signal.SIGSTOP)
+        assert "no answer within" in app.request("GET", "/jobs").json["error"]
+    pool.send_signal(signal.SIGCONT)
+    assert app.get("/jobs") == []

@@ -1,9 +1,13 @@
 import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from harness import ROOT
 
+from minutely import datafolder
 from minutely.errors import Refusal
 from minutely.rows import Group
 
@@ -39,3 +43,14 @@ def test_a_write_that_fails_leaves_nothing(app):
         db.flush()
         raise ZeroDivisionError
     assert app.get("/groups") == []
+
+
+def test_workers_that_start_together_all_open_a_new_database(lite, tmp_path):
+    def start(folder):
+        together.wait()
+        datafolder.open_store(replace(lite.settings, data=folder)).close()
+
+    together = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(40):
+            assert list(pool.map(start, [tmp_path / str(number)] * 4)) == [None] * 4
