@@ -14,7 +14,7 @@ assert find_spec("minutely").origin.startswith(sys.prefix)
 with tempfile.TemporaryDirectory() as folder:
     daemon = Daemon(folder, program=[str(Path(sys.executable).with_name("minutely")), "serve"])
     try:
-        daemon.start().add("touch hello", cron=soon(2)[0])
+        daemon.start().add("touch hello", cron=soon(4)[0])
         until((daemon.folder / "hello").exists)
         assert "touch hello" in daemon.cli("ls").stdout
         for path in ("/", "/static/main.js", "/metrics", "/openapi.json"):

@@ -55,7 +55,7 @@ def test_nodes_that_start_together_share_one_token_and_fire_once(cluster):
         node.headers = {"Authorization": f"Bearer {token}"}
     assert [(node["name"], node["alive"]) for node in a.get("/nodes")] == [("a", True), ("b", True), ("c", True)]
     assert sum(node["leader"] for node in b.get("/nodes")) == 1
-    cron, _ = soon(3)
+    cron, _ = soon(5)
     b.ok("POST", "/jobs", [{"cron": cron, "exec": f"echo {n} >> ticks; {WHERE}"} for n in range(300)])
     until(lambda: c.get("/stats")["states"]["succeeded"] == 300)
     assert Counter(lines(a.folder / "ticks")) == Counter(map(str, range(300)))
@@ -111,7 +111,7 @@ def test_kill_9_of_the_leader_in_a_burst(cluster):
     nodes = cluster()
     victim = leader(nodes, nodes[0])
     other = next(node for node in nodes if node is not victim)
-    cron, _ = soon(3)
+    cron, _ = soon(5)
     command = "echo $MINUTELY_JOB >> ticks; sleep 0.2"
     jobs = other.ok("POST", "/jobs", [{"cron": cron, "exec": command, "failover": n % 2 == 0} for n in range(1500)])
     until(lambda: len(lines(other.folder / "ticks")) > 300)
@@ -207,7 +207,7 @@ def test_a_node_with_a_wrong_clock_keeps_the_databases_time(cluster, tmp_path):
         "import select, time; time.sleep = lambda s: select.select([], [], [], s)"
     )
     a, _, c = cluster(each={"c": wrong | {"PYTHONPATH": str(tmp_path)}})
-    later, (cron, due) = c.add("touch early", cron=soon(3600)[0]), soon(3)
+    later, (cron, due) = c.add("touch early", cron=soon(3600)[0]), soon(5)
     job = c.add("date +%s", cron=cron, nodes=["c"])
     run = a.wait(until(lambda: a.runs(job))[0])
     assert int(a.output(run)) - due > 7000
