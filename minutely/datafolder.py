@@ -6,6 +6,7 @@ import secrets
 import sqlite3
 import stat
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from minutely.errors import Refusal
@@ -65,7 +66,10 @@ def make_private(folder: Path) -> Path:
         is_ours = all(name.startswith(("minutely.", "token", "lost+found")) for name in os.listdir(folder))
         if owner == os.geteuid() and is_ours and not folder.stat().st_mode & stat.S_ISVTX:
             folder.chmod(0o700)
-        owners = {owner, *(path.lstat().st_uid for path in (*folder.glob("minutely.d*"), *folder.glob("token")))}
+        owners = {owner}
+        for path in (*folder.glob(f"{DATABASE_FILE}*"), *folder.glob("token")):
+            with suppress(FileNotFoundError):  # SQLite's side files come and go.
+                owners.add(path.lstat().st_uid)
     except OSError as error:
         raise Refusal(f"cannot write to the data folder {folder}: {error.strerror}; set --data") from None
     if owners - {os.geteuid(), 0} or folder.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):

@@ -51,7 +51,6 @@ Stamped = dict[str, tuple[Value, int]]  # Each variable with a serial number, so
 class Hold(IntEnum):
     """What a waiting run waits for. TURN sorts last: if a job's first run is on it, nothing is ahead."""
 
-    NONE = 0
     PARENTS = 1
     DELAY = 2
     PAUSE = 3
