@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from harness import Daemon
+from harness import QUIET_CHROMIUM, Daemon
 
 
 @contextmanager
@@ -30,9 +30,8 @@ def running(folder, *flags, **options):
 def browser():
     from playwright.sync_api import sync_playwright
 
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
 
 
 def post_all(daemon, jobs):

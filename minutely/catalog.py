@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from minutely import firing, graph, runs, schedule
 from minutely.errors import Refusal, quoted
-from minutely.job import Spec, is_id
+from minutely.job import Spec, as_id, is_id
 from minutely.rows import Hold, Job, Run
 from minutely.store import Session
 
@@ -31,7 +31,7 @@ def lookup(db: Session, reference: str) -> Job | None:
         return None
     if not is_id(reference):
         return next(iter(db.find(Job, "WHERE name = ?", reference)), None)
-    job = db.get(Job, int(reference)) if len(reference) < 16 else None
+    job = db.get(Job, as_id(reference))
     return job if job and not job.deleted else None
 
 

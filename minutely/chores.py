@@ -81,8 +81,8 @@ def _forget_the_future(db: Session) -> None:
 def _reconcile(db: Session) -> None:
     """Restart any flow that waits although nothing of its job is under way."""
     stalled = "SELECT root FROM runs WHERE ended IS NULL GROUP BY root HAVING MIN(hold) IN (?, ?)"
-    for (root,) in db.query(stalled, Hold.PARENTS.value, Hold.TURN.value):
-        front = db.find(Run, "WHERE root = ? AND ended IS NULL ORDER BY hold, id LIMIT 1", root)[0]
+    roots = [root for (root,) in db.query(stalled, Hold.PARENTS.value, Hold.TURN.value)]
+    for front in firing.front_runs(db, roots).values():
         if front.hold == Hold.TURN:
             firing.open_flow(db, front)
         else:

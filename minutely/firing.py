@@ -33,7 +33,7 @@ def new_flow(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
 
 def admit(db: Session, firsts: Sequence[Run]) -> None:
     """Open each new flow, or hold it or skip it, by its job's overlap rule."""
-    fronts = _fronts(db, (run.job for run in firsts))
+    fronts = front_runs(db, (run.job for run in firsts))
     for run in firsts:
         overlap = db.job_of(run).spec.overlap
         front = fronts.setdefault(run.job, run)
@@ -93,7 +93,7 @@ def settle(db: Session, default_receivers: Sequence[str]) -> None:
             gated = "root IN (SELECT child FROM edges WHERE parent IN ?) AND ended IS NULL AND hold = ?"
             for run in db.find(Run, f"WHERE {gated}", succeeded, Hold.GATE.value):
                 open_flow(db, run)
-        for front in _fronts(db, (run.root for run in ended)).values():
+        for front in front_runs(db, (run.root for run in ended)).values():
             if front.hold == Hold.TURN:
                 open_flow(db, front)
     while db.news:
@@ -105,7 +105,7 @@ def count_waiting(db: Session, job_id: int) -> int:
     return int(db.value(waiting, job_id, Hold.TURN.value))
 
 
-def _fronts(db: Session, job_ids: Iterable[int]) -> dict[int, Run]:
+def front_runs(db: Session, job_ids: Iterable[int]) -> dict[int, Run]:
     """For each job with a flow that has not ended: the run that is furthest along."""
     front = "SELECT id FROM runs WHERE root = jobs.id AND ended IS NULL ORDER BY hold, id LIMIT 1"
     found = db.find(Run, f"WHERE id IN (SELECT ({front}) FROM jobs WHERE jobs.id IN ?)", list(set(job_ids)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from minutely.errors import Refusal, quoted
-from minutely.job import is_id
+from minutely.job import as_id, is_id
 from minutely.rows import Job
 from minutely.store import Session
 
@@ -23,7 +23,7 @@ STARTS_WORKFLOW = """EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id)
 def link(db: Session, jobs: Sequence[Job]) -> None:
     """Store the edges of these jobs, which are already saved, and check the graphs that they are in."""
     references = {str(reference) for job in jobs for reference in job.spec.after}
-    ids = [int(text) for text in references if is_id(text) and len(text) < 16]
+    ids = [id for id in map(as_id, references) if id is not None]
     names = [text for text in references if not is_id(text)]
     known = {str(job.id): job for job in db.find(Job, "WHERE id IN ? AND deleted IS NULL", ids)}
     known |= {str(job.name): job for job in db.find(Job, "WHERE name IN ?", names)}

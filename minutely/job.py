@@ -143,6 +143,11 @@ def is_id(reference: str) -> bool:
     return reference.isascii() and reference.isdigit()
 
 
+def as_id(reference: str) -> int | None:
+    """None also for more digits than any id has, which the database could not take as an integer."""
+    return int(reference) if is_id(reference) and len(reference) < 16 else None
+
+
 def check_receiver(url: str) -> None:
     try:
         parts = urlsplit(url)

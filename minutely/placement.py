@@ -49,15 +49,14 @@ def assign(db: Session, me: Node, nodes: list[Node], strategy: str, most: int) -
         slots = sum(max(node.slots - on_node[node.id], 0) for node in usable)
         return min(slots, group_limit(db, group) - in_group[group]) if group else slots
 
-    lanes = db.query(LANES)
-    db.get_many(Group, {group for (lane,) in lanes if (group := json.loads(lane)[0])})
+    lanes = {lane: json.loads(lane) for (lane,) in db.query(LANES)}
+    db.get_many(Group, {group for group, _, _ in lanes.values() if group})
     for owner, group, count in db.query(SLOTS_HELD) if lanes else ():
         on_node[owner] += count
         in_group[group] += count
     usable: dict[str | None, list[Node]] = {}
     queued: list[Run] = []
-    for (lane,) in lanes:
-        group, names, pin = json.loads(lane)
+    for lane, (group, names, pin) in lanes.items():
         suited = [node for node in nodes if _suits(node, names)]
         heard = [node for node in [n for n in suited if n.name == pin] or suited if _is_heard(db, node)]
         if len(usable) < most and (free := room(group, heard)) > 0:

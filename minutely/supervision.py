@@ -31,7 +31,7 @@ def claim(db: Session, me: Node, strategy: str, most: int) -> list[Command]:
         if run.home is None or (run.home == run.pin and not db.job_of(run).spec.nodes):
             run.home = me.name
         run.state, run.started, run.node = "running", round(db.now, 6), me.name
-        run.reason = run.turn = run.lane = None
+        run.reason = run.turn = None
         run.mark = f"{me.id}.{run.id}.{run.attempt}"
         db.save(run)
     return [_command(db, run) for run in mine]

@@ -19,6 +19,7 @@ from typing import NamedTuple
 import psutil
 
 ROOT = Path(__file__).parent.parent
+QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def until(check, seconds=30):

@@ -6,9 +6,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from harness import QUIET_CHROMIUM
 from playwright.sync_api import expect, sync_playwright
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 expect.set_options(timeout=20_000)
 
 
@@ -17,7 +17,7 @@ def page():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(), []
+        page, faults = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM).new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         yield page

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct, field
 
 from minutely import catalog, output, steering, times, variables, views
 from minutely.errors import Refusal, quoted
-from minutely.job import Id, Priority, is_id
+from minutely.job import Id, Priority, as_id
 from minutely.rows import KeptOutput, Run, State
 from minutely.store import Session
 from minutely.views import FlowView, RunView
@@ -69,7 +69,7 @@ def list_runs(query: RunFilter) -> list[RunView]:
     until = times.moment(query.until, zone, "until") if query.until else None
     with reading() as db:
         # By its id, a deleted job's runs can still be listed.
-        job = query.job and (_number(query.job) or catalog.find(db, query.job).id)
+        job = query.job and (as_id(query.job) or catalog.find(db, query.job).id)
         # A flow or a job has far fewer runs than a state; || keeps the planner off the state's index.
         state = "state || '' = ?" if job or query.flow else "state = ?"
         filters = {"job = ?": job, state: query.state, "flow = ?": query.flow, "group_name = ?": query.group}
@@ -146,17 +146,13 @@ def steer_flow(id: str, action: str) -> FlowView:
     return show_flow(id)
 
 
-def _number(text: str) -> int | None:
-    return int(text) if is_id(text) and len(text) < 16 else None
-
-
 def _find_run(db: Session, id: str) -> Run:
-    if run := db.get(Run, _number(id)):
+    if run := db.get(Run, as_id(id)):
         return run
     raise Refusal(f"there is no run {quoted(id)}; GET /runs lists them", "not_found")
 
 
 def _find_flow(db: Session, id: str) -> list[Run]:
-    if steps := db.find(Run, "WHERE flow = ?", _number(id)):
+    if steps := db.find(Run, "WHERE flow = ?", as_id(id)):
         return sorted(steps, key=lambda run: run.id)
     raise Refusal(f"there is no flow {quoted(id)}; each run names its flow", "not_found")
