@@ -1,73 +1,69 @@
 """minutely, a minimal HTTP cron daemon. This file wires it together: `python app.py` serves.
 
-HTTP -> api.py -> database -> cron.py -> exec.py -> database
+HTTP -> api.py -> store -> cron.py -> exec.py -> store
 """
 
-import atexit
-import os
-import signal
 import sys
-import threading
-from types import FrameType
+from functools import partial
+from pathlib import Path
 
 from flask import Flask
 
-import api  # noqa: F401  Importing these two declares the routes.
+import api
 from cron import Scheduler
-from minutely import crontabfile, datafolder, routes, server, settings, web  # noqa: F401
-from minutely.errors import Refusal
+from minutely import calls, cluster, flows, monitor, page, server, settings, sources
+from minutely.core import history, recovery
+from minutely.core.service import Service
+from minutely.http import batches, groups, runs, status
+from minutely.http.application import Application
 from minutely.settings import Settings
+from minutely.store import folder
+from minutely.store.sqlite import SqliteStore
+
+KEEPER = Path(__file__).with_name("exec.py")
 
 
-def create_app(chosen: Settings | None = None) -> Flask:
-    """Call it in the process that serves: the scheduler's threads would not survive a fork."""
-    chosen = chosen or settings.load([])
-    server.allow_open_files(2 * chosen.max_running + 512)
-    if chosen.crontab:
-        crontabfile.check(chosen.crontab, chosen.timezone)
-    store = datafolder.open_store(chosen)
-    scheduler = Scheduler(chosen, store)
-    app = Flask("minutely")
-    web.install(app, web.Service(chosen, store, scheduler.wake, scheduler.check_health))
-    drain_before_exit(scheduler, chosen.grace)
-    scheduler.start()
+def build(chosen: Settings) -> Flask:
+    """The app, with nothing running yet."""
+    folder.make_private(chosen.data)
+    store = cluster.postgres_store(chosen.database) if chosen.database else SqliteStore(chosen.data)
+    service = Service(chosen, store)
+    service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
+    recovery.plug(service, KEEPER)
+    sources.plug(service)  # Files are loaded before anything can fire.
+    service.start_steps.append(partial(recovery.join, service))
+    for feature in (history, flows, cluster, calls, monitor, page):
+        feature.plug(service)
+    with folder.locked(chosen.data):
+        store.prepare()
+        app = Application(service)
+    store.close()  # A connection must not cross a fork.
     return app
 
 
-def drain_before_exit(scheduler: Scheduler, grace_seconds: float) -> None:
-    """A signal goes to the scheduler first, and to gunicorn once the commands are over. The API stays up."""
-    stop_serving = signal.getsignal(signal.SIGTERM)
+def start(app: Flask) -> Flask:
+    """Call it in the process that serves: the scheduler's threads would not survive a fork."""
+    service: Service = app.extensions["minutely"]
+    server.stop_on_signals(service)
+    Scheduler(service).start()
+    return app
 
-    def on_signal(number: int, frame: FrameType | None) -> None:
-        if not scheduler.stopped.is_set():
-            is_first = not scheduler.is_draining
-            scheduler.drain(grace_seconds if number == signal.SIGTERM else 0)
-            if is_first:
-                threading.Thread(target=signal_again, daemon=True).start()
-        elif callable(stop_serving):
-            stop_serving(number, frame)
-        else:
-            sys.exit()
 
-    def signal_again() -> None:
-        scheduler.stopped.wait()
-        os.kill(os.getpid(), signal.SIGTERM)
+def create_app() -> Flask:
+    """For `flask run` and `gunicorn app:app`. The settings come from the environment."""
+    return start(build(settings.load([])))
 
-    @atexit.register
-    def on_exit() -> None:
-        """gunicorn also ends a worker without a signal, as when its master is gone."""
-        scheduler.drain(grace_seconds)
-        scheduler.stopped.wait()
 
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-        signal.signal(number, on_signal)
+def __getattr__(name: str) -> Flask:
+    """`app` is made when it is first asked for, so that importing this file starts nothing."""
+    if name != "app":
+        raise AttributeError(name)
+    app = globals()["app"] = create_app()
+    return app
 
 
 def main(arguments: list[str]) -> None:
-    try:
-        server.serve(settings.load(arguments), create_app)
-    except Refusal as refusal:
-        sys.exit(f"minutely: {refusal}")
+    server.serve(arguments, build, start)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,64 @@
-"""`python -m minutely` is `minutely`."""
+"""The `minutely` command: the client's commands, and those that need the daemon's own code."""
 
-from minutely.cli import main
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
 
-main()
+import click
+
+from minutely import settings
+from minutely.cli import commands
+from minutely.cli.commands import cli, data_folder
+from minutely.sources.commands import COMMANDS
+
+
+def import_app() -> ModuleType:
+    """Installed, the root files sit inside the package, where they shadow nobody's modules."""
+    package = Path(__file__).parent
+    sys.path.insert(0, str(package / "_root" if (package / "_root").is_dir() else package.parent))
+    import app
+
+    return app
+
+
+@contextmanager
+def scratch_service() -> Iterator[Any]:
+    """The whole daemon on an empty database, with nothing running: to check jobs by its very rules."""
+    with tempfile.TemporaryDirectory() as folder:
+        chosen = settings.load(["--data", folder], reads_variables=False)
+        service = import_app().build(chosen).extensions["minutely"]
+        with closing(service.store):
+            yield service
+
+
+@cli.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def serve(arguments: tuple[str, ...]) -> None:
+    """Run the daemon."""
+    import_app().main(["--data", str(click.get_current_context().find_root().params["data"]), *arguments])
+
+
+@cli.command()
+@data_folder
+@click.option("--database", envvar="MINUTELY_DATABASE", required=True, help="The PostgreSQL URL.")
+def migrate(data: Path, database: str) -> None:
+    """Move a SQLite installation to PostgreSQL."""
+    from minutely.cluster.move import to_postgres
+
+    counts = to_postgres(data, database)
+    click.echo(f"moved {counts['jobs']} jobs and {counts['runs']} runs; now serve with --database")
+
+
+def main() -> None:
+    for command in COMMANDS:
+        cli.add_command(command)
+    cli.commands["check"].context_settings["obj"] = scratch_service
+    commands.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -2,27 +2,19 @@
 
 import json
 
-STATUS_OF_CODE = {
-    "unauthorized": 401,
-    "not_found": 404,
-    "conflict": 409,
-    "too_large": 413,
-    "unavailable": 503,
-}
-
 
 class Refusal(Exception):
     """Says what is wrong and how to mend it. The message never holds a secret."""
 
-    def __init__(self, message: str, code: str = "invalid", field: str | None = None) -> None:
+    def __init__(self, message: str, code: str = "invalid", field: str | None = None, **place: int) -> None:
         super().__init__(message)
         self.code = code
         self.field = field
-        self.status = STATUS_OF_CODE.get(code, 400)
+        self.place = place  # The `item` of an array, from 0, or the `line` of a file.
 
-    def at(self, place: str) -> "Refusal":
-        """The same refusal, saying which line or item it is about."""
-        return Refusal(f"{place}: {self}", self.code, self.field)
+    def at(self, words: str, **place: int) -> "Refusal":
+        """The same refusal, saying which file, line or item it is about."""
+        return Refusal(f"{words}: {self}", self.code, self.field, **(self.place | place))
 
 
 def quoted(value: object) -> str:

@@ -6,80 +6,70 @@ import time
 import traceback
 from collections import deque
 from contextlib import suppress
+from typing import Any
 
+from minutely import logformat
 from minutely.errors import Refusal
 
 MAX_OUTPUT_BACKLOG = 4 << 20
 MAX_BACKLOG = 6 << 20  # The daemon's own lines have room left when commands have filled theirs.
-ENTRY_OVERHEAD = 200
-# Control characters could redraw a terminal, and so forge or hide a line.
-PRINTABLE = bytes(ord("?") if (byte < 32 and byte not in b"\t\n") or byte == 127 else byte for byte in range(256))
+ENTRY_BYTES = 300
 
-_entries: deque[tuple[float, str, bytes]] = deque()
+_entries: deque[tuple[float, str, dict[str, Any]]] = deque()
 _lock = threading.Lock()
 _backlog = _dropped = 0
 _is_writing = False
 
 
-def event(text: str) -> None:
-    _add("", text.encode(errors="replace"), MAX_BACKLOG)
-
-
-def output(label: str, lines: bytes) -> None:
-    _add(f"{label} | ", lines, MAX_OUTPUT_BACKLOG)
+def say(message: str, event: str = "notice", **fields: Any) -> None:
+    write(event, fields | {"message": message})
 
 
 def fault(error: BaseException) -> None:
     """Of an error that was not foreseen, only the place: its text might hold a secret."""
     if isinstance(error, Refusal):
-        return event(str(error))
-    event(f"internal error: {type(error).__name__}\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+        return say(str(error), "error")
+    place = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    say(f"internal error: {type(error).__name__}\n{place}", "error")
 
 
-def flush(seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while _is_writing and time.monotonic() < deadline:
-        time.sleep(0.005)
-
-
-def _add(prefix: str, lines: bytes, limit: int) -> None:
+def write(event: str, fields: dict[str, Any]) -> None:
+    """The event "output" has the bytes that a command printed as `lines`."""
     global _backlog, _dropped, _is_writing
+    size = len(fields.get("lines", b"")) + ENTRY_BYTES
     with _lock:
-        if _backlog > limit:
-            _dropped += len(lines) + 1
+        if _backlog > (MAX_OUTPUT_BACKLOG if event == "output" else MAX_BACKLOG):
+            _dropped += size
             return
-        _backlog += len(lines) + ENTRY_OVERHEAD
-        _entries.append((time.time(), prefix, lines))
+        _backlog += size
+        _entries.append((time.time(), event, fields))
         if not _is_writing:
             with suppress(RuntimeError):  # No thread can be had now; the next line tries again.
                 threading.Thread(target=_write_all, name="log", daemon=True).start()
                 _is_writing = True
 
 
+def flush(seconds: float = 1) -> None:
+    deadline = time.monotonic() + seconds
+    while _is_writing and time.monotonic() < deadline:
+        time.sleep(0.005)
+
+
 def _write_all() -> None:
     global _backlog, _dropped, _is_writing
     while True:
-        if _backlog < 65536:
-            time.sleep(0.05)  # Let a burst's lines gather into one write.
+        time.sleep(0.05)  # Let a burst's lines gather into one write.
         with _lock:
             if not _entries:
                 _is_writing = False
                 return
-            batch, size = [], 0
-            while _entries and size < 65536:
-                batch.append(_entries.popleft())
-                size += len(batch[-1][2]) + ENTRY_OVERHEAD
+            batch, size, dropped, _dropped = list(_entries), _backlog, _dropped, 0
+            _entries.clear()
+        if dropped:
+            batch.append(
+                (time.time(), "error", {"message": f"dropped {dropped} bytes of this log: its reader is slow"})
+            )
+        with suppress(OSError), os.fdopen(1, "wb", closefd=False) as stdout:
+            stdout.writelines(logformat.render(*entry) for entry in batch)
+        with _lock:
             _backlog -= size
-            if _dropped and not _entries:
-                batch.append((time.time(), "", b"dropped %d bytes of this log: its reader is too slow" % _dropped))
-                _dropped = 0
-        text = memoryview(b"".join(_format(*entry) for entry in batch))
-        with suppress(OSError):
-            while text:
-                text = text[os.write(1, text) :]
-
-
-def _format(moment: float, prefix: str, lines: bytes) -> bytes:
-    start = (time.strftime("%Y-%m-%dT%H:%M:%SZ ", time.gmtime(moment)) + prefix).encode()
-    lines = lines.replace(b"\r\n", b"\n").removesuffix(b"\r").translate(PRINTABLE)
-    return start + lines.replace(b"\n", b"\n" + start) + b"\n"

@@ -1,79 +1,150 @@
-"""gunicorn's threaded worker, run in this very process. A master beside it would add a fifth to the memory."""
+"""Serving with gunicorn, and stopping on a signal."""
 
+import atexit
 import errno
+import gc
+import logging
 import os
 import resource
 import signal
 import socket
-import struct
+import sys
+import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from types import SimpleNamespace
+from types import FrameType
+from typing import Any
 from urllib.parse import urlsplit
 
 from flask import Flask
-from gunicorn.config import Config
-from gunicorn.glogging import Logger
-from gunicorn.sock import create_sockets
-from gunicorn.workers.gthread import ThreadWorker
+from gunicorn.app.base import BaseApplication
 
-from minutely import datafolder, log
+from minutely import log, logformat, settings
+from minutely.core.service import Service
 from minutely.errors import Refusal, quoted
 from minutely.settings import Settings
 
-WNOTHREAD = 0x20000000  # Linux: wait only for the children of the calling thread.
-SILENT_CLIENT_SECONDS = 30
+OPEN_FILES = 4096  # For 400 clients, and a pipe or a connection for each run.
 
 
-class _LoneWorker(ThreadWorker):  # type: ignore[misc]
-    def is_parent_alive(self) -> bool:
-        return True
+def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Callable[[Flask], Flask]) -> None:
+    """The master builds the app, so that a bad setting ends the start. Each worker that it forks shares it."""
+    try:
+        chosen = settings.load(arguments)
+        logformat.is_json = chosen.log_format == "json"
+        listener, app = _listen(chosen.bind), build(chosen)
+    except Refusal as refusal:
+        error = logformat.render(time.time(), "error", {"message": str(refusal)}).decode().rstrip()
+        sys.exit(error if logformat.is_json else f"minutely: {refusal}")
 
-    def notify(self) -> None:
-        """Called each second, on the main thread. As PID 1 it inherits orphans; the commands are other threads'."""
-        if self.pid == 1:
-            with suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG | WNOTHREAD)[0]:
-                    pass
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            own = {
+                "bind": f"fd://{listener.detach()}",
+                "when_ready": _ignore_reloads,
+                "worker_tmp_dir": str(chosen.data),
+            }
+            for name, value in (options(chosen) | own).items():
+                self.cfg.set(name, value)
 
-    def init_signals(self) -> None:
-        super().init_signals()
-        for number in (signal.SIGHUP, signal.SIGUSR2):  # People send these to reload a crontab, which needs none.
-            signal.signal(number, lambda number, frame: None)
+        def load(self) -> Flask:
+            return start(app)
+
+    gc.collect()
+    gc.freeze()  # Or the worker's collector would write to, and so copy, the pages that it shares with the master.
+    Server().run()
 
 
-def serve(settings: Settings, create_app: Callable[[Settings], Flask]) -> None:
-    listener = _listen(settings.bind)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", SILENT_CLIENT_SECONDS, 0))
-    config = Config()
-    options = {
-        "bind": f"fd://{listener.detach()}",
-        "threads": 8,
-        "graceful_timeout": 3,  # For requests. By then the commands have had their grace.
-        "worker_tmp_dir": str(datafolder.make_private(settings.data)),
+def options(chosen: Settings) -> dict[str, Any]:
+    """gunicorn's settings. Call it in the master."""
+    os.environ |= {"MINUTELY_BOOT": os.urandom(6).hex(), "MINUTELY_AT_STOP": chosen.at_stop}
+    logformat.is_json = chosen.log_format == "json"
+    to_our_log = {"handlers": ["log"], "level": "WARNING", "propagate": False}
+    return {
+        "bind": chosen.bind,
+        "worker_class": "minutely.http.worker.Worker",
+        "threads": 300,  # Made as they are needed. A slow client holds one, and so holds up nobody else.
+        "worker_connections": 400,
+        "graceful_timeout": int(chosen.grace) + 15,
+        "control_socket_disable": True,
         "forwarder_headers": "",  # Else a SCRIPT_NAME header can cause a 500.
+        "worker_exit": _exit_worker,
+        "logconfig_dict": {
+            "handlers": {"log": {"()": _LogHandler}},
+            "root": to_our_log,
+            "loggers": {"gunicorn.error": to_our_log, "gunicorn.access": to_our_log},
+        },
         "loglevel": "warning",
-        "post_worker_init": lambda worker: log.event(f"listening on {worker.sockets[0]}"),
     }
-    for name, value in options.items():
-        config.set(name, value)
-    logger = Logger(config)
-    application = SimpleNamespace(wsgi=lambda: create_app(settings))
-    worker = _LoneWorker(0, os.getppid(), create_sockets(config, logger), application, 0, config, logger)
-    worker.pid = os.getpid()
-    worker.init_process()
-    os._exit(0)  # All is on disk; a client that has stalled must not hold up the exit.
 
 
-def allow_open_files(count: int) -> None:
+def stop_on_signals(service: Service) -> None:
+    """A signal goes to the scheduler first, and to the server once that has stopped. Until then the API answers."""
+    chosen, stop_serving = service.settings, signal.getsignal(signal.SIGTERM)
+    logformat.is_json = chosen.log_format == "json"
+    logging.captureWarnings(True)
+    sys.setswitchinterval(0.0005)  # A large request must not keep the GIL from the scheduler for long.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < count:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard >= 0 else count, hard))
+    if 0 <= soft < (wanted := OPEN_FILES + chosen.max_running):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard >= 0 else wanted, hard))
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        if service.stopped.is_set():
+            stop_serving(signal.SIGTERM, frame) if callable(stop_serving) else sys.exit()
+            return
+        if not service.node.is_draining:
+            threading.Thread(target=signal_again, daemon=True).start()
+        is_gentle = number == signal.SIGTERM
+        service.supervisor.drain(chosen.grace if is_gentle else 0, chosen.at_stop == "end" or not is_gentle)
+
+    def signal_again() -> None:
+        if service.supervisor.marks:
+            log.say(f"stopping; waiting up to {chosen.grace:g} s for {service.supervisor.describe()}", "stop")
+        service.stopped.wait()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, on_signal)
+    service.quit = lambda: os.kill(os.getppid() if "MINUTELY_BOOT" in os.environ else os.getpid(), signal.SIGTERM)
+    atexit.register(_close, service)
+
+
+def _close(service: Service) -> None:
+    """Also when a server ends with no signal, as a worker does whose master was killed. The commands go on."""
+    service.supervisor.drain(0, ends_commands=False)
+    service.stopped.wait(10)
+    service.store.finish()
+    log.flush()
+
+
+def _exit_worker(master: Any, worker: Any) -> None:
+    if worker.pid == os.getpid() and worker.booted:
+        _close(worker.wsgi.extensions["minutely"])
+        os._exit(0)  # All is on disk. A client that has stalled must not hold up the exit.
+
+
+def _ignore_reloads(master: Any) -> None:
+    for number in (signal.SIGHUP, signal.SIGUSR2):  # People send these to reload a crontab, which needs none.
+        signal.signal(number, lambda number, frame: None)
+
+
+class _LogHandler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.master = os.getpid()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage() + (
+            f" ({record.exc_info[0].__name__})" if record.exc_info and record.exc_info[0] else ""
+        )
+        if os.getpid() == self.master:  # It forks, so it may have no thread to write the log.
+            os.write(1, logformat.render(time.time(), "server", {"message": message}))
+        else:
+            log.say(message, "server")
 
 
 def _listen(bind: str) -> socket.socket:
-    deadline = time.monotonic() + 0.5  # A daemon that was killed just now may still hold the port.
+    deadline = time.monotonic() + 3  # The worker of a daemon that was killed just now may still hold the port.
     while True:
         try:
             address = urlsplit(f"//{bind}")

@@ -1,6 +1,7 @@
 """The daemon's settings. Each is a flag of `minutely serve` and a MINUTELY_ variable."""
 
 import os
+import re
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +21,14 @@ class Settings:
     data: Path
     database: str | None
     crontab: Path | None
+    jobs: Path | None
     max_running: int
     grace: float
+    at_stop: str
     history: int
+    history_size: int
+    log_format: str
+    public_url: str | None
     notify: tuple[str, ...]
     require_token: bool
     node: str
@@ -36,27 +42,32 @@ def default_data() -> Path:
     return platformdirs.user_state_path("minutely")
 
 
-def configured_token() -> str | None:
+def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
     """There is no flag for it, since every user of a machine can read its command lines."""
-    token = os.environ.get("MINUTELY_TOKEN")
-    if token is None and (path := os.environ.get("MINUTELY_TOKEN_FILE")):
+    token = os.environ.get(variable)
+    if token is None and (path := os.environ.get(f"{variable}_FILE")):
         try:
             token = Path(path).read_text("utf-8-sig")
         except (OSError, ValueError) as error:
-            raise Refusal(f"cannot read MINUTELY_TOKEN_FILE {quoted(path)}: {type(error).__name__}") from None
+            raise Refusal(f"cannot read {variable}_FILE {quoted(path)}: {type(error).__name__}") from None
     if token is not None and not ((token := token.strip()) and token.isascii() and token.isprintable()):
-        raise Refusal("the configured token is empty, or not one line of ASCII; set one, or unset the variable")
+        raise Refusal(f"{variable} is empty, or not one line of ASCII; set one, or unset the variable")
     return token
 
 
-@click.command("serve", context_settings={"auto_envvar_prefix": "MINUTELY", "show_default": True})
+@click.command("serve", context_settings={"show_default": True})
 @click.option("--bind", default=DEFAULT_BIND, help="The address to listen on.")
 @click.option("--data", type=click.Path(path_type=Path), default=default_data, help="For the SQLite file and token.")
 @click.option("--database", help="A PostgreSQL URL, to share the jobs between machines.")
-@click.option("--crontab", type=click.Path(path_type=Path), help="A file to load, and to load when it changes.")
+@click.option("--crontab", type=click.Path(path_type=Path), help="A crontab to load, and to load when it changes.")
+@click.option("--jobs", type=click.Path(path_type=Path), help="The same for a job file in YAML or JSON.")
 @click.option("--max-running", type=click.IntRange(0, 10_000), default=256, help="Commands at once; the rest queue.")
 @click.option("--grace", default="25s", help="How long commands may go on after SIGTERM.")
+@click.option("--at-stop", type=click.Choice(["leave", "end"]), help="What happens to them then. As PID 1: end.")
 @click.option("--history", type=click.IntRange(1, 10**9), default=1000, help="Runs kept for each job.")
+@click.option("--history-size", default="2GB", help="Bytes kept of all runs and their output.")
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option("--public-url", help="The address of the page, for the links in alerts.")
 @click.option("--notify", multiple=True, help="A URL that gets the alerts of jobs that name none.")
 @click.option("--require-token", is_flag=True, help="Ask even the daemon's own user for the token.")
 @click.option("--node", default=socket.gethostname, show_default="the host name", help="This server's name.")
@@ -65,20 +76,34 @@ def configured_token() -> str | None:
 @click.option("--max-load", type=click.IntRange(0, 100), default=90, help="CPU or memory % that is an overload.")
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
-    from minutely import job, times
+    from minutely.core.checks import check_receiver, check_web_address
+    from minutely.schedule import times
 
     for url in options["notify"]:
-        job.check_receiver(url)
-    if not options["node"] or not options["node"].isprintable() or "/" in options["node"]:
+        check_receiver(url)
+    if options["public_url"]:
+        check_web_address(options["public_url"], "--public-url")
+    if not 0 < len(options["node"]) <= 128 or not options["node"].isprintable() or "/" in options["node"]:
         raise Refusal('--node is a name without "/", such as "worker-1"')
     options["grace"] = times.duration(options["grace"], "grace")
+    options["at_stop"] = options["at_stop"] or ("end" if os.getpid() == 1 else "leave")
+    options["history_size"] = _bytes(options["history_size"])
     options["labels"] = tuple(options["labels"].replace(",", " ").split())
     return Settings(**options, timezone=times.local_zone_name())
 
 
-def load(arguments: list[str]) -> Settings:
+def _bytes(text: str) -> int:
+    size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", text.upper())
+    if not size or not float(size[1]):
+        raise Refusal(f'--history-size is a size such as "500MB" or "2GiB", not {quoted(text)}')
+    unit = 1024 if size[3] else 1000
+    return int(float(size[1]) * unit ** " KMGT".index(size[2] or " "))
+
+
+def load(arguments: list[str], reads_variables: bool = True) -> Settings:
+    prefix = "MINUTELY" if reads_variables else None
     try:
-        settings = parser.main(arguments, "minutely serve", standalone_mode=False)
+        settings = parser.main(arguments, "minutely serve", standalone_mode=False, auto_envvar_prefix=prefix)
     except click.ClickException as error:
         raise Refusal(error.format_message()) from None
     if not isinstance(settings, Settings):  # --help

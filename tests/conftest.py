@@ -1,14 +1,17 @@
 import json
 import os
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from harness import Daemon, Embedded, Postgres
-from hypothesis import HealthCheck, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
-settings.load_profile("seeded")
+with suppress(ImportError):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+    settings.load_profile("seeded")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -20,6 +23,7 @@ def pytest_runtest_makereport():
 
 
 def start_postgres():
+    pytest.importorskip("psycopg", reason="psycopg is not installed")
     if not Postgres.programs():
         pytest.skip("PostgreSQL is not installed")
     server = Postgres()

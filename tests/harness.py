@@ -179,9 +179,18 @@ class Daemon(Api):
         return self.log_path.read_text(errors="replace")
 
     def processes(self):
-        """The daemon's own, without its commands."""
+        """The master and its workers, without the keeper and the commands."""
         first = psutil.Process(self.process.pid)
-        return [first, *(first.children() if "gunicorn" in self.program else [])]
+        found = [first]
+        for child in first.children(recursive=True):
+            with suppress(psutil.Error, OSError):
+                found += [child] if os.getpgid(child.pid) == first.pid and is_alive(child.pid) else []
+        return found
+
+    def keeper(self):
+        """None if there is none."""
+        given = self.flags[self.flags.index("--data") + 1] if "--data" in self.flags else self.env["MINUTELY_DATA"]
+        return next(iter(keepers(self.folder / given)), None)
 
     def signal_all(self, number):
         with suppress(ProcessLookupError):
@@ -192,7 +201,7 @@ class Daemon(Api):
         return self.process.wait(60)
 
     def kill(self):
-        """kill -9 of the daemon alone. Its commands live on."""
+        """kill -9 of the daemon's process group. The keeper and its commands live on."""
         if self.process.poll() is None:
             own = self.processes()
             self.signal_all(signal.SIGKILL)
@@ -200,16 +209,16 @@ class Daemon(Api):
             until(lambda: not any(is_alive(process.pid) for process in own))
 
     def close(self):
-        if self.process and self.process.poll() is None:
-            descendants = psutil.Process(self.process.pid).children(recursive=True)
-            self.kill()
-            for process in descendants:
-                with suppress(psutil.Error):
-                    process.kill()
+        if self.process:
+            descendants = [*filter(None, [self.keeper()])]
+            if self.process.poll() is None:
+                descendants += psutil.Process(self.process.pid).children()
+                self.kill()
+            kill_trees(descendants)
 
 
 class Embedded(Api):
-    """The real API, scheduler and commands, with a clock that stands still and ticks made by hand."""
+    """The real API, loop, keeper and commands, with a clock that stands still until the test moves it."""
 
     def __init__(self, folder, database=None, *flags):
         from minutely import settings
@@ -217,30 +226,29 @@ class Embedded(Api):
         self.folder, self.now = folder, at("2030-01-01T00:00:30Z")
         arguments = ["--data", str(folder / "data"), "--node", "here", *map(str, flags)]
         self.settings = settings.load(arguments + (["--database", database] if database else []))
-        self.scheduler = None
+        self.service = None
         self.restart()
 
     def restart(self, **changes):
+        """Commands go on, as they do through a real restart."""
         from dataclasses import replace
+        from unittest import mock
 
-        from flask import Flask
-
-        import api  # noqa: F401
+        import app
         from cron import Scheduler
-        from minutely import datafolder, routes, startup, web  # noqa: F401
+        from minutely.store.database import Store
 
-        self.close()
+        self._stop()
         self.settings = replace(self.settings, timezone="UTC", **changes)
-        self.store = datafolder.open_store(self.settings)
+        own_clock = property(lambda store: lambda: self.now, lambda store, clock: None)
+        with mock.patch.object(Store, "clock", own_clock, create=True):
+            self.app = app.build(self.settings)
+        self.service = self.app.extensions["minutely"]
+        self.store = self.service.store
         self.store.clock = lambda: self.now
-        self.scheduler = Scheduler(self.settings, self.store)
-        self.scheduler.member.start_heartbeat = lambda: None
-        app = Flask("minutely")
-        web.install(app, web.Service(self.settings, self.store, lambda: None, lambda: None))
-        self.client = app.test_client()
+        self.client = self.app.test_client()
         self.token = (self.settings.data / "token").read_text().strip()
-        assert self.scheduler.member.take_seat()
-        startup.join(self.scheduler.member, lambda: None)
+        Scheduler(self.service).start()
 
     def send(self, method, path, payload, headers):
         headers = {"Authorization": f"Bearer {self.token}"} | headers
@@ -248,15 +256,20 @@ class Embedded(Api):
         return Reply(response.status_code, response.data, dict(response.headers))
 
     def tick(self, when=None):
+        """Move the clock, and wait until the loop has seen that and nothing is due."""
         self.now = at(when) if isinstance(when, str) else when or self.now
-        if self.store.is_shared:
-            self.scheduler.member.renew()
-        self.scheduler.tick()
+        deadline, rounds = time.monotonic() + 30, 0
+        while rounds < 2 or self.service.due <= self.now:  # The first round may have begun before.
+            passed, rounds = self.service.passed, rounds + 1
+            self.service.wake()
+            while self.service.passed == passed:
+                assert time.monotonic() < deadline, self.service.problem
+                time.sleep(0.0005)
 
     def settle(self, when=None):
-        """Tick until no command runs and none can start."""
+        """Until no command runs and none can start."""
         self.tick(when)
-        self.until(lambda: not self.scheduler.commands)
+        self.until(lambda: not self.service.supervisor.marks and (self.tick() or not self.service.supervisor.marks))
 
     def until(self, check, seconds=30):
         deadline = time.monotonic() + seconds
@@ -266,11 +279,33 @@ class Embedded(Api):
         return value
 
     def close(self):
-        if self.scheduler:
-            for command in self.scheduler.commands.values():
-                command.stop("cancelled", "the test is over", 0)
-            self.scheduler.member.leave()
-            self.store.close()
+        self._stop()
+        kill_trees(keepers(self.settings.data))
+
+    def _stop(self):
+        if self.service:
+            self.service.supervisor.drain(0, ends_commands=False)
+            assert self.service.stopped.wait(30)
+            self.store.finish()
+            self.service = None
+
+
+def keepers(data):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            if words[-2:] and words[-2:][0].endswith("exec.py") and Path(words[-1]).parent == Path(data):
+                found.append(process)
+    return found
+
+
+def kill_trees(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            for each in [process, *process.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    each.kill()
 
 
 class Postgres:

@@ -1,0 +1,40 @@
+"""A run becomes a request."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+
+from minutely.core import orders
+from minutely.http.outgoing import Request
+from minutely.schedule.times import iso
+from minutely.store.rows import Job, Run, Variable
+
+SECRET_HEADER = re.compile(f"AUTH|COOKIE|{orders.SECRET_NAME.pattern}", re.IGNORECASE)
+
+
+def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: str) -> tuple[Request, list[str]]:
+    """With the secrets in it, which the answer may echo."""
+    call = job.spec.http
+    assert call
+    headers = {
+        "Idempotency-Key": f"{database_id}-{run.id}-{int(run.due)}",  # A restored backup uses run ids again.
+        "Minutely-Job": str(job.id),
+        "Minutely-Run": str(run.id),
+        "Minutely-Due": iso(run.due, run.zone),
+    }
+    if run.shards > 1:
+        headers |= {"Minutely-Shard": str(run.shard), "Minutely-Shards": str(run.shards)}
+    body = call.body
+    if given and isinstance(body, dict | None):
+        body = {"vars": {name: variable.value for name, variable in given.items()}} | (body or {})
+    if body is not None:
+        headers["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
+        body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
+    secrets = [str(variable.value) for variable in given.values() if variable.is_secret]
+    for name, value in call.headers.items():
+        headers[name] = text = orders.reveal(value)
+        credential = text.rpartition(" ")[2]  # Without its "Bearer".
+        if not isinstance(value, str) or (SECRET_HEADER.search(name) and len(credential) >= orders.MIN_SECRET_LENGTH):
+            secrets += [text, credential]
+    return Request(call.verb, call.url, headers, body), secrets

@@ -1,0 +1,98 @@
+"""The heartbeat that keeps this node's lease, and the watch that it keeps on the others."""
+
+import threading
+import time
+from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
+
+from minutely import log
+from minutely.cluster import load
+from minutely.core import recovery
+from minutely.core.service import Service
+from minutely.errors import Refusal
+from minutely.store.rows import Node, Server
+from minutely.store.session import check_format
+
+if TYPE_CHECKING:
+    from minutely.cluster.postgres import PostgresStore
+
+HEARTBEAT_SECONDS = 0.5
+LEASE_SECONDS = 5  # Then the keeper ends the failover commands, which takes little over a second...
+DEAD_SECONDS = 6.5  # ...so they are gone before any other node may start them.
+HUNG_SECONDS = 60  # A node whose scheduler hangs lets itself be taken for dead.
+
+
+class Member:
+    def __init__(self, service: Service) -> None:
+        self.service, self.store, self.me = service, cast("PostgresStore", service.store), service.node
+        self._heard: dict[str, tuple[float, float]] = {}  # Each node's last sign, and when this one first saw it.
+        self._counted: set[str] = set()
+        self._beating = threading.Lock()
+        self._has_left = False
+        service.supervisor.lease_until = 0
+        service.start_steps += [self.beat, lambda: service.stop_steps.append(self.leave)]
+        service.repeat(HEARTBEAT_SECONDS, self.beat)
+        service.repeat(HEARTBEAT_SECONDS / 2, self.watch)
+
+    def beat(self) -> None:
+        """It takes no write lock: a long write by another node must not cost this one its lease."""
+        began = time.monotonic()
+        if began - self.service.passed > HUNG_SECONDS:
+            return
+        load.measure(self.me, self.service.settings.max_load)
+        with self._beating, self.store.read() as db:
+            try:
+                check_format(self.store.read_clock(db))
+            except Refusal as refusal:
+                log.fault(refusal)
+                return self.service.quit()
+            if self._has_left:
+                return
+            db.save(replace(self.me, seen=self.store.clock()))
+            nodes, now = db.find(Node), time.monotonic()
+        self.service.supervisor.renew_lease(began + LEASE_SECONDS)
+        # Silence is timed here, so no clock that steps can fake it. After an outage of its own, it starts anew.
+        is_unbroken = self.me.id in self._heard and now - self._heard[self.me.id][1] < 4 * HEARTBEAT_SECONDS
+        before = self._heard if is_unbroken else {}
+        heard = {node.id: (node.seen, now) for node in nodes}
+        heard |= {id: before[id] for id, (seen, _) in heard.items() if id in before and before[id][0] == seen}
+        self._heard = heard | {self.me.id: (0, now)}
+
+    def watch(self) -> None:
+        heard = self._heard
+        last_look = heard.get(self.me.id, (0, 0))[1]
+        if time.monotonic() - last_look > 2 * HEARTBEAT_SECONDS:
+            return
+        silent = {id: seen for id, (seen, at) in heard.items() if time.monotonic() - at > DEAD_SECONDS}
+        if silent or heard.keys() != self._counted:
+            self._take_stock(silent)
+            self._counted = set(heard)
+
+    def leave(self) -> None:
+        """With commands left running, its row stays: the next daemon has until it is taken for dead."""
+        self.beat()
+        with self._beating:
+            self._has_left = True
+        if not self.service.supervisor.marks:
+            with self.store.write() as db:
+                db.change("DELETE FROM nodes WHERE id = ?", self.me.id)
+                recovery.release_orphans(db)
+
+    def _take_stock(self, silent: dict[str, float]) -> None:
+        with self.store.write() as db:
+            nodes, servers = db.find(Node), {server.id: server for server in db.find(Server)}
+            dead = [node for node in nodes if silent.get(node.id) == node.seen]
+            for node in dead:
+                db.change("DELETE FROM nodes WHERE id = ? AND seen = ?", node.id, node.seen)
+                log.say(f"node {node.name} is silent, and taken for dead", "node_down")
+            recovery.release_orphans(db)
+            alive = {node.name for node in nodes if node not in dead}
+            for name in {node.name for node in nodes}:
+                server = servers.get(name) or Server(name)
+                if server.is_down != (name not in alive):
+                    server.is_down = name not in alive
+                    text = f"node {name} is {'down' if server.is_down else 'back'}"
+                    db.announce("trouble" if server.is_down else "recovered", ("node_down", name, text))
+                    db.save(server)
+        self.service.wake()

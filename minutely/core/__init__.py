@@ -1,0 +1,1 @@
+"""Jobs, the life of a run, the queue, recovery and history."""

@@ -1,0 +1,121 @@
+"""A job's JSON becomes a draft: checked, but not yet saved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from minutely.core import checks
+from minutely.errors import Refusal, quoted
+from minutely.schedule import times
+from minutely.schedule.rules import Plan
+from minutely.store.rows import Job
+from minutely.store.spec import Secret, Spec
+
+MASK = "***"
+DURATION_FIELDS = ("timeout", "retry_delay", "jitter")
+LIST_FIELDS = ("after", "nodes", "notify")  # One item may stand for the list.
+ANSWER_FIELDS = ("next", "last", "description", "recent", "source", "zone", "failing")
+
+
+@dataclass(slots=True)
+class Draft:
+    spec: Spec
+    reference: str | None = None  # The id or the name of the job that it replaces.
+    revision: object = None  # Of that job, as the sender saw it.
+    keeps_pause: bool = True
+    plan: Plan | None = None  # Worked out ahead, so that the write lock is held for less time.
+    old: Job | None = None
+
+    def address_to(self, reference: str) -> None:
+        self.reference = reference
+        if not self.spec.name and not checks.is_id(reference):
+            self.spec.name = reference
+            checks.check_text("name", checks.convert({"name": reference}, Spec).name)
+            checks.check_spec(self.spec)
+
+    def merged(self) -> Spec:
+        """The spec with what it takes over from the old job: masked secrets, and the pause."""
+        spec, old = self.spec, self.old.spec if self.old else Spec()
+        spec.paused = old.paused if self.keeps_pause else spec.paused
+        spec.cron = self.plan.text if self.plan else spec.cron
+        spec.env = _unmask("env", spec.env, old.env)
+        if spec.http:
+            spec.http.headers = _unmask("http", spec.http.headers, old.http.headers if old.http else {})
+        if spec.ping:
+            spec.ping = _unmask("ping", {"URL": spec.ping}, {"URL": old.ping} if old.ping else {})["URL"]
+        if spec.notify:
+            kept = {f"{MASK}{number}": url for number, url in enumerate(old.notify or (), 1)}
+            if any(str(url).startswith(MASK) and url not in kept for url in spec.notify):
+                raise Refusal("a notify URL is masked, but has no value to keep; send one", field="notify")
+            spec.notify = tuple(kept.get(str(url), url) for url in spec.notify)
+        return spec
+
+
+def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
+    """With `old`, the data is a JSON merge patch: null resets a field, and env changes name by name."""
+    if not isinstance(data, dict):
+        raise Refusal('a job is a JSON object such as {"cron": "* * * * *", "exec": "date"}')
+    if "id" not in data and (name := next((name for name in ANSWER_FIELDS if data.get(name)), None)):
+        raise Refusal(f"{name} is set by the daemon; for a text of your own, use note", field=name)
+    given = {name: _tidy(name, value) for name, value in data.items() if name not in (*ANSWER_FIELDS, "id", "revision")}
+    fields = _merge(msgspec.to_builtins(old.spec) if old else {}, given)
+    fields |= {name: None for name in given if name not in Spec.__struct_fields__}  # Unknown, null or not.
+    spec = checks.convert({"timezone": default_zone} | fields, Spec)
+    for name, value in given.items():
+        checks.check_text(name, value)
+    checks.check_spec(spec)
+    for url in spec.notify or () if "notify" in given else ():
+        if isinstance(url, str) and not url.startswith(MASK):
+            checks.check_receiver(url)
+    if isinstance(spec.ping, str) and spec.ping != MASK:
+        checks.check_web_address(spec.ping, "ping")
+    if spec.http and spec.http.method == replace(spec.http, method=None).verb:
+        spec.http.method = None  # So that a job is equal to itself as it was shown.
+    reference = data.get("id", spec.name)  # "id": null asks for a new job.
+    keeps_pause = "paused" not in given
+    return Draft(spec, None if reference is None else str(reference), data.get("revision"), keeps_pause, old=old)
+
+
+def masked(spec: Spec) -> dict[str, Any]:
+    """Every field, with the write-only values hidden. The path of a secret's file is no secret."""
+    fields = msgspec.structs.asdict(spec)
+    if spec.env:
+        fields["env"] = {name: _mask(value) for name, value in spec.env.items()}
+    if spec.http:
+        headers = {name: _mask(value) for name, value in spec.http.headers.items()}
+        fields["http"] = replace(spec.http, method=spec.http.verb, headers=headers)
+    if spec.notify:  # Numbered, so that a client can drop one receiver and keep the others.
+        fields["notify"] = [_mask(url, str(number)) for number, url in enumerate(spec.notify, 1)]
+    fields["ping"] = spec.ping and _mask(spec.ping)
+    return fields
+
+
+def _tidy(name: str, value: Any) -> Any:
+    """The spellings that people use, as the one that is stored."""
+    if name in DURATION_FIELDS and value is not None:
+        return times.duration(value, name)
+    if name in LIST_FIELDS and isinstance(value, str | int | dict):
+        return [value]
+    if isinstance(value, str):
+        return {"url": value} if name == "http" else value.strip(" ") if name in checks.LABEL_FIELDS else value
+    return value
+
+
+def _merge(old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...] = ("env", "http")) -> dict[str, Any]:
+    merged = old | changes
+    for name in nested:
+        if isinstance(changes.get(name), dict):
+            merged[name] = _merge(old.get(name) or {}, changes[name], ("headers",) if name == "http" else ())
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _mask(value: Secret, number: str = "") -> Secret:
+    return MASK + number if isinstance(value, str) else value
+
+
+def _unmask(field: str, new: dict[str, Secret], old: dict[str, Secret]) -> dict[str, Secret]:
+    if missing := [quoted(name) for name, value in new.items() if value == MASK and name not in old]:
+        raise Refusal(f"{field} {', '.join(missing[:20])} is masked, but has no value to keep; send one", field=field)
+    return {name: old[name] if value == MASK else value for name, value in new.items()}

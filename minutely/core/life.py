@@ -1,0 +1,125 @@
+"""The life of a run: one table of what may happen to it, and one function that makes it happen."""
+
+from typing import Literal
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from minutely.errors import Refusal
+from minutely.store.rows import Attempt, Cause, Run, State
+from minutely.store.session import Session
+
+Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
+Event = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end"]
+
+TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
+    "waiting": {"wait": "waiting", "queue": "queued", "cancel": "ended", "end": "ended"},
+    "queued": {"wait": "waiting", "queue": "queued", "cancel": "ended", "assign": "assigned"},
+    "assigned": {"wait": "waiting", "queue": "queued", "cancel": "ended", "start": "running"},
+    "running": {"wait": "waiting", "queue": "queued", "cancel": "stopping", "orphan": "orphaned", "end": "ended"},
+    "stopping": {"cancel": "stopping", "orphan": "orphaned", "end": "ended"},
+    # Its keeper died, so its result cannot be known; but it holds its slot while its processes live.
+    "orphaned": {"wait": "waiting", "queue": "queued", "cancel": "orphaned", "orphan": "orphaned", "end": "ended"},
+    "ended": {"wait": "waiting"},
+}
+# The API shows fewer phases than there are, and more kinds of end.
+STATE_OF_PHASE: dict[Phase, State] = {
+    "waiting": "waiting",
+    "queued": "queued",
+    "assigned": "queued",
+    "running": "running",
+    "stopping": "running",
+    "orphaned": "lost",
+}
+ENDINGS: dict[State, tuple[Cause | None, ...]] = {
+    "succeeded": (None,),
+    "failed": ("exit", "http", "unstartable", "variable", "condition_error"),
+    "timed_out": ("timeout",),
+    "lost": ("crash", "lease"),
+    "cancelled": ("request", "replaced", "deleted", "shutdown"),
+    "skipped": ("overlap", "missed", "gate", "blocked", "paused", "condition", "unneeded"),
+}
+STATE_OF_CAUSE = {cause: state for state, causes in ENDINGS.items() for cause in causes}
+# Sorted by this, a job's first run is the one that is furthest along. If that waits its turn, nothing is ahead.
+HOLDS: dict[Cause | None, int] = {"parents": 1, "busy": 1, "retry": 2, "pause": 3, "gate": 4, "turn": 5, "join": 6}
+
+SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so nothing starves.
+MAX_RETRY_DELAY_SECONDS = 3600
+MAX_FAILOVERS = 10  # A command that kills its machine must not be passed around for ever.
+
+
+def phase_of(run: Run) -> Phase:
+    if run.ended is not None:
+        return "ended"
+    if run.state == "queued":
+        return "assigned" if run.owner else "queued"
+    if run.state == "running":
+        return "stopping" if run.stop else "running"
+    return "orphaned" if run.state == "lost" else "waiting"
+
+
+def move(
+    db: Session, run: Run, event: Event, cause: Cause | None = None, reason: str | None = None, at: float | None = None
+) -> None:
+    """`at` is when a wait is over, a place in the queue, or when it ended. The new phase is announced."""
+    phase = TRANSITIONS[phase_of(run)].get(event)
+    if not phase:
+        raise Refusal(f"cannot {event} run {run.id}, which is {run.state}", "conflict")
+    run.state = STATE_OF_PHASE.get(phase) or STATE_OF_CAUSE[cause]
+    run.cause, run.reason = cause, reason
+    run.hold = HOLDS[cause] if phase == "waiting" else 0
+    run.turn, run.ended = (None, at or db.now) if phase == "ended" else (at, None)
+    run.lane = None
+    if phase in ("waiting", "queued", "ended"):
+        run.owner = run.mark = run.stop = None
+    elif event == "cancel":
+        run.cause, run.stop = "stopping", cause
+    db.update(run)
+    db.announce(phase, run)
+
+
+def enqueue(db: Session, run: Run, since: float | None = None) -> None:
+    if run.is_paused:
+        return move(db, run, "wait", "pause", "its flow is paused")
+    spec = db.job_of(run).spec
+    move(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
+    run.group_name = spec.group
+    # A checksum, since an index cannot hold a long list of nodes.
+    run.lane = f"{spec.group}/{run.pin}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
+
+
+def requeue(db: Session, run: Run, priority: int) -> None:
+    """Give a run that has not started this priority, and its job's needs as they are now. Its wait still counts."""
+    since = run.turn and run.turn + run.priority * SECONDS_PER_PRIORITY
+    run.priority = priority
+    enqueue(db, run, since) if run.state == "queued" else db.update(run)
+
+
+def finish_attempt(db: Session, run: Run, cause: Cause | None, reason: str | None, ended: float) -> None:
+    """Its command is over: try again if the job asks for that, or else end the run."""
+    job = db.job_of(run)
+    result = replace(run, state=STATE_OF_CAUSE[cause], cause=cause, reason=reason, ended=ended)
+    db.announce("attempt_ended", result)
+    may_repeat = cause is not None and not job.deleted and not run.stop
+    is_cut_off = cause in ("crash", "lease", "shutdown")
+    if may_repeat and is_cut_off and job.spec.failover and sum(a.state == "lost" for a in run.attempts) < MAX_FAILOVERS:
+        renew(run, result)
+        enqueue(db, run)
+    elif may_repeat and result.state != "lost" and run.retried < job.spec.retries:
+        longest = max(job.spec.retry_delay, MAX_RETRY_DELAY_SECONDS)
+        delay = min(job.spec.retry_delay * 2**run.retried, longest)
+        run.retried += 1
+        renew(run, result)
+        move(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
+    else:
+        move(db, run, "end", cause, reason, ended)
+
+
+def renew(run: Run, result: Run) -> None:
+    """File the result of the last attempt, and clear the run for another."""
+    if result.started and result.ended:
+        past = (result.state, result.exit_code, result.reason, result.node, result.started, result.ended)
+        run.attempts = (*run.attempts, Attempt(*past, result.http_status))
+        run.attempt += 1
+    run.started = run.exit_code = run.http_status = run.node = None
+    run.sets, run.printed, run.pieces = {}, 0, 0

@@ -1,0 +1,101 @@
+"""A run becomes an order for the keeper: its command, environment, folder, account and secrets."""
+
+import os
+import pwd
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from minutely.core import catalog, variables
+from minutely.core.checks import MAX_TEXT_BYTES
+from minutely.errors import Refusal
+from minutely.keeper.messages import Order
+from minutely.schedule.times import iso
+from minutely.store.rows import Job, Run, Variable
+from minutely.store.spec import Secret
+
+MIN_SECRET_LENGTH = 8
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
+HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
+
+
+def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str) -> Order:
+    """`folder` is the daemon's own. Raises a Refusal if the run cannot start."""
+    spec, account = job.spec, None
+    own = {name: reveal(value) for name, value in spec.env.items()}
+    secrets = secrets_in(own) + [own[name] for name, value in spec.env.items() if not isinstance(value, str)]
+    env = {}
+    if spec.user:
+        found = catalog.check_account(spec.user)
+        env = {"HOME": found.pw_dir, "USER": found.pw_name, "LOGNAME": found.pw_name}
+        if found.pw_uid != os.geteuid():
+            account = (found.pw_uid, found.pw_gid, os.getgrouplist(found.pw_name, found.pw_gid))
+            env |= {name: value for name, value in os.environ.items() if HARMLESS_NAME.fullmatch(name)}
+    if spec.cwd:
+        folder = os.path.join(folder, _expand_home(spec.cwd, spec.user))
+    env |= own | {
+        "PWD": os.path.normpath(folder),
+        "MINUTELY_JOB": str(job.id),
+        "MINUTELY_RUN": str(run.id),
+        "MINUTELY_DUE": iso(run.due, run.zone),
+        "MINUTELY_SHARD": str(run.shard),
+        "MINUTELY_SHARDS": str(run.shards),
+    }
+    if run.shard_text is not None:
+        env["MINUTELY_SHARD_TEXT"] = run.shard_text
+    for name, variable in given.items():
+        env[f"MINUTELY_VAR_{name}"] = variables.as_text(variable.value)  # The prefix keeps it from being PATH.
+        secrets += [str(variable.value)] if variable.is_secret else []
+    shell = [spec.shell] if spec.shell == "/bin/sh" else shlex.split(spec.shell)
+    return Order(*watch_order(run, job)[:5], spec.exec, shell, encoded(env), folder, account, secrets)
+
+
+def watch_order(run: Run, job: Job, seconds_used: float = 0) -> Order:
+    """With no command, the keeper only watches over the processes that carry the mark."""
+    timeout = job.spec.timeout and max(job.spec.timeout - seconds_used, 0.01)
+    return Order(run.mark or "", label_of(run), run.attempt, timeout, job.spec.failover)
+
+
+def label_of(run: Run) -> dict[str, object]:
+    return {"job": run.job, "name": run.name, "run": run.id} if run.name else {"job": run.job, "run": run.id}
+
+
+def encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
+    return {name.encode(errors="surrogateescape"): text.encode(errors="surrogateescape") for name, text in env.items()}
+
+
+def reveal(value: Secret) -> str:
+    """A secret's file is read at each use, so it can be rotated."""
+    if isinstance(value, str):
+        return value
+    try:
+        if (path := Path(value.file)).stat().st_size <= MAX_TEXT_BYTES and path.is_file():
+            return path.read_bytes().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
+    except (OSError, ValueError) as error:
+        raise Refusal(f"cannot read the secret {value.file}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+    raise Refusal(f"the secret {value.file} is no plain file of up to {MAX_TEXT_BYTES} bytes")
+
+
+def secrets_in(env: Mapping[str, str]) -> list[str]:
+    found = [value for name, value in env.items() if SECRET_NAME.search(name)]
+    found += [password for value in env.values() for password in URL_PASSWORD.findall(value)]
+    return [value for value in found if len(value) >= MIN_SECRET_LENGTH]
+
+
+def inherited_environment() -> dict[str, str]:
+    """The daemon's own variables hold its tokens and its database's password."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MINUTELY_")}
+    with suppress(KeyError):  # Cron always sets these two, if the account has a name.
+        account = pwd.getpwuid(os.geteuid())
+        inherited = {"HOME": account.pw_dir, "LOGNAME": account.pw_name} | inherited
+    return inherited
+
+
+def _expand_home(cwd: str, user: str | None) -> str:
+    if cwd.partition("/")[0] != "~":
+        return cwd
+    home = os.path.expanduser(f"~{user or ''}")
+    return (home if os.path.isdir(home) else "/") + cwd[1:]  # Many system accounts have none.

@@ -1,0 +1,54 @@
+"""What lies ahead for the scheduler, read without the write lock."""
+
+import math
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from minutely.core.service import Service
+from minutely.errors import Refusal
+from minutely.schedule.rules import Schedule
+from minutely.store.database import Store
+from minutely.store.rows import Job, Meta
+from minutely.store.session import CLOCK_STEP_SECONDS
+
+MAX_TRIGGERS = 16  # Each costs time when it fires, and the later ones can be registered later.
+OUTLOOK = """SELECT doc,
+    (SELECT MIN(next) FROM jobs WHERE next IS NOT NULL),
+    (SELECT MIN(turn) FROM runs WHERE state = 'waiting' AND turn IS NOT NULL),
+    EXISTS (SELECT 1 FROM runs WHERE lane IS NOT NULL),
+    EXISTS (SELECT 1 FROM runs WHERE owner = ?) FROM meta"""
+
+
+class Outlook(NamedTuple):
+    due: float  # The earliest time at which a job fires or a wait is over.
+    is_due: bool
+    has_work: bool
+    version: object  # Changes when the triggers must: with that time, with any node's edit, or with the clock.
+
+
+def read(service: Service) -> Outlook:
+    service.supervisor.listen()
+    with service.store.read() as db:
+        document, *times, has_queue, owns_runs = db.query(OUTLOOK, service.node.id)[0]
+        meta, now = msgspec.json.decode(document, type=Meta), db.store.clock()
+    service.due = due = min((moment for moment in times if moment is not None), default=math.inf)
+    is_due = due <= now and not service.node.is_draining
+    needs_mending = now < meta.time - CLOCK_STEP_SECONDS or bool(service.store.trouble)
+    has_work = is_due or needs_mending or service.supervisor.has_work(meta.counters.get("write"), has_queue, owns_runs)
+    return Outlook(due, is_due, has_work, (due, meta.counters.get("edit"), round(now - time.monotonic())))
+
+
+def upcoming(store: Store, ahead: Outlook) -> tuple[set[Schedule], float | None]:
+    """The schedules of the jobs that fire next, and the earliest due time if none of them has it."""
+    schedules, odd_time = set(), ahead.due if store.clock() < ahead.due < math.inf else None
+    with store.read() as db:
+        jobs = db.find(Job, "WHERE next IS NOT NULL ORDER BY next LIMIT ?", MAX_TRIGGERS)
+    for job in jobs:
+        with suppress(Refusal):
+            if job.spec.schedule.fields and job.spec.schedule.after(db.now) == job.next:
+                schedules.add(job.spec.schedule)
+                odd_time = None if job.next == ahead.due else odd_time
+    return schedules, odd_time

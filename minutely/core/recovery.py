@@ -1,0 +1,108 @@
+"""Taking over from the daemon before, and mending what a wrong clock left."""
+
+import os
+import secrets
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+from minutely.core import catalog, firing, life
+from minutely.core.service import Service
+from minutely.core.supervisor import Supervisor, log_results
+from minutely.errors import Refusal
+from minutely.store import folder
+from minutely.store.rows import Job, Node, Run, Server
+from minutely.store.session import Session
+
+CORRECTION_SECONDS = 3 * 3600  # As in Debian's cron: after a longer step back, times that have fired fire again.
+
+
+def plug(service: Service, keeper_program: Path) -> None:
+    """Of the processes that share a data folder, the one that gets the seat schedules."""
+    node, store = service.node, service.store
+    name = f"minutely.{zlib.crc32(node.name.encode()):08x}" if store.is_shared else "minutely"
+    files = service.settings.data / name
+    service.supervisor = Supervisor(node, keeper_program, files, service.wake)
+
+    def take_seat() -> bool:
+        if (seat := folder.take_seat(Path(f"{files}.lock"))) is None:
+            return False
+        node.id, store.opened = secrets.token_hex(6), store.clock()
+        if store.is_shared:
+            if not os.pread(seat, 64, 0):
+                os.pwrite(seat, node.id.encode(), 0)
+            node.seat = os.pread(seat, 64, 0).decode()
+        service.stop_steps += [lambda: os.close(seat), service.supervisor.close]
+        return True
+
+    service.start_steps.append(take_seat)
+    service.listen("attempt_ended", log_results)
+    service.listen("stopping", service.supervisor.pass_on_stops)
+    service.listen("clock_set_back", follow_clock)
+
+
+def join(service: Service) -> None:
+    """The daemons that held this seat before are surely dead. This one inherits their runs."""
+    me = service.node
+    with service.store.write() as db:
+        before = [node for node in db.find(Node) if node.seat == me.seat or not db.store.is_shared]
+        db.change("DELETE FROM nodes WHERE id IN ?", [node.id for node in before])
+        for run in db.find(Run, "WHERE owner IN ?", [node.id for node in before]):
+            run.owner = me.id
+            db.update(run)
+        server = db.get(Server, me.name) or Server(me.name)
+        if not db.store.is_shared:  # A container has a new host name at each start.
+            db.change("DELETE FROM servers")
+        me.started = me.seen = db.now
+        db.save(server)
+        db.save(me)
+        release_orphans(db)
+        _wake_jobs(db, me, is_boot=all(node.boot != me.boot for node in before))
+
+
+def release_orphans(db: Session) -> None:
+    """Deal with the runs of nodes that are gone."""
+    orphans = db.find(Run, "WHERE owner IS NOT NULL AND owner NOT IN (SELECT id FROM nodes)")
+    db.get_many(Job, (run.job for run in orphans))
+    for run in orphans:
+        if run.state == "queued":
+            life.requeue(db, run, run.priority)
+        else:
+            life.finish_attempt(db, run, "crash", f"the daemon on {run.node} died while it ran", db.now)
+
+
+def follow_clock(db: Session, steps: list[float]) -> None:
+    """The clock was ahead. Nothing must wait until it gets there again."""
+    step = steps[0]
+    for job in db.find(Job, "WHERE is_once = 0 OR expires IS NOT NULL"):
+        job.aimed, job.created = min(job.aimed, db.now), min(job.created, db.now)
+        job.succeeded_at = job.succeeded_at and min(job.succeeded_at, db.now)
+        job.failed_at = job.failed_at and min(job.failed_at, db.now)
+        job.expires = job.expires and min(job.expires, db.now + catalog.KEEP_SECONDS)
+        if not job.is_once and (job.last_due or 0) > db.now + CORRECTION_SECONDS:
+            job.last_due = None
+        if job.succeeded_due > db.now + CORRECTION_SECONDS:
+            job.succeeded_due = db.now
+        with suppress(Refusal):
+            if job.due and (due := catalog.next_due(job, db.now)):
+                job.aim_at(min(due, job.due))
+        db.save(job)
+    for run in db.find(Run, "WHERE ended IS NULL"):
+        run.turn = run.turn and run.turn - step
+        run.since = run.since and (run.since - step if step > CORRECTION_SECONDS else run.since)
+        db.update(run)
+    db.store.opened = min(db.store.opened, db.now)
+
+
+def _wake_jobs(db: Session, me: Node, is_boot: bool) -> None:
+    runs = []
+    for job in db.find(Job, "WHERE at_boot = 1 AND deleted IS NULL"):
+        if job.is_stuck:
+            with suppress(Refusal):
+                job.aim_at(catalog.next_due(job, db.now))
+                job.is_stuck = False
+                db.save(job)
+        elif is_boot and not job.spec.paused and not job.is_parked:
+            runs.append(firing.new_run(db, job, int(db.now), "reboot"))
+            runs[-1].pin = me.name
+    firing.admit(db, runs)

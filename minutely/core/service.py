@@ -1,0 +1,117 @@
+"""What the API, the scheduler and the features share. A feature's `plug` function is given one of these.
+
+Three seams let a feature take part in a transaction. Each is an attribute of the store:
+- `listeners`: functions that get a batch of news, such as the runs that have "ended". docs/tour.md lists the topics.
+- `planner`: says which runs a firing needs. By default, just the one.
+- `placement`: says which node gets a queued run. By default, this one.
+"""
+
+import math
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from minutely import log
+from minutely.core import firing, queue
+from minutely.errors import Refusal
+from minutely.store.database import Store
+from minutely.store.rows import Node
+from minutely.store.session import Session
+
+if TYPE_CHECKING:
+    from flask import Blueprint
+
+    from minutely.core.supervisor import Supervisor
+    from minutely.settings import Settings
+
+STALLED_SECONDS = 15
+
+
+class Service:
+    supervisor: "Supervisor"
+
+    def __init__(self, settings: "Settings", store: Store) -> None:
+        self.settings, self.store = settings, store
+        boot = os.environ.get("MINUTELY_BOOT") or secrets.token_hex(6)
+        self.node = Node("", settings.node, "", settings.max_running, settings.labels, boot)
+        self.blueprints: list[Blueprint] = []
+        # For the one worker that schedules: in order, before anything fires. A step that returns False is tried again.
+        self.start_steps: list[Callable[[], bool | None]] = []
+        self.stop_steps: list[Callable[[], None]] = []
+        self.wakes: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
+        self.stopped = threading.Event()
+        self.passed = time.monotonic()  # When the scheduler's loop last came round.
+        self.problem: str | None = None
+        self.due = math.inf  # The next time at which there is something to do.
+        self.quit: Callable[[], None] = lambda: None  # Stops the whole daemon.
+        store.planner, store.placement = firing.make_ready, queue.Slots
+        self.listen("ended", firing.note_results)
+        self.listen("settled", firing.open_next)
+
+    def listen(self, topic: str, listener: Callable[[Session, list[Any]], object]) -> None:
+        self.store.listeners[topic].append(listener)
+
+    def repeat(self, seconds: float, work: Callable[[], None]) -> None:
+        """Have the worker that schedules do this again and again, on a thread of its own."""
+
+        def loop() -> None:
+            while not self.stopped.wait(seconds):
+                try:
+                    work()
+                except Exception as error:
+                    if not isinstance(error, Refusal):  # The scheduler reports an outage, once.
+                        log.fault(error)
+
+        self.start_steps.append(lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start())
+
+    def has_started(self) -> bool:
+        while self.start_steps and not self.node.is_draining and self.start_steps[0]() is not False:
+            del self.start_steps[0]
+        return not self.start_steps
+
+    def wake(self) -> None:
+        self.wakes.put(None)
+
+    def wait(self) -> None:
+        """Until woken. The time limit is for what other processes write, and for a trigger that rang a little early."""
+        is_busy = self.node.is_draining or (self.store.is_shared and self.supervisor.was_busy_lately)
+        seconds = 0.05 if is_busy else 0.2 if self.store.is_shared else 1
+        if 0 < (left := self.due - self.store.clock()) < 0.05:
+            seconds = left
+        with suppress(Empty):
+            self.wakes.get(timeout=seconds)
+            while True:
+                self.wakes.get_nowait()
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """One round of the scheduler's loop. A failure is logged once, and shows in /healthz until it is over."""
+        try:
+            work()
+            self.passed, self.problem = time.monotonic(), None
+        except Exception as error:
+            if self.problem != str(error):
+                log.fault(error)
+            self.problem = str(error)
+            self.stopped.wait(0.2)
+            self.wake()
+
+    def finish(self) -> None:
+        for step in reversed(self.stop_steps):
+            try:
+                step()
+            except Exception as error:
+                log.fault(error)
+        self.stopped.set()
+
+    def check_health(self) -> None:
+        if self.node.is_draining:
+            raise Refusal("the daemon is shutting down", "unavailable")
+        if self.store.damage:
+            raise Refusal(self.store.damage, "unavailable")
+        if self.problem or self.store.trouble or time.monotonic() - self.passed > STALLED_SECONDS:
+            raise Refusal("the scheduler is not ticking; the daemon's log says why", "unavailable")

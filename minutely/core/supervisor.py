@@ -1,0 +1,238 @@
+"""Between the runs that this node owns and their commands: start them, keep the two in step, record the results."""
+
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Protocol, cast
+
+from minutely import log
+from minutely.core import life, orders, outputs, queue, variables
+from minutely.core.link import Link
+from minutely.errors import Refusal
+from minutely.keeper.messages import KILL_AFTER_SECONDS, Order, Report
+from minutely.store.rows import Cause, Job, Node, Run, Variable
+from minutely.store.session import Session
+
+MAX_OUTPUT_BYTES = 2 << 20  # In one transaction.
+ORDERS_AT_ONCE = 32  # The keeper starts on these while the next are prepared.
+SHUTDOWN = "cut off by the daemon's shutdown"
+CALL = "call"  # In a mark, in place of a keeper's id.
+Claim = tuple[Run, Job, Mapping[str, Variable]]
+
+
+class Caller(Protocol):
+    """Runs the jobs that have `http`, inside the daemon. It hands its reports to Supervisor.receive."""
+
+    def start(self, order: Order, run: Run, job: Job, given: Mapping[str, Variable]) -> None: ...
+    def stop(self, mark: str, cause: str, reason: str) -> None: ...
+
+
+class Supervisor:
+    caller: Caller
+
+    def __init__(self, node: Node, program: Path, files: Path, wake: Callable[[], None]) -> None:
+        self.node, self.wake = node, wake
+        self.link = Link(program, files, self.receive)
+        self.marks: set[str] = set()  # The commands under way, until their results are on disk.
+        self.reports: dict[str, Report] = {}  # The latest of each command, until it is on disk.
+        self.lease_until = math.inf  # In a cluster: when the failover commands must end.
+        self.stop_at = math.inf
+        self.ends_commands = False
+        self._folder = os.getcwd()
+        self._keeper = ""
+        self._inbox: deque[Report] = deque()
+        self._recorded: list[Report] = []
+        self._followed_write: int | None = None
+        self._followed_at = self._claimed_at = 0.0
+
+    def receive(self, reports: list[Report]) -> None:
+        """From any thread."""
+        self._inbox.extend(reports)
+        self.wake()
+
+    def renew_lease(self, until: float) -> None:
+        self.lease_until = until
+        self.link.send(("lease", until))
+
+    def listen(self) -> None:
+        """Take in the reports, and see to it that there is a keeper."""
+        is_up = self.link.is_up
+        while self._inbox:
+            report = self._inbox.popleft()
+            self.reports[report.mark] = report
+        if not is_up:
+            self._keeper, known = self.link.connect(self.lease_until)
+            # A result that has arrived stands, also if its keeper has died since.
+            self.reports = {mark: report for mark, report in self.reports.items() if report.ended}
+            self.marks = {mark for mark in self.marks if mark.startswith(CALL)} | {*self.reports, *known}
+            self._followed_write = None
+
+    def has_work(self, write: int | None, has_queue: bool, owns_runs: bool) -> bool:
+        """`write` counts the database's writes. A queue can also move without one, as when a load falls."""
+        is_behind = write != self._followed_write and bool(has_queue or owns_runs or self.marks)
+        return bool(self.reports) or is_behind or (has_queue and time.monotonic() - self._followed_at > 1)
+
+    @property
+    def was_busy_lately(self) -> bool:
+        return time.monotonic() - self._claimed_at < 1
+
+    def record(self, db: Session) -> None:
+        """Store what the commands have printed, and the results of those that have ended."""
+        self._recorded, size = [], 0
+        for report in self.reports.values():
+            if size < MAX_OUTPUT_BYTES:
+                self._recorded.append(report)
+                size += len(report.head) + len(report.tail)
+        runs = db.get_many(Run, (_run_id(report.mark) for report in self._recorded))
+        db.get_many(Job, (run.job for run in runs.values()))
+        # The fence: a node that was taken for dead can no longer write to its runs.
+        current = {run.mark: run for run in runs.values() if run.owner == self.node.id}
+        pairs = [(current[report.mark], report) for report in self._recorded if report.mark in current]
+        outputs.store(db, [(run, report) for run, report in pairs if report.size])
+        for run, report in pairs:
+            if report.started:
+                run.started = round(db.now + report.started - db.now_monotonic, 6)
+            if report.ended:
+                _conclude(db, run, report)
+        if not self._recorded or db.now_monotonic - self._followed_at > 0.2:
+            self._follow(db)
+
+    def pass_on_stops(self, db: Session, runs: list[Run]) -> None:
+        for run in runs:
+            if run.owner == self.node.id and run.mark and run.stop:
+                db.after_commit.append(partial(self._stop, run.mark, run.stop, run.reason or ""))
+
+    def _follow(self, db: Session) -> None:
+        """Mend any disagreement between the database and the keeper."""
+        self._followed_at, self._followed_write = db.now_monotonic, db.meta.counters.get("write")
+        owned = {run.mark: run for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.node.id)}
+        db.get_many(Job, (run.job for run in owned.values()))
+        for mark, run in owned.items():
+            if mark not in self.marks:
+                self._account_for(db, run)
+        self.pass_on_stops(db, list(owned.values()))
+        ended = {report.mark for report in self._recorded if report.ended}
+        for mark in self.marks - owned.keys() - ended:
+            if mark.startswith(CALL):
+                self.caller.stop(mark, "lease", "its node was taken for dead")
+            else:
+                self.link.send(("disown", mark))
+
+    def claim(self, db: Session) -> list[Claim]:
+        runs = queue.claim(db, self.node)
+        variables.preload(db, runs)
+        for run in runs:
+            runner = CALL if db.job_of(run).spec.http else self._keeper
+            run.mark = f"{runner}.{self.node.id}-{db.meta.counters.get('write')}.{run.id}"
+        return [(run, db.job_of(run), variables.of(db, run)) for run in runs]
+
+    def start(self, claims: list[Claim]) -> None:
+        """After the commit. It also lets the keeper forget the results that are now on disk."""
+        if claims:
+            self._claimed_at = time.monotonic()
+        if len(claims) >= queue.MAX_CLAIMS:
+            self.wake()
+        for first in range(0, len(claims), ORDERS_AT_ONCE):
+            prepared = [self._prepare(*claim) for claim in claims[first : first + ORDERS_AT_ONCE]]
+            self.link.send(*(("start", *order) for order in prepared if order))
+        for report in self._recorded:
+            del self.reports[report.mark]
+        if ended := [report.mark for report in self._recorded if report.ended]:
+            self.marks.difference_update(ended)
+            self.link.send(*(("forget", mark) for mark in ended))
+
+    def drain(self, grace_seconds: float, ends_commands: bool) -> None:
+        """Start nothing new, and give the commands this long. Then end them, or leave them to the next daemon."""
+        self.stop_at = min(self.stop_at, time.monotonic() + grace_seconds)
+        self.ends_commands |= ends_commands
+        self.node.is_draining = True
+        self.wake()
+
+    def is_drained(self) -> bool:
+        overtime = time.monotonic() - self.stop_at
+        if overtime < 0:
+            return self.node.is_draining and not self.marks
+        doomed = [mark for mark in self.marks if self.ends_commands or mark.startswith(CALL)]
+        for mark in doomed:
+            self._stop(mark, "shutdown", SHUTDOWN)
+        return not doomed or overtime > KILL_AFTER_SECONDS + 3  # With time to store the last results.
+
+    def describe(self) -> str:
+        ids = sorted(map(_run_id, list(self.marks)))
+        return f"{len(ids)} commands (runs {', '.join(map(str, ids[:20]))})"
+
+    def close(self) -> None:
+        if self.marks:
+            log.say(f"leaving {self.describe()} running; the next daemon takes them up", "stop")
+        self.link.close(will_exit=not self.marks)
+
+    def _prepare(self, run: Run, job: Job, given: Mapping[str, Variable]) -> Order | None:
+        self.marks.add(mark := run.mark or "")
+        try:
+            order = orders.order_for(run, job, given, self._folder)
+            if not job.spec.http:
+                return order
+            self.caller.start(order, run, job, given)
+        except Exception as error:  # Whatever is wrong with one run, the others start.
+            if not isinstance(error, Refusal):
+                log.fault(error)
+            now, problem = time.monotonic(), error if isinstance(error, Refusal) else "an internal error"
+            self.receive([Report(mark, now, now, "unstartable", f"cannot start: {problem}")])
+        return None
+
+    def _stop(self, mark: str, cause: str, reason: str) -> None:
+        if mark.startswith(CALL):
+            self.caller.stop(mark, cause, reason)
+        else:
+            self.link.send(("stop", mark, cause, reason))
+
+    def _account_for(self, db: Session, run: Run) -> None:
+        """The database says that it runs here, and nobody here knows of it."""
+        runner, claim, _ = (run.mark or "").split(".")
+        if run.state == "running" and (runner == self._keeper or (runner == CALL and self.node.id in claim)):
+            _put_back(db, run)  # Whoever was to start it still lives, and never heard of it.
+        elif runner == CALL:
+            life.finish_attempt(db, run, "crash", "the daemon died during the call", db.now)
+        else:
+            if not run.stop:
+                life.move(db, run, "orphan", "crash", "its keeper died while it ran, so its result cannot be known")
+            self.marks.add(run.mark or "")
+            self.link.send(("start", *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now))))
+
+
+def _conclude(db: Session, run: Run, report: Report) -> None:
+    cause, reason = cast(Cause | None, report.cause), report.reason
+    if not report.started and cause != "crash":
+        return _put_back(db, run)
+    run.exit_code, run.http_status = report.exit_code, report.http_status
+    try:
+        run.sets = variables.store(db, run, report.sets or {})
+    except Refusal as refusal:
+        cause, reason = (cause, reason) if cause else ("variable", str(refusal))
+    life.finish_attempt(db, run, cause, reason, round(db.now + report.ended - db.now_monotonic, 6))
+
+
+def _put_back(db: Session, run: Run) -> None:
+    """It was claimed, but its command never started."""
+    run.started = run.node = None
+    run.began = run.began if run.attempts else None
+    if run.stop or db.job_of(run).deleted:
+        life.move(db, run, "end", run.stop or "deleted", run.reason or "its job was deleted")
+    else:
+        life.enqueue(db, run)
+
+
+def log_results(db: Session, attempts: list[Run]) -> None:
+    for run in attempts:
+        code = {"http_status": run.http_status} if run.http_status else {"exit_code": run.exit_code}
+        seconds = {"seconds": round((run.ended or 0) - (run.started or 0), 3)}
+        fields = orders.label_of(run) | code | seconds | ({"reason": run.reason} if run.reason else {})
+        db.after_commit.append(partial(log.write, run.state, fields))
+
+
+def _run_id(mark: str) -> int:
+    return int(mark.rpartition(".")[2])

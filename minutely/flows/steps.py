@@ -1,0 +1,185 @@
+"""The steps of a flow: which of them run, when, and with which variables."""
+
+from collections import defaultdict, deque
+
+from msgspec.structs import replace
+
+from minutely.core import firing, life, steering, variables
+from minutely.errors import Refusal
+from minutely.flows import condition, waits
+from minutely.store.rows import Cause, Job, Run
+from minutely.store.session import Session
+
+EDGES_BELOW = """
+WITH RECURSIVE below(root, id) AS (
+    SELECT id, id FROM jobs WHERE id IN ?
+    UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = 0)
+SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = 0 ORDER BY child, parent"""
+Links = dict[int, list[int]]
+
+
+def plan(db: Session, runs: list[Run]) -> None:
+    """The planner. It gets the first runs of new firings, and the runs that are retried by hand."""
+    retried = [run for run in runs if run.is_open]
+    firsts = waits.hold_at_gates(db, [run for run in runs if not run.is_open])
+    _open_steps(db, firsts)
+    lone = [run for run in firsts if not db.job_of(run).spec.when]
+    firing.make_ready(db, lone)
+    _consider(db, [run for run in firsts if db.job_of(run).spec.when] + retried + _reopen_below(db, retried))
+
+
+def advance(db: Session, ended: list[Run]) -> None:
+    if not (ended := [run for run in ended if run.followers]):
+        return
+    flows = list({run.flow for run in ended})
+    if all(run.state == "succeeded" for run in ended):
+        jobs = list({id for run in ended for id in run.followers})
+        waiting = db.find(Run, "WHERE flow IN ? AND job IN ? AND hold = 1", flows, jobs)
+    else:  # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
+        waiting = db.find(Run, "WHERE flow IN ? AND hold = 1", flows)
+    _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))
+
+
+def free_busy(db: Session, ended: list[Run]) -> None:
+    jobs = list({run.job for run in ended if db.job_of(run).spec.after})
+    waiting = db.find(Run, "WHERE job IN ? AND job <> root AND ended IS NULL AND hold = 1", jobs) if jobs else []
+    _start(db, sorted((run for run in waiting if run.cause == "busy"), key=lambda run: run.id))
+
+
+def has_failed(run: Run) -> bool:
+    """So does a step that a failure blocked, so that no join runs on half its input."""
+    return run.cause == "blocked" or run.state in ("failed", "timed_out", "cancelled", "lost")
+
+
+def _open_steps(db: Session, firsts: list[Run]) -> None:
+    """Give every step its run now. That fixes the flow's shape, whatever happens to the jobs later."""
+    roots = list({run.job for run in firsts if db.job_of(run).is_followed})
+    parents: dict[int, Links] = defaultdict(lambda: defaultdict(list))
+    followers: dict[int, Links] = defaultdict(lambda: defaultdict(list))
+    for root, parent, child in db.query(EDGES_BELOW, roots) if roots else ():
+        parents[root][child].append(parent)
+        followers[root][parent].append(child)
+    db.get_many(Job, (id for links in parents.values() for id in links))
+    for first in firsts:
+        first.is_open = True
+        if first.job not in parents:
+            continue
+        for job in db.get_many(Job, parents[first.job]).values():
+            step = replace(first, id=db.next_number("run"), job=job.id, name=job.spec.name, trigger="after")
+            step.parents, step.followers = tuple(parents[first.job][job.id]), tuple(followers[first.job][job.id])
+            step.priority, step.inherited, step.pin, job.last_run = job.priority, {}, None, step.id
+            life.move(db, step, "wait", "parents", "waits for the jobs that it follows")
+            db.update(job)
+        first.followers = tuple(followers[first.job][first.job])
+
+
+def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
+    """Below a retried step, decide anew on what was skipped, and clean up or report a failure again."""
+    if not retried:
+        return []
+    flow = db.find(Run, "WHERE flow = ?", retried[0].flow)
+    db.get_many(Job, (run.job for run in flow))
+    followers = {run.job: run.followers for run in flow}
+    below: set[int] = set()
+    unvisited = [run.job for run in retried]
+    while unvisited:
+        unvisited += (found := set(followers[unvisited.pop()]) - below)
+        below |= found
+    again = [
+        run for run in flow if run.job in below and (run.state == "skipped" or db.job_of(run).spec.on != "success")
+    ]
+    again = [run for run in again if run.cause != "parents"]
+    if going := next((run for run in again if not run.ended), None):
+        raise Refusal(f"run {going.id} is still dealing with the last attempt; retry after it", "conflict")
+    is_paused = any(run.is_paused and not run.ended for run in flow)
+    for run in again:
+        steering.reopen(db, run)
+    for run in retried + again:
+        run.is_paused = is_paused
+        db.update(run)
+    return again
+
+
+def _consider(db: Session, steps: list[Run]) -> None:
+    """Decide on each of these waiting steps whose parents have all ended."""
+    runs_of: dict[tuple[int, int], list[Run]] = defaultdict(list)
+    jobs, flows = list({id for step in steps for id in step.parents}), list({step.flow for step in steps})
+    parents = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if jobs else []
+    for parent in sorted(parents, key=lambda run: run.id):
+        runs_of[parent.flow, parent.job].append(parent)
+    db.get_many(Job, {id for run in steps + parents for id in (run.job, *run.followers)})
+    if any(db.job_of(step).spec.when for step in steps):
+        variables.preload(db, steps + parents)
+    undecided: dict[tuple[int, int], list[Run]] = defaultdict(list)
+    for step in steps:
+        undecided[step.flow, step.job].append(step)
+    ready, keys = [], deque(undecided)
+    while keys:
+        shards = undecided.get(key := keys.popleft(), [])
+        own_parents = [run for id in shards[0].parents for run in runs_of[key[0], id]] if shards else []
+        if shards and all(parent.ended for parent in own_parents):
+            del undecided[key]
+            ready += [step for step in shards if _decide(db, step, own_parents)]
+            keys += [(key[0], id) for id in shards[0].followers if shards[0].ended]
+    _start(db, ready)
+
+
+def _decide(db: Session, step: Run, parents: list[Run]) -> bool:
+    """True if it is to run. Otherwise it ends here."""
+    if parents:
+        stamped = [item for parent in parents for item in (parent.inherited | parent.sets).items()]
+        step.inherited = dict(sorted(stamped, key=lambda item: item[1]))  # So the one that was set later wins.
+        step.home = next((parent.home for parent in parents if parent.home), None)
+        step.pin = step.home if step.shards <= 1 else step.pin
+    try:
+        obstacle = _obstacle(db, step, parents)
+    except Refusal as refusal:
+        obstacle = "condition_error", str(refusal)
+    if obstacle:
+        life.move(db, step, "end", *obstacle)
+    return not obstacle
+
+
+def _obstacle(db: Session, step: Run, parents: list[Run]) -> tuple[Cause, str] | None:
+    job = db.job_of(step)
+    failed = next(filter(has_failed, parents), None)
+    paused = next((parent for parent in parents if parent.cause == "paused"), None)
+    if job.deleted:
+        return "deleted", "its job was deleted"
+    if job.spec.on == "success" and failed:
+        return "blocked", f"{db.job_of(failed).title} did not succeed"
+    if job.spec.on == "success" and paused:
+        return "paused", paused.reason or ""
+    if parents and job.spec.on == "failure" and not failed:
+        return "unneeded", "none of the jobs that it follows failed"
+    if parents and job.spec.on == "success" and all(parent.state == "skipped" for parent in parents):
+        return "unneeded", "the jobs that it follows were all skipped"
+    if job.spec.when:
+        values = variables.of(db, step)
+        if condition.is_default(job.spec.when):
+            for other in db.get_many(Job, (id for parent in parents for id in parent.followers)).values():
+                when = other.spec.when if other.spec.on == job.spec.on else None
+                if when and not condition.is_default(when) and condition.holds(when, values):
+                    return "condition", f"the branch {other.title} was taken"
+        elif not condition.holds(job.spec.when, values):
+            return "condition", f"its condition is false: {job.spec.when}"
+    return ("paused", f"{job.title} is paused") if parents and (job.paused or job.is_parked) else None
+
+
+def _start(db: Session, ready: list[Run]) -> None:
+    """The first job's overlap rule covers its own flows. A step's covers its runs in those of other jobs."""
+    jobs = {run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"}
+    going: dict[int, list[Run]] = defaultdict(list)
+    by_hand = "SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold IN (0, 2, 3)"
+    clause = f"WHERE id IN (SELECT id FROM runs {firing.STEPS_UNDER_WAY} UNION ALL {by_hand})"
+    for run in db.find(Run, clause, list(jobs), list(jobs)) if jobs else ():
+        going[run.job].append(run)
+    for step in ready:
+        others = [run for run in going[step.job] if run.root != step.root and not run.ended]
+        for other in others if db.job_of(step).spec.overlap == "replace" else ():
+            life.move(db, other, "cancel", "replaced", f"replaced by run {step.id}")
+        if others:
+            life.move(db, step, "wait", "busy", f"waits for run {others[0].id} of the same job")
+        else:
+            firing.make_ready(db, [step])
+            going[step.job] += [step] if step.job in jobs else []

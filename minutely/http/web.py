@@ -1,0 +1,66 @@
+"""What a route needs: the service, the database, and a way to say who may call it.
+
+A route is an ordinary Flask view. By its annotations, http/application.py passes it a checked `query` and `body`,
+and sends what it returns as JSON.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Literal, TypeVar
+
+from flask import current_app, g
+
+from minutely.core.service import Service
+from minutely.errors import Refusal
+from minutely.store.rows import Job, Run
+from minutely.store.session import Session
+
+View = TypeVar("View", bound=Callable[..., object])
+Role = Literal["nobody", "read", "run", "admin"]
+ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
+SECONDS_PER_ITEM = 50e-6
+
+turns = threading.Semaphore(4)  # However many clients there are, the scheduler and /healthz get their share.
+
+
+def service() -> Service:
+    found: Service = current_app.extensions["minutely"]
+    return found
+
+
+def needs(role: Role) -> Callable[[View], View]:
+    """Without it, a GET needs "read" and any other call "admin"."""
+
+    def mark(view: View) -> View:
+        vars(view)["role"] = role
+        return view
+
+    return mark
+
+
+def require(role: Role) -> None:
+    if ROLES.index(g.role) < ROLES.index(role):
+        raise Refusal(
+            f"this is a {g.role} token, and the call needs {'more' if role == 'run' else 'the full one'}", "forbidden"
+        )
+
+
+@contextmanager
+def reading() -> Iterator[Session]:
+    with service().store.read() as db:
+        yield db
+
+
+@contextmanager
+def writing(items: int = 1) -> Iterator[Session]:
+    """The block ends, and so the answer leaves, only when all is on disk."""
+    daemon = service()
+    if items > 500:
+        daemon.store.wait_for_quiet(items * SECONDS_PER_ITEM)
+    with daemon.store.write() as db:
+        yield db
+    # The scheduler looks each second anyway, so jobs that are due later than that need not disturb it.
+    jobs = db.loaded(Job)
+    if not jobs or db.loaded(Run) or any(job.next and job.next < db.now + 2 for job in jobs):
+        daemon.wake()

@@ -1,0 +1,1 @@
+"""The parts of exec.py. Like it, they use the standard library alone."""

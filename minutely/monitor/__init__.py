@@ -1,0 +1,34 @@
+"""Alerts, pings, statistics and metrics."""
+
+from functools import partial
+
+from minutely.core.service import Service
+from minutely.monitor import stats
+from minutely.monitor.alerts import Alerts
+from minutely.monitor.delivery import Courier
+from minutely.monitor.routes import routes
+
+
+def plug(service: Service) -> None:
+    service.blueprints.append(routes)
+    service.listen("ended", stats.count_runs)
+    service.listen("reopened", stats.take_back_runs)
+    service.listen("flow_ended", partial(stats.count_flows, step=1))
+    service.listen("flow_reopened", partial(stats.count_flows, step=-1))
+
+    courier = Courier(service)
+    alerts = Alerts(service, courier.wake)
+    service.listen("running", alerts.on_start)
+    service.listen("attempt_ended", alerts.on_attempt_end)
+    service.listen("ended", alerts.on_end)
+    service.listen("succeeded", alerts.on_success)
+    service.listen("trouble", partial(alerts.on_other_news, is_over=False))
+    service.listen("recovered", partial(alerts.on_other_news, is_over=True))
+    service.listen("clock_set_back", alerts.follow_clock)
+
+    def look_around() -> None:
+        alerts.find_slow_runs()
+        courier.dispatch()
+
+    service.repeat(1, look_around)
+    service.stop_steps.append(courier.finish)

@@ -1,0 +1,56 @@
+// The difference between two versions of a job, as the merge patch that PATCH takes.
+
+import { titleOf } from "../words.js";
+
+/** The objects that a patch changes name by name, and those within them. Any other value is replaced whole. */
+const MERGED = { env: {}, http: { headers: {} } };
+const NOT_EDITED = ["revision", "next", "last", "recent", "failing", "description", "zone"];
+
+/** @param {unknown} one @param {unknown} other */
+export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
+
+/**
+ * @param {Fields} before
+ * @param {Fields} after
+ * @param {Fields} merged
+ * @returns {Fields}
+ */
+export function changesOf(before, after, merged = MERGED) {
+  const names = Object.keys({ ...before, ...after }).filter((name) => !isSame(before[name], after[name]));
+  /** @param {string} name */
+  function changeOf(name) {
+    const isMerged = Object.hasOwn(merged, name) && after[name];
+    return isMerged ? changesOf(before[name] ?? {}, after[name], merged[name]) : (after[name] ?? null);
+  }
+  return Object.fromEntries(names.map((name) => [name, changeOf(name)]));
+}
+
+/**
+ * @param {Fields} job
+ * @param {Fields} changes
+ * @param {Fields} merged
+ * @returns {Fields}
+ */
+export function withChanges(job, changes, merged = MERGED) {
+  const result = { ...job };
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === null) delete result[name];
+    else if (Object.hasOwn(merged, name)) result[name] = withChanges(job[name] ?? {}, value, merged[name]);
+    else result[name] = value;
+  }
+  return result;
+}
+
+/**
+ * Says what someone else did to a job while it was being edited.
+ * @param {Fields} opened
+ * @param {Fields} theirs
+ * @param {Fields} mine
+ */
+export function conflictOf(opened, theirs, mine) {
+  const changed = Object.keys(changesOf(opened, theirs)).filter((name) => !NOT_EDITED.includes(name));
+  const clashes = changed.filter((name) => !isSame(opened[name], mine[name]));
+  const what = changed.join(", ") || "a secret"; // Its mask reads the same before and after.
+  const warning = clashes.length ? ` You changed ${clashes.join(", ")} too, and yours would win.` : "";
+  return `Someone else has changed ${titleOf(opened)} (${what}).${warning}`;
+}

@@ -1,0 +1,58 @@
+// What went wrong, in the page's own words. They are chosen by code and field, never by the daemon's sentence.
+
+/**
+ * By "code field", or else by "code".
+ * @type {Record<string, string>}
+ */
+const MESSAGES = {
+  unreachable: "The daemon cannot be reached.",
+  unanswered: "No answer came, so this may have been done all the same. Check before you repeat it.",
+  unavailable: "The daemon cannot use its database just now.",
+  internal: "The daemon had an internal error. Its log says more.",
+  unauthorized: "You are not signed in.",
+  forbidden: "Your token does not allow this.",
+  not_found: "It does not exist, or has been deleted.",
+  cycle: "That would make jobs follow one another in a circle.",
+  too_frequent: "That would fire more than once a minute.",
+  never_fires: "No such date is still to come.",
+  "conflict name": "That name is taken. Choose another.",
+  "conflict revision": "Someone else has changed this job.",
+  "invalid timezone": "There is no such time zone. Try a large city, such as Berlin.",
+};
+
+/**
+ * An array's numbers mean nothing to the user, who is told the job's name instead.
+ * @param {string} sentence
+ * @param {number} [item]
+ */
+const withoutPlace = (sentence, item) => (item === undefined ? sentence : sentence.replace(`item ${item + 1}: `, ""));
+
+export class Refusal extends Error {
+  /**
+   * `error` is shown only where no code can say it, such as which part of a schedule is wrong.
+   * @param {{ code?: string, field?: string, item?: number, error?: string }} details
+   */
+  constructor({ code = "", field, item, error = "" }) {
+    super(MESSAGES[`${code} ${field}`] ?? MESSAGES[code] ?? withoutPlace(error, item));
+    this.code = code;
+    this.field = field;
+    this.item = item;
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} code
+ * @param {string} [field]
+ * @returns {error is Refusal}
+ */
+export function isRefusal(error, code, field) {
+  return error instanceof Refusal && error.code === code && (!field || error.field === field);
+}
+
+/** A refusal is the user's to read. Anything else is a fault of the page, and goes to the console too. */
+export function messageOf(/** @type {unknown} */ error) {
+  if (error instanceof Refusal) return error.message;
+  reportError(error);
+  return `The page had an error: ${error}`;
+}

@@ -1,0 +1,209 @@
+// A workflow while it is edited. It knows what the daemon has and what has been changed, and nothing of the page.
+
+import { changesOf, conflictOf, withChanges } from "../editor/changes.js";
+import { Refusal } from "../errors.js";
+import { titleOf } from "../words.js";
+
+/** A new first step takes these with the schedule, since they are the first step's to decide for the whole flow. */
+const FIRING_FIELDS = ["cron", "timezone", "jitter", "catchup", "overlap", "paused"];
+let stepsMade = 0;
+
+export class Step {
+  key = `step-${++stepsMade}`;
+  /**
+   * As the daemon has it; empty for a new step.
+   * @type {Fields}
+   */
+  stored = {};
+  /** @type {Step[]} */
+  storedParents = [];
+  /** @type {Step[]} */
+  parents = [];
+
+  /** @param {Fields} job With the edits. Its `after` is not read: `parents` stands for it. */
+  constructor(job) {
+    this.job = job;
+  }
+
+  get name() {
+    return titleOf(this.job);
+  }
+
+  get isScheduled() {
+    return Boolean(this.job.cron) && this.job.cron !== "@manual";
+  }
+
+  /** Whether a flow begins here. */
+  get isFirst() {
+    return Boolean(this.job.cron) || !this.parents.length;
+  }
+
+  /** Only what was edited. A step is left without a trigger while its edges are redrawn, and gets one here. */
+  changes() {
+    const cron = this.job.cron ?? (this.parents.length ? null : "@manual");
+    const changes = changesOf(this.stored, { ...this.job, cron });
+    const hasSameParents = !without(this.parents, this.storedParents).length;
+    if (!hasSameParents || this.parents.length !== this.storedParents.length) {
+      changes.after = this.parents.map(({ job }) => job.name ?? job.id);
+    }
+    return changes;
+  }
+
+  get isChanged() {
+    return Object.keys(this.changes()).length > 0;
+  }
+
+  /** Itself and all the steps above it. With `withinFlow`, none above where a flow begins. */
+  ancestry({ withinFlow = false } = {}) {
+    /** @type {Set<Step>} */
+    const found = new Set([this]);
+    for (const step of found) {
+      if (withinFlow && step.isFirst) continue;
+      for (const parent of step.parents) found.add(parent);
+    }
+    return [...found];
+  }
+
+  /** The steps whose firing leads to this one. */
+  firsts() {
+    return this.ancestry({ withinFlow: true }).filter((step) => step.isFirst);
+  }
+}
+
+export class Draft {
+  /** @type {Step[]} */
+  steps = [];
+  /**
+   * Stored steps that saving will delete.
+   * @type {Step[]}
+   */
+  deleted = [];
+
+  get isChanged() {
+    return this.deleted.length > 0 || this.steps.some((step) => step.isChanged);
+  }
+
+  /**
+   * Takes in jobs as the daemon has them now. The edits stay, on top of them.
+   * @param {Job[]} jobs
+   */
+  load(jobs) {
+    const byId = new Map([...this.steps, ...this.deleted].map((step) => [step.stored.id, step]));
+    const loaded = jobs.map((job) => {
+      const step = byId.get(job.id) ?? this.add({});
+      step.job = withChanges(job, changesOf(step.stored, step.job));
+      step.stored = job;
+      return step;
+    });
+    const byReference = new Map();
+    for (const step of loaded) byReference.set(String(step.stored.id), step).set(step.stored.name, step);
+    for (const step of loaded) {
+      const theirs = unique(step.stored.after.map((/** @type {unknown} */ parent) => byReference.get(String(parent))));
+      const added = without(step.parents, step.storedParents);
+      const removed = [...without(step.storedParents, step.parents), ...this.deleted];
+      step.parents = unique([...without(theirs, removed), ...added]);
+      step.storedParents = theirs;
+    }
+  }
+
+  /**
+   * What others have done to the steps that were edited here.
+   * @param {Job[]} jobs As the daemon has them now.
+   */
+  conflictsWith(jobs) {
+    return this.steps.flatMap((step) => {
+      const theirs = jobs.find((job) => job.id === step.stored.id);
+      const isInConflict = theirs && step.isChanged && theirs.revision !== step.stored.revision;
+      return isInConflict ? [conflictOf(step.stored, theirs, { ...step.stored, ...step.changes() })] : [];
+    });
+  }
+
+  /** @param {Fields} job */
+  add(job) {
+    const step = new Step(job);
+    this.steps.push(step);
+    return step;
+  }
+
+  /**
+   * Steps follow one another by name.
+   * @param {Fields} job
+   * @param {Step} [step] The one that it is to be.
+   */
+  checkName(job, step) {
+    if (!job.name && !job.id) throw new Refusal({ field: "name", error: "A step needs a name." });
+    const others = [...this.steps, ...this.deleted].filter((other) => other !== step);
+    if (others.some((other) => job.name && other.job.name === job.name)) {
+      throw new Refusal({ code: "conflict", field: "name" });
+    }
+  }
+
+  /**
+   * The child keeps its `on` and `when`.
+   * @param {Step} parent
+   * @param {Step} child
+   */
+  join(parent, child) {
+    if (parent === child || child.parents.includes(parent)) return;
+    if (parent.ancestry().includes(child)) throw new Refusal({ code: "cycle" });
+    const firsts = parent.firsts();
+    const wouldNeverFire = child.isScheduled && !child.parents.length && !firsts.some((step) => step.isScheduled);
+    if (wouldNeverFire) for (const first of firsts) passSchedule(child, first);
+    if (wouldNeverFire || !child.isScheduled) child.job = { ...child.job, cron: null };
+    child.parents = [...child.parents, parent];
+  }
+
+  /** @param {Step} parent @param {Step} child */
+  separate(parent, child) {
+    child.parents = without(child.parents, [parent]);
+  }
+
+  /**
+   * @param {Step} step A new one.
+   * @param {Step} parent
+   * @param {Step} child
+   */
+  insert(step, parent, child) {
+    step.parents = [parent];
+    child.parents = child.parents.map((each) => (each === parent ? step : each));
+  }
+
+  /**
+   * The steps below it move up: they follow what it followed, and run when it would have.
+   * @param {Step} step
+   */
+  delete(step) {
+    this.steps = without(this.steps, [step]);
+    if (step.stored.id) this.deleted.push(step);
+    for (const child of this.steps.filter((each) => each.parents.includes(step))) {
+      const followsOnlyIt = child.parents.length === 1 && !child.job.cron;
+      child.parents = unique([...without(child.parents, [step]), ...step.parents]);
+      if (!followsOnlyIt || (child.job.on ?? "success") !== "success") continue;
+      if (step.job.cron) passSchedule(step, child);
+      child.job = { ...child.job, on: step.job.on ?? child.job.on, when: child.job.when ?? step.job.when };
+    }
+  }
+
+  /** Where a step waits for a job that no schedule starts, although it also follows one that has a schedule. */
+  warnings() {
+    const joins = this.steps.filter((step) => step.parents.length > (step.isScheduled ? 0 : 1));
+    const idle = joins.flatMap((step) => {
+      const firsts = step.parents.flatMap((parent) => parent.firsts());
+      const isExpected = step.isScheduled || firsts.some((first) => first.isScheduled);
+      return isExpected ? firsts.filter((first) => !first.isScheduled) : [];
+    });
+    return unique(idle).map((step) => `${step.name} has no schedule, so the steps below wait until it is run by hand.`);
+  }
+}
+
+/** @param {Step} from @param {Step} to */
+function passSchedule(from, to) {
+  const fields = FIRING_FIELDS.filter((name) => name in from.job).map((name) => [name, from.job[name]]);
+  to.job = { ...to.job, ...Object.fromEntries(fields) };
+}
+
+/** @param {Step[]} steps @param {Step[]} unwanted */
+const without = (steps, unwanted) => steps.filter((step) => !unwanted.includes(step));
+
+/** @param {Step[]} steps */
+const unique = (steps) => [...new Set(steps)].filter(Boolean);

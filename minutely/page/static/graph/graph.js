@@ -1,0 +1,172 @@
+// Draws a workflow as boxes and arrows, with zoom and a way to find a step.
+
+import { button, select } from "../controls.js";
+import { h, render, svg } from "../dom.js";
+import { layOut } from "./layout.js";
+
+/**
+ * @import { Edge, Point } from "./layout.js"
+ * @typedef {{ key: string, name: string, parents: string[], content: Content, isGate?: boolean }} Box
+ */
+
+const ZOOM_FACTOR = 1.4;
+const MOST_ZOOM = 2;
+const READABLE_ZOOM = 0.92; // Captions are then still 12 pixels high.
+const HANDLE_PITCH = 34;
+const ARROW_LENGTH = 36; // The straight end of an edge, on which its handle sits.
+
+export class Graph {
+  #lines = svg("svg", { "aria-hidden": "true" });
+  #boxes = h("div");
+  #handles = h("div");
+  canvas = h("div.canvas", {}, this.#lines, this.#boxes, this.#handles);
+  #extent = h("div.extent", {}, this.canvas); // As large as the zoomed canvas, so that the scroll bars fit it.
+  #window = h("div.graph", { tabindex: 0, role: "group", "aria-label": "The steps" }, this.#extent);
+  #tools = h("div.actions");
+  element = h("div.stack", { hidden: true }, this.#tools, this.#window);
+  #size = { width: 0, height: 0 };
+  #zoom = 1;
+
+  constructor() {
+    this.#window.addEventListener("wheel", (event) => {
+      if (!event.ctrlKey) return; // A pinch on a touchpad comes as this, too.
+      event.preventDefault();
+      this.#zoomTo(this.#zoom * Math.exp(-event.deltaY / 300));
+    });
+  }
+
+  /**
+   * @param {Box[]} boxes
+   * @param {{ tools?: Content, handleOf?: (parent: string, child: string) => Content }} extras
+   */
+  draw(boxes, { tools, handleOf }) {
+    const isFirst = this.element.hidden;
+    this.element.hidden = !boxes.length;
+    const { edges, width, height } = this.#drawBoxes(boxes, handleOf ? HANDLE_PITCH : 0);
+    const gates = new Set(boxes.filter((box) => box.isGate).map((box) => box.key));
+    const lines = edges.map((edge) => svg("path", { d: pathOf(edge), class: gates.has(edge.child) && "gate" }));
+    render(this.#lines, lines);
+    render(this.#handles, handleOf && edges.map((edge) => onEdge(edge, handleOf(edge.parent, edge.child))));
+    render(this.#tools, this.#zoomButtons(), this.#finder(boxes), tools);
+    this.#size = { width, height };
+    if (isFirst) this.#zoom = this.#fittingZoom() >= READABLE_ZOOM ? this.#fittingZoom() : 1;
+    this.#applyZoom();
+  }
+
+  /**
+   * Brings a step into the middle, at a size that can be read.
+   * @param {string} key
+   */
+  reveal(key, { focus = true } = {}) {
+    const node = /** @type {HTMLElement} */ (this.#boxes.querySelector(`[data-key="${key}"]`));
+    if (this.#zoom < READABLE_ZOOM) this.#zoomTo(1);
+    this.#centreOn({ x: node.offsetLeft + node.offsetWidth / 2, y: node.offsetTop + node.offsetHeight / 2 });
+    if (focus) /** @type {HTMLElement} */ (node.firstChild).focus();
+  }
+
+  /**
+   * Where on the canvas the pointer is.
+   * @param {PointerEvent} event
+   */
+  pointOf({ clientX, clientY }) {
+    const { x, y } = this.canvas.getBoundingClientRect();
+    return { x: (clientX - x) / this.#zoom, y: (clientY - y) / this.#zoom };
+  }
+
+  /**
+   * The browser sizes each box to its whole name; the layout then places it.
+   * @param {Box[]} boxes
+   * @param {number} pitch
+   */
+  #drawBoxes(boxes, pitch) {
+    const keys = new Set(boxes.map((box) => box.key));
+    const models = boxes.map(({ key, content }) => h("div.node", { key }, content));
+    render(this.#boxes, models);
+    const nodes = /** @type {HTMLElement[]} */ ([...this.#boxes.children]);
+    const shapes = boxes.map((box, index) => {
+      const parents = box.parents.filter((key) => keys.has(key));
+      const { offsetWidth, offsetHeight } = nodes[index];
+      return { key: box.key, parents, width: offsetWidth + 1, height: Math.max(offsetHeight, pitch * parents.length) };
+    });
+    const layout = layOut(shapes);
+    boxes.forEach(({ key }, index) => {
+      const { x = 0, y = 0, width = 0, height = 0 } = layout.boxes.get(key) ?? {};
+      Object.assign(nodes[index].style, pixels({ left: x, top: y - height / 2, width, height }));
+    });
+    return layout;
+  }
+
+  #zoomButtons() {
+    return [
+      button("−", () => this.#zoomTo(this.#zoom / ZOOM_FACTOR), { label: "Zoom out", repeats: true }),
+      button("+", () => this.#zoomTo(this.#zoom * ZOOM_FACTOR), { label: "Zoom in", repeats: true }),
+      button("Fit", () => this.#zoomTo(this.#fittingZoom())),
+    ];
+  }
+
+  /** @param {Box[]} boxes */
+  #finder(boxes) {
+    const sorted = boxes.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+    const names = Object.fromEntries(sorted.map((box) => [box.key, box.name]));
+    const onchange = (/** @type {Fields} */ { target }) => target.value && this.reveal(target.value, { focus: false });
+    return select({ "": "Go to a step", ...names }, "", { "aria-label": "Go to a step", onchange });
+  }
+
+  #fittingZoom() {
+    const mostHeight = Number.parseFloat(getComputedStyle(this.#window).maxHeight);
+    return Math.min(1, (this.#window.offsetWidth - 1) / this.#size.width, (mostHeight - 1) / this.#size.height);
+  }
+
+  /**
+   * Keeps the middle of the view where it is.
+   * @param {number} zoom
+   */
+  #zoomTo(zoom) {
+    const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.#window;
+    const middle = { x: (scrollLeft + clientWidth / 2) / this.#zoom, y: (scrollTop + clientHeight / 2) / this.#zoom };
+    this.#zoom = Math.min(Math.max(zoom, this.#fittingZoom()), MOST_ZOOM);
+    this.#applyZoom();
+    this.#centreOn(middle);
+  }
+
+  #applyZoom() {
+    const { width, height } = this.#size;
+    Object.assign(this.canvas.style, pixels({ width, height }), { scale: this.#zoom });
+    Object.assign(this.#extent.style, pixels({ width: width * this.#zoom, height: height * this.#zoom }));
+  }
+
+  /** @param {Point} point */
+  #centreOn({ x, y }) {
+    const { clientWidth, clientHeight } = this.#window;
+    this.#window.scrollTo(x * this.#zoom - clientWidth / 2, y * this.#zoom - clientHeight / 2);
+  }
+}
+
+/**
+ * An SVG path that leaves and arrives level.
+ * @param {Point} from
+ * @param {Point} to
+ */
+export function curve(from, to) {
+  const middle = (from.x + to.x) / 2;
+  return `M${from.x},${from.y} C${middle},${from.y} ${middle},${to.y} ${to.x},${to.y}`;
+}
+
+/** @param {Edge} edge */
+function pathOf({ slots, end }) {
+  const exits = slots.slice(0, -1).map(({ x, y, width }) => ({ x: x + width, y }));
+  const throughLanes = slots.slice(1, -1).map((lane, index) => `${curve(exits[index], lane)} h${lane.width}`);
+  const arrival = curve(exits[exits.length - 1], { x: end.x - ARROW_LENGTH, y: end.y });
+  return `${throughLanes.join(" ")} ${arrival} h${ARROW_LENGTH} m-7,-4 l7,4 l-7,4`;
+}
+
+/** @param {Edge} edge @param {Content} content */
+function onEdge({ parent, child, end }, content) {
+  const style = pixels({ left: end.x - ARROW_LENGTH, top: end.y });
+  return h("div.on-edge", { key: `${parent} ${child}`, style }, content);
+}
+
+/** @param {Record<string, number>} lengths */
+function pixels(lengths) {
+  return Object.fromEntries(Object.entries(lengths).map(([name, length]) => [name, `${length}px`]));
+}

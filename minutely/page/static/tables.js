@@ -1,0 +1,41 @@
+// How jobs, runs and flows look in the lists of several views.
+
+import { h } from "./dom.js";
+import { badge, empty, link, table } from "./parts.js";
+import { fromNow, jobOf, localTime, tookOf, wallTime } from "./words.js";
+
+/** @param {Job} job */
+export function nextRunOf(job) {
+  if (job.paused) return badge("paused");
+  if (!job.next) return "–";
+  const time = h("time", { datetime: job.next, title: localTime(job.next) }, fromNow(job.next));
+  return [time, h("div.hint", {}, h("span.whole", {}, wallTime(job.next)), ` ${job.zone}`)];
+}
+
+/** @param {Run[]} runs */
+export function runsTable(runs) {
+  if (!runs.length) return empty("No runs.");
+  return table(runs, (run) => run.id, {
+    Run: (run) => [
+      link(`runs/${run.id}`, `Run ${run.id}`),
+      run.attempt > 1 && h("span.tag", {}, `attempt ${run.attempt}`),
+    ],
+    Job: (run) => link(`jobs/${run.job}`, jobOf(run)),
+    State: (run) => badge(run.state),
+    Due: (run) => localTime(run.due),
+    Took: tookOf,
+    Reason: (run) => h("span.hint", {}, run.reason ?? "–"),
+  });
+}
+
+/** @param {Flow[]} flows */
+export function flowsTable(flows) {
+  if (!flows.length) return empty("No flows.");
+  return table(flows, (flow) => flow.id, {
+    Flow: (flow) => link(`flows/${flow.id}`, `Flow ${flow.id}`),
+    Workflow: (flow) => link(`workflows/${flow.job}`, jobOf(flow)),
+    State: (flow) => badge(flow.state),
+    Due: (flow) => localTime(flow.due),
+    Ended: (flow) => localTime(flow.ended),
+  });
+}

@@ -1,0 +1,1 @@
+"""Text to times, and the rule of one minute."""

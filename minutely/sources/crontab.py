@@ -1,0 +1,146 @@
+"""Reads a crontab as people write them for Debian's cron, cronie and supercronic."""
+
+import pwd
+import re
+import shutil
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from minutely.errors import Refusal, quoted
+from minutely.keeper.shell import SHELL_WORDS
+from minutely.schedule import rules, times
+from minutely.schedule.fields import LONG_NAME
+from minutely.sources.reading import MAX_BYTES, Reading, at_line
+
+VARIABLE = re.compile(r"(?:export\s+)?([A-Za-z_][\w.-]*)\s*=\s*(.*)")
+ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=\S+\s+[\d*@].*")
+_VALUE = rf"(?:[\d*?]+|SUN|MON|TUE|WED|THU|FRI|SAT|{LONG_NAME.pattern})L?"
+SIXTH_FIELD = re.compile(rf"{_VALUE}(?:[-,/#]{_VALUE})*|L", re.IGNORECASE)
+YEAR_FIELD = re.compile(r"(?:\*|\d{4})[\d,/-]*")
+FORMAT_LINE = re.compile(r"^# *format: *(user|system)\s*$", re.MULTILINE)
+ACCOUNT_AND_MORE = re.compile(r"([A-Za-z_][\w.-]*)\s+(?:-n\s+)?([^\s&|;<>#-]\S*)")
+INTERPRETER = re.compile(r"(php|python|ruby|perl|java|node|bash|sudo)[\d.]*")
+COMMAND_START = re.compile(r"[\[({]|[.~]/|/.*(bin/.|\.sh$)")
+# Every piece of a command in which any character is text, and at last a % or a rare character that is in none.
+PIECE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[!#-%*-:=?-_a-{}~]*|[ \t]\#.*|(?P<bare>%|[^\t -~])""")
+NO_EFFECT = ("MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "MLS_LEVEL", "XDG_SESSION_CLASS")
+
+
+def read(text: str, format: str | None = None, stays_in_folder: bool = False) -> Reading:
+    """`format` is "user", or "system" with a user column. Otherwise the file says which, or its commands show it."""
+    lines: list[int] = []
+    reading = Reading(line_of=lambda item, name: lines[item], is_crontab=True)
+    env: dict[str, str] = {}
+    size = copied = 0
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n|\r|\n", text)), 1):
+        try:
+            if (variable := VARIABLE.fullmatch(line)) and not ZONE_PREFIX.fullmatch(line):
+                env[variable[1]] = _value(variable[1], variable[2])
+                size += len(line) + 20
+            elif line and not line.startswith("#"):
+                reading.jobs.append(_job(line.removeprefix("-"), env))  # To cronie, - means "do not log".
+                lines.append(number)
+                copied += size
+            reading.notes += [f"line {number}: {note}" for note in _notes(line, variable)]
+        except Refusal as refusal:
+            reading.errors.append(at_line(refusal, number))
+        if copied > 2 * MAX_BYTES or len(reading.errors) > 100:  # Each job has a copy of the variables above it.
+            too_large = Refusal(f"a crontab's jobs hold at most {2 * MAX_BYTES >> 20} MiB of variables", "too_large")
+            raise reading.errors[0] if reading.errors else at_line(too_large, number)
+    stated = FORMAT_LINE.search(text)
+    is_system = (format or (stated and stated[1]) or _guess_format(reading)) == "system"
+    for job in reading.jobs:
+        if is_system:
+            job["user"], job["exec"], *_ = *job["exec"].split(maxsplit=1), " "
+        job["exec"] = re.sub(r"^-n\s+", "", job["exec"])  # To cronie, "mail only if it fails": as alerts are.
+        if is_system or "HOME" in env or not stays_in_folder:
+            job.setdefault("cwd", "~")
+    return reading
+
+
+def _value(name: str, text: str) -> str:
+    value = text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+    if name == "CRON_TZ" and value:
+        times.zone(value)
+    if name == "RANDOM_DELAY" and not re.fullmatch(r"[0-9]{0,4}", value):
+        raise Refusal("RANDOM_DELAY is a number of minutes")
+    return value
+
+
+def _job(line: str, env: dict[str, str]) -> dict[str, Any]:
+    words = line.split()
+    start = 1 if ZONE_PREFIX.fullmatch(line) else 0
+    fields = words[start:] or [""]
+    if fields[0].startswith("@"):
+        count = 2 if fields[0].lower() in ("@every", "@at", "@in") else 1
+    elif len(fields) > 5 and SIXTH_FIELD.fullmatch(fields[5]):
+        count = 7 if len(fields) > 6 and YEAR_FIELD.fullmatch(fields[6]) else 6
+    else:
+        count = 5
+    cron = " ".join(words[: start + count])
+    if count == 6 and fields[5] == "*" and "?" not in cron and rules.parse(cron, "UTC"):
+        choice = f'"{" ".join(fields[1:6])}" or "{" ".join(fields[:5])}"'
+        message = "in a crontab, a sixth field may mean that seconds come first or that years come last"
+        raise Refusal(f"{message}; write five fields: {choice}", "ambiguous", "cron")
+    if len(fields) <= count:
+        raise Refusal("a line is a schedule of five fields and a command, or else NAME=value", field="exec")
+    job = {"timezone": env.get("CRON_TZ"), "shell": env.get("SHELL"), "cwd": env.get("HOME")}
+    job |= {"jitter": env.get("RANDOM_DELAY") and env["RANDOM_DELAY"] + "m"}
+    command = PIECE.sub(_unescape, line.split(maxsplit=start + count)[-1])
+    return {name: value for name, value in job.items() if value} | {"cron": cron, "exec": command, "env": env.copy()}
+
+
+def _unescape(piece: re.Match[str]) -> str:
+    if piece["bare"] == "%":
+        message = r"cron reads a bare % as a line break, and a shell as text; write \% or put it in quotes"
+        raise Refusal(message, "ambiguous", "exec")
+    if piece["bare"] and not piece[0].isprintable():
+        message = f"the command holds the invisible character U+{ord(piece[0]):04X}; type it again, or put it in quotes"
+        raise Refusal(message, "ambiguous", "exec")
+    return piece[0].replace(r"\%", "%")
+
+
+def _notes(line: str, variable: re.Match[str] | None) -> list[str]:
+    if not variable or ZONE_PREFIX.fullmatch(line):
+        return [r"\\ stays as it is, where Debian's cron makes it \ "] if r"\\" in line and line[0] != "#" else []
+    if variable[1] in NO_EFFECT and variable[2].strip("'\""):
+        return [f"{variable[1]} has no effect; output is kept with each run, and --notify sends alerts"]
+    if variable[1] == "TZ":
+        return ["TZ is only passed to the commands; CRON_TZ sets the zone of the schedules"]
+    return [f"{variable[1]} is not expanded, as in cron"] if re.search(r"\$\{?(PATH|HOME)|^~/", variable[2]) else []
+
+
+def _guess_format(reading: Reading) -> str:
+    """The lines that are clear decide for the whole file."""
+    first_with: dict[str, int] = {}
+    is_program = cache(lambda word, path: word in SHELL_WORDS or bool(shutil.which(word, path=path)))
+    for item, job in enumerate(reading.jobs):
+        first_with.setdefault(_sign(job["exec"], lambda word, job=job: is_program(word, job["env"].get("PATH"))), item)
+    clear = first_with.keys() & {"user", "system"}
+    if len(clear) == 1 or not (clear or "doubt" in first_with):
+        return clear.pop() if clear else "user"
+    item = first_with["system" if clear else "doubt"]
+    word = quoted(reading.jobs[item]["exec"].split()[0])
+    doubt = f"is an account, but line {reading.line_of(first_with['user'], None)} has none" if clear else None
+    fix = 'say which with a line "# format: system" (a user column) or "# format: user"'
+    raise reading.locate(Refusal(f"{word} {doubt or 'may be an account or a program'}; {fix}", "ambiguous"), item)
+
+
+def _sign(command: str, is_program: Callable[..., bool]) -> str:
+    """An account may be missing here, and so may a program. A few names, such as man and sync, are both."""
+    words = ACCOUNT_AND_MORE.match(command)
+    if not words:
+        return "user"
+    first, second = words.groups()
+    could_run = is_program(first) or bool(INTERPRETER.fullmatch(first))
+    if could_run != _is_account(first):
+        return "user" if could_run else "system"
+    return "doubt" if COMMAND_START.match(second) or is_program(second) else "none"
+
+
+def _is_account(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False

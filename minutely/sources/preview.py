@@ -1,0 +1,76 @@
+"""A plan as the API shows it."""
+
+import re
+import shutil
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import Any
+
+from cronsim import CronSim
+from msgspec import Struct
+
+from minutely.core.drafts import masked
+from minutely.errors import quoted
+from minutely.keeper.shell import SHELL_WORDS
+from minutely.schedule.times import iso_or_none
+from minutely.sources.matching import command
+from minutely.sources.plan import Plan
+from minutely.store.rows import Job
+from minutely.store.spec import Spec
+
+PROGRAM = re.compile(r"\s*(/[\w./+-]+|\w[^\s!-*,/:-@\[-^`{-~]*(?:\xa0\w*)?)(?:[ \t]|$)")
+
+
+class Entry(Struct, gc=False):
+    id: int | None
+    name: str | None
+    cron: str | None
+    command: str
+    fields: dict[str, Any]  # Those that differ, with their new values...
+    was: dict[str, Any]  # ...and their old ones.
+    firings_per_day: float  # On a day on which it fires.
+    next: str | None
+
+
+class Preview(Struct):
+    create: list[Entry]
+    change: list[Entry]
+    delete: list[Entry]
+    notes: list[str]
+
+
+def preview(plan: Plan) -> Preview:
+    shown = Preview([], [], [], plan.reading.notes)
+    find_program = cache(shutil.which)
+    for draft in plan.touched.values():
+        spec, first = draft.spec, draft.plan and not draft.spec.paused and draft.plan.first
+        if spec != (draft.old and draft.old.spec):
+            (shown.change if draft.old else shown.create).append(_entry(draft.old, spec, first or None))
+        program = None if spec.http or spec.nodes or spec.shell != "/bin/sh" else PROGRAM.match(command(spec))
+        path = spec.env.get("PATH")
+        if program and program[1] not in SHELL_WORDS and not find_program(program[1], path=path and str(path)):
+            shown.notes.append(f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here")
+    if plan.options.prune:
+        shown.delete = [_entry(job, job.spec, None) for job in plan.missing]
+    else:
+        shown.notes += [f"{job.title} is not in the file, and stays; --prune deletes it" for job in plan.missing]
+    plan.rehearse()
+    return shown
+
+
+def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:
+    before, schedule = old.spec if old else Spec(), spec.schedule
+    names = [name for name in Spec.__struct_fields__ if getattr(spec, name) != getattr(before, name)]
+    new, was = masked(spec), masked(before) if old else {}
+    fields, was = {name: new[name] for name in names}, {name: was[name] for name in names if was}
+    count = round(86400 / schedule.every_seconds, 2) if schedule.every_seconds else int(bool(schedule.at))
+    count = _times_of_day(*schedule.fields.five.split()[:2]) if schedule.fields else count
+    return Entry(
+        old and old.id, spec.name, spec.cron, command(spec), fields, was, count, iso_or_none(first, schedule.zone)
+    )
+
+
+@lru_cache(2048)
+def _times_of_day(minute: str, hour: str) -> int:
+    times = CronSim(f"{minute} {hour} * * *", datetime.min)
+    return len(times.minutes) * len(times.hours)

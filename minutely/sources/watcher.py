@@ -1,0 +1,108 @@
+"""Keeps the jobs in step with the --crontab and --jobs files, and never mistakes half of a file for the whole."""
+
+import os
+import time
+from pathlib import Path
+
+from minutely import log
+from minutely.core import catalog
+from minutely.core.service import Service
+from minutely.errors import Refusal
+from minutely.sources.plan import Options, Outdated, Plan, check, read
+from minutely.sources.preview import preview
+from minutely.sources.reading import read_file
+from minutely.store.rows import Job, Source
+
+POLL_SECONDS = 0.5
+SETTLE_SECONDS = 5
+
+
+def watch(service: Service, path: Path | None, source: str, format: str) -> None:
+    if path:
+        watcher = Watcher(service, path.absolute(), source, format)
+        service.start_steps.append(watcher.start)
+        service.repeat(POLL_SECONDS, watcher.look)
+    elif not service.store.is_shared:  # In a cluster, another node may have the file.
+        service.start_steps.append(lambda: record(service, source, None, parks_all=True))
+
+
+def record(service: Service, source: str, error: str | None, parks_all: bool = False) -> None:
+    """Store whether the file loads, for alerts, metrics and the page."""
+    with service.store.write() as db:
+        if parks_all:
+            catalog.park(db, db.find(Job, "WHERE source = ? AND deleted IS NULL", source))
+        row = db.get(Source, source) or Source(source)
+        if row.error != error:
+            db.announce("trouble" if error else "recovered", ("source", source, error or f"{source} loads again"))
+            db.save(Source(source, error, row.jobs))
+
+
+class Watcher:
+    def __init__(self, service: Service, path: Path, source: str, format: str) -> None:
+        self.service, self.path, self.source, self.format = service, path, source, format
+        self.text = read_file(path)
+        self.version: object = None
+        self.changed_at, self.look_at = 0.0, 0.0
+        try:  # A file that is bad at the start ends the start, where nobody can miss it.
+            check(service, read(self.text, format), source)
+        except Refusal as refusal:
+            raise refusal.at(str(path)) from None
+
+    def start(self) -> None:
+        self.version, self.changed_at = self._stat(), time.monotonic()
+        self._try(is_starting=True)
+
+    def look(self) -> None:
+        if (version := self._stat()) != self.version:
+            self.version, self.changed_at, self.look_at = version, time.monotonic(), 0
+        elif time.monotonic() >= self.look_at:
+            self._try()
+
+    def _try(self, is_starting: bool = False) -> None:
+        try:
+            self.look_at = self._load(read_file(self.path), is_starting)
+        except Refusal as refusal:
+            if refusal.code == "unavailable" or isinstance(refusal, Outdated):
+                raise  # It is tried again.
+            error = f"{self.path}: {refusal}".replace("\n", "; ")
+            record(self.service, self.source, error, parks_all=is_starting)
+            log.say(f"{error}; the jobs from before {'wait for it' if is_starting else 'go on'}", "source")
+            self.look_at = float("inf")
+
+    def _load(self, text: str, is_starting: bool) -> float:
+        """Returns when to look again, if it is too early to tell that the file is whole."""
+        is_unfinished = not text.endswith("\n")
+        if text and is_unfinished and self.text.startswith(text) and self.text[len(text) :][:1].strip("\n"):
+            raise Refusal("it stops in the middle of a line; if that is meant, end it with a newline")
+        plan = Plan(self.service, read(text, self.format, is_watched=True), Options(self.source, prune=True))
+        if plan.own and not text.strip():
+            raise Refusal("it is empty; to delete all its jobs, leave a comment in it")
+        if (plan.own and self._has_writer()) or self._stat() != self.version:
+            record(self.service, self.source, plan.row.error, parks_all=is_starting)
+            return 0
+        is_suspect = len(plan.drafts) < len(plan.own) or (is_unfinished and not is_starting)
+        if is_suspect and (is_starting or time.monotonic() < self.changed_at + SETTLE_SECONDS):
+            if is_starting:  # Nothing may run that the file does not hold, and yet nothing is deleted.
+                plan.apply(parks=True)
+            return self.changed_at + SETTLE_SECONDS
+        notes = preview(plan).notes
+        plan.apply()
+        record(self.service, self.source, None)
+        self.text = text
+        for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes[:20]):
+            log.say(message, "source")
+        return float("inf")
+
+    def _stat(self) -> object:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _has_writer(self) -> bool:
+        import psutil
+
+        real_path = os.path.realpath(self.path)
+        files = (file for process in psutil.process_iter(["open_files"]) for file in process.info["open_files"] or ())
+        return any(file.path == real_path and getattr(file, "mode", "r") != "r" for file in files)
