@@ -71,15 +71,11 @@ def _in_words(plan: Any) -> str:
     lines = []
     for action in ("create", "change", "delete"):
         for job in plan[action]:
-            timing = [job["cron"], job["firings_per_day"] and f"{job['firings_per_day']:g} a day"]
-            timing += [
-                job["next"] and f"next {job['next']}",
-                job["fields"].get("user") and f"as {job['fields']['user']}",
-            ]
-            lines.append(f"{action} {job['name'] or job['command']}: {', '.join(filter(None, timing)) or 'a step'}")
-            lines += [
-                f"  {name}: {json.dumps(was)} -> {json.dumps(job['fields'][name])}" for name, was in job["was"].items()
-            ]
+            count, next, new = job["firings_per_day"], job["next"], job["fields"]
+            facts = [job["cron"] or "a step", count and f"{count:g} a day", next and f"next {next}"]
+            facts += [new.get("user") and f"as {new['user']}"]
+            lines.append(f"{action} {job['name'] or job['command']}: {', '.join(filter(None, facts))}")
+            lines += [f"  {name}: {json.dumps(was)} -> {json.dumps(new[name])}" for name, was in job["was"].items()]
     lines += [f"note: {note}" for note in plan["notes"]]
     lines.append(", ".join(f"{len(plan[action])} to {action}" for action in ("create", "change", "delete")))
     return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)

@@ -34,11 +34,14 @@ def read(text: str, format: str | None = None, stays_in_folder: bool = False) ->
     env: dict[str, str] = {}
     size = copied = 0
     for number, line in enumerate(map(str.strip, re.split(r"\r\n|\r|\n", text)), 1):
+        if not line or line.startswith("#"):
+            continue
         try:
+            _refuse_invisible(" ".join(line.split()))  # Between the fields, any kind of space will do.
             if (variable := VARIABLE.fullmatch(line)) and not ZONE_PREFIX.fullmatch(line):
                 env[variable[1]] = _value(variable[1], variable[2])
                 size += len(line) + 20
-            elif line and not line.startswith("#"):
+            else:
                 reading.jobs.append(_job(line.removeprefix("-"), env))  # To cronie, - means "do not log".
                 lines.append(number)
                 copied += size
@@ -52,7 +55,7 @@ def read(text: str, format: str | None = None, stays_in_folder: bool = False) ->
     is_system = (format or (stated and stated[1]) or _guess_format(reading)) == "system"
     for job in reading.jobs:
         if is_system:
-            job["user"], job["exec"], *_ = *job["exec"].split(maxsplit=1), " "
+            job["user"], job["exec"] = re.split(r"\s+|$", job["exec"], maxsplit=1)
         job["exec"] = re.sub(r"^-n\s+", "", job["exec"])  # To cronie, "mail only if it fails": as alerts are.
         if is_system or "HOME" in env or not stays_in_folder:
             job.setdefault("cwd", "~")
@@ -87,7 +90,8 @@ def _job(line: str, env: dict[str, str]) -> dict[str, Any]:
         raise Refusal("a line is a schedule of five fields and a command, or else NAME=value", field="exec")
     job = {"timezone": env.get("CRON_TZ"), "shell": env.get("SHELL"), "cwd": env.get("HOME")}
     job |= {"jitter": env.get("RANDOM_DELAY") and env["RANDOM_DELAY"] + "m"}
-    command = PIECE.sub(_unescape, line.split(maxsplit=start + count)[-1])
+    _refuse_invisible(command := line.split(maxsplit=start + count)[-1])
+    command = PIECE.sub(_unescape, command) if "%" in command else command
     return {name: value for name, value in job.items() if value} | {"cron": cron, "exec": command, "env": env.copy()}
 
 
@@ -95,15 +99,18 @@ def _unescape(piece: re.Match[str]) -> str:
     if piece["bare"] == "%":
         message = r"cron reads a bare % as a line break, and a shell as text; write \% or put it in quotes"
         raise Refusal(message, "ambiguous", "exec")
-    if piece["bare"] and not piece[0].isprintable():
-        message = f"the command holds the invisible character U+{ord(piece[0]):04X}; type it again, or put it in quotes"
-        raise Refusal(message, "ambiguous", "exec")
     return piece[0].replace(r"\%", "%")
+
+
+def _refuse_invisible(text: str) -> None:
+    for piece in () if text.isprintable() else PIECE.finditer(text):
+        if piece["bare"] and not piece[0].isprintable():
+            raise Refusal(f"U+{ord(piece[0]):04X} is an invisible character; type it again, or quote it", "ambiguous")
 
 
 def _notes(line: str, variable: re.Match[str] | None) -> list[str]:
     if not variable or ZONE_PREFIX.fullmatch(line):
-        return [r"\\ stays as it is, where Debian's cron makes it \ "] if r"\\" in line and line[0] != "#" else []
+        return [r"\\ stays as it is, where Debian's cron makes it \ "] if r"\\" in line else []
     if variable[1] in NO_EFFECT and variable[2].strip("'\""):
         return [f"{variable[1]} has no effect; output is kept with each run, and --notify sends alerts"]
     if variable[1] == "TZ":

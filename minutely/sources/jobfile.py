@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -44,7 +45,7 @@ def _refuse_twins(pairs: list[tuple[str, Any]]) -> None:
 
 class Walk:
     def __init__(self, text: str) -> None:
-        self.events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        self.events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         self.lines: dict[tuple[Any, ...], int] = {}
         self.anchors: dict[str, Any] = {}
         self.line = self.count = self.size = 0

@@ -1,7 +1,7 @@
 """Finds the job that each entry of a file stands for, so that an edit keeps its history and its settings."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -53,11 +53,9 @@ def command(spec: Spec) -> str:
     return spec.http.url if spec.http else " ".join(spec.exec) if isinstance(spec.exec, tuple) else spec.exec or ""
 
 
-def _by_key(
-    every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], key: Callable[[Spec], Hashable]
-) -> None:
+def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], key: Callable[[Spec], object]) -> None:
     taken = {draft.old.id for draft in every if draft.old}
-    twins: dict[Hashable, deque[Job]] = defaultdict(deque)
+    twins: dict[object, deque[Job]] = defaultdict(deque)
     for job in jobs:
         if job.id not in taken:
             twins[key(job.spec)].append(job)

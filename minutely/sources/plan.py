@@ -112,7 +112,7 @@ class Plan:
             self.touched[item] = draft
 
     def rehearse(self) -> None:
-        """Links, conditions and revisions are checked as they are saved. So save the jobs that have any, and undo it."""
+        """Links, conditions and revisions are checked on saving. So save the jobs that have any, and undo it."""
         parents = {reference for draft in self.touched.values() for reference in draft.spec.after}
         linked = {
             item: draft
@@ -120,10 +120,10 @@ class Plan:
             if draft.spec.after or draft.spec.when or draft.spec.name in parents or draft.revision
             or (draft.old and (draft.old.spec.after or draft.old.name != draft.spec.name))
         }  # fmt: skip
-        followed = [job for job in self.missing if self.options.prune and (job.is_followed or job.spec.after)]
-        if linked or followed:
-            with suppress(Undo), self._writing(linked, followed) as db:
-                self._save(db, linked, followed)
+        doomed = self.missing if self.options.prune else []
+        if linked or any(job.is_followed for job in doomed):
+            with suppress(Undo), self._writing(linked, doomed) as db:
+                self._save(db, linked, doomed)
                 raise Undo
 
     def apply(self, parks: bool = False) -> list[Job]:
@@ -147,11 +147,10 @@ class Plan:
         if (count := len(some) + len(missing)) > 500:
             self.service.store.wait_for_quiet(count * SECONDS_PER_ITEM)
         seen = [*missing, *(draft.old for draft in some.values() if draft.old)]
+        new_names = [draft.reference for draft in some.values() if draft.reference and not draft.old]
         with self.service.store.write() as db:
             now = db.get_many(Job, [job.id for job in seen])
-            taken = catalog.lookup(
-                db, [draft.reference for draft in some.values() if draft.reference and not draft.old]
-            )
+            taken = catalog.lookup(db, new_names)
             is_same = all(job.id in now and _state(now[job.id]) == _state(job) for job in seen)
             if taken or not is_same or (db.get(Source, self.source) or self.row).jobs != self.row.jobs:
                 raise Outdated("its jobs were changed meanwhile; try again", "conflict")

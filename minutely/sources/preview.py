@@ -65,9 +65,8 @@ def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:
     fields, was = {name: new[name] for name in names}, {name: was[name] for name in names if was}
     count = round(86400 / schedule.every_seconds, 2) if schedule.every_seconds else int(bool(schedule.at))
     count = _times_of_day(*schedule.fields.five.split()[:2]) if schedule.fields else count
-    return Entry(
-        old and old.id, spec.name, spec.cron, command(spec), fields, was, count, iso_or_none(first, schedule.zone)
-    )
+    next = iso_or_none(first, schedule.zone)
+    return Entry(old.id if old else None, spec.name, spec.cron, command(spec), fields, was, count, next)
 
 
 @lru_cache(2048)

@@ -19,7 +19,7 @@ SETTLE_SECONDS = 5
 
 def watch(service: Service, path: Path | None, source: str, format: str) -> None:
     if path:
-        watcher = Watcher(service, path.absolute(), source, format)
+        watcher = Watcher(service, path, source, format)
         service.start_steps.append(watcher.start)
         service.repeat(POLL_SECONDS, watcher.look)
     elif not service.store.is_shared:  # In a cluster, another node may have the file.

@@ -72,5 +72,59 @@ def test_without_a_daemon(daemons):
 
 def test_it_imports_no_server_code(daemon):
     imported = daemon.cli("ls", env=daemon.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "minutely.client" in imported
-    assert not [name for name in ("flask", "gunicorn", "apscheduler", "sqlite3", "msgspec") if name in imported]
+    assert "minutely.http.client" in imported
+    assert not [name for name in ("flask", "gunicorn", "apscheduler", "sqlite3", "msgspec", "yaml") if name in imported]
+
+
+def test_set_changes_fields_and_takes_text_as_text(daemon):
+    daemon.cli("add", "@manual", "false", "--name", "job", "--note", "mine", "--timeout", 5, "--env", "OLD=1")
+    changes = ["exec=true", "note=7", "retries=2", "timeout=null", 'nodes=["a"]', "env.a.b=80", "env.OLD=null"]
+    job = json.loads(daemon.cli("set", "job", *changes, "--json").stdout)
+    expected = {"exec": "true", "note": "7", "retries": 2, "timeout": None, "nodes": ["a"], "env": {"a.b": "***"}}
+    assert job.items() >= expected.items()
+    assert daemon.cli("set", "job", "exec=[ -f x ] && y").stdout.endswith("[ -f x ] && y\n")
+    assert 'the nearest is "retries"' in daemon.cli("set", "job", "retrys=1").stderr
+
+
+def test_calls_and_one_off_jobs_are_added(daemon):
+    url = f"{daemon.url}/healthz"
+    added = daemon.cli("add", "@in", "1h", "--http", url, "--set", "http.headers.Accept=*/*").stdout
+    assert ("@at 20" in added, added.endswith(f"GET {url}\n")) == (True, True)
+    assert daemon.cli("run", 1, "--wait").returncode == 0
+    assert daemon.cli("set", 1, "http.method=HEAD").stdout.endswith(f"HEAD {url}\n")
+    assert "2040-01-01T09:00:00" in daemon.cli("add", "@at 2040-01-01T09:00", "date").stdout
+
+
+def test_several_jobs_are_changed_all_or_none_in_any_order(daemon):
+    daemon.add(name="a")
+    daemon.add(name="b", after=["a"])
+    for action in ("pause", "rm"):
+        assert daemon.cli(action, "b", "typo").returncode == 1
+    assert [job["paused"] for job in daemon.get("/jobs")] == [False, False]
+    assert len(daemon.cli("rm", "a", "b").stdout.splitlines()) == 3
+    assert daemon.get("/jobs") == []
+
+
+def test_a_flow_shows_each_step_and_which_one_failed_and_is_listed_and_counted(daemon):
+    daemon.add("printf rows", name="extract")
+    daemon.add("echo broken; exit 3", name="load", after=["extract"])
+    daemon.add("echo never", name="publish", after=["load"])
+    result = daemon.cli("run", "extract", "--wait")
+    *ran, skipped = result.stdout.splitlines()
+    assert ran == ["== extract (run 1)", "rows", "== load (run 2)", "broken"]
+    assert skipped.startswith("== publish (run 3) skipped: ")
+    assert (result.returncode, result.stderr) == (3, "minutely: load (run 2) failed: exit status 3\n")
+    assert [job["name"] for job in json.loads(daemon.cli("ls", "--failing", "--json").stdout)] == ["load"]
+    assert daemon.cli("flows", "--state", "failed").stdout.splitlines()[1].split()[:3] == ["1", "1", "extract"]
+    assert len(daemon.cli("flows", "--state", "succeeded").stdout.splitlines()) == 1
+    counts = [line.split() for line in daemon.cli("stats").stdout.splitlines()[1:]]
+    assert {(of, state, int(today) + int(yesterday)) for of, state, today, yesterday in counts} >= {
+        ("runs", "succeeded", 1),
+        ("flows", "failed", 1),
+    }
+
+
+def test_the_shell_completes_commands(daemons):
+    absent = daemons()
+    asked = {"_MINUTELY_COMPLETE": "bash_complete", "COMP_WORDS": "minutely ap", "COMP_CWORD": "1"}
+    assert absent.cli(env=absent.env | asked).stdout == "plain,apply\n"

@@ -1,0 +1,113 @@
+"""Reading YAML and JSON, through PUT /apply."""
+
+import json
+
+import pytest
+
+CLEAN = """\
+- name: first
+  cron: "30 2 * * *"
+  exec: echo $PIN $MODE
+  env: {PIN: 0123, MODE: no}
+- name: second
+  after: [first]
+  on: failure
+  retries: 2
+  exec: true
+"""
+JOBS = [
+    {"name": "first", "cron": "30 2 * * *", "exec": "echo $PIN $MODE", "env": {"PIN": "0123", "MODE": "no"}},
+    {"name": "second", "after": ["first"], "on": "failure", "retries": 2, "exec": "true"},
+]
+
+
+def apply(app, text, query=""):
+    return app.request("PUT", f"/apply?source=f&{query}", text.encode())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN.rstrip(),
+        "# jobs\n\n---\n" + CLEAN.replace("\n", "  # why\n") + "...\n",
+        "".join(f"    {line}  \n\n" for line in CLEAN.splitlines()),
+        CLEAN.replace("[first]", "first").replace("retries: 2", "retries: 2.0\n  timeout:\n  note: ~"),
+        json.dumps(JOBS),
+        json.dumps(JOBS, indent="\t"),
+        json.dumps(JOBS, indent=2).replace("}\n]", "},\n]"),
+    ],
+)
+def test_a_job_file_as_people_save_it_is_the_same_as_a_clean_one(lite, text):
+    before = lite.ok("PUT", "/jobs?source=f", JOBS)
+    assert apply(lite, text).json == before
+
+
+def test_bare_words_are_text_unless_the_field_takes_none(lite):
+    text = """
+    - {cron: "@daily", exec: [sleep, 1], cwd: ~, when: false, paused: TRUE, shards: [1, 02], note: 1.50, timeout: 1.5}
+    - {cron: "@daily", http: {url: "http://localhost:9092/", body: {n: 1, ok: true, text: "1", no: null}}}
+    """
+    first, second = apply(lite, text).json
+    typed = {"exec": ["sleep", "1"], "cwd": "~", "when": "false", "paused": True, "shards": ["1", "02"]}
+    assert first.items() >= (typed | {"note": "1.50", "timeout": 1.5}).items()
+    assert second["http"]["body"] == {"n": 1, "ok": True, "text": "1", "no": None}
+
+
+def test_anchors_share_settings(lite):
+    text = '- &base {name: a, cron: "@daily", exec: x, retries: 3, env: &env {A: b}}\n- {<<: *base, name: b, env: *env}'
+    assert [(job["name"], job["retries"]) for job in apply(lite, text).json] == [("a", 3), ("b", 3)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "says"),
+    [
+        ("  cron: * * * * *", "needs quotes"),
+        ("  cron: */5 * * * *", "needs quotes"),
+        ("  cron: @daily", "needs quotes"),
+        ("  note: a: b", "needs quotes"),
+        ("  note: ! grep x", "needs quotes"),
+        ("  note: [ -f x ] && y", "needs quotes"),
+        ("  note: {{ template }}", "needs quotes"),
+        ("  note: 'open", "end of stream"),
+        ("\tcron: '@daily'", "use spaces"),
+        ("\xa0\xa0cron: '@daily'", r"\u00a0"),
+        (" cron: '@daily'", "indentation"),
+        ("  exec: again", '"exec" is given twice'),
+        ("  schedule: '@daily'", 'the nearest is "cron"'),
+        ("  cron: 61 * * * *", "is no minute"),
+        ("  cron: '@in 5m'", "@at"),
+        ("  after: nobody", "nobody"),
+        ("  user: nosuchuser\n  cron: '@daily'", "no account"),
+        ("  when: 1 +\n  cron: '@daily'", "when"),
+        ("  name: a\n  cron: '@daily'", "twice"),
+    ],
+)
+@pytest.mark.parametrize("query", ["", "dry_run=true"])
+def test_an_error_gives_its_line_and_its_cause(lite, lines, says, query):
+    error = apply(lite, f"- {{name: a, cron: '@daily', exec: x}}\n\n- exec: [y]\n{lines}\n", query).json
+    assert (error["line"], error["error"][:7]) == (4, "line 4:")
+    assert says in error["error"]
+    assert lite.get("/jobs") == []
+
+
+def test_an_error_in_json_gives_its_line_too(lite):
+    text = json.dumps(JOBS, indent=1)
+    assert apply(lite, text.replace('"retries": 2', '"retries": "x"')).json["line"] == 17
+    assert apply(lite, text.replace('"retries": 2', '"on": "always"')).json["line"] == 17
+
+
+@pytest.mark.parametrize("text", ["jobs:\n- exec: a\n", "# none\n", CLEAN + "---\n" + CLEAN, "- a\n", "- exec: \x07\n"])
+def test_what_is_no_list_of_jobs_is_refused(lite, text):
+    assert apply(lite, text, "format=yaml").status == 400
+
+
+def test_nesting_and_aliases_are_bounded(lite):
+    laughs = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+    chain = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(2000))
+    copies = f"- &a {'x' * 100_000}\n" + "- *a\n" * 200
+    for text in (laughs, chain, copies, "[" * 30):
+        assert apply(lite, text).status == 413
+    assert apply(lite, "[" * 100_000).status in (400, 413)  # The parser may have a limit of its own.
+    assert apply(lite, "- &a [*a]\n").status == 400
