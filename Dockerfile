@@ -1,8 +1,9 @@
-FROM python:3.13-slim
+ARG BASE=python:3.13-slim
+FROM ${BASE}
 
 # Set to "[postgres]" or "[postgres,apprise]" for the extras.
 ARG EXTRAS=""
-RUN --mount=target=/source pip install --no-cache-dir "/source${EXTRAS}" \
+RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source${EXTRAS}" \
     && useradd --uid 10001 --create-home minutely \
     && install -d -o minutely -g minutely /data
 
@@ -10,8 +11,12 @@ USER 10001:10001
 WORKDIR /home/minutely
 # A pod's containers share loopback, so the token is always asked for.
 # The data goes in a folder of its own, since a mounted volume's top is often open to a group.
-ENV MINUTELY_BIND=0.0.0.0:9092 MINUTELY_DATA=/data/minutely MINUTELY_REQUIRE_TOKEN=1
+# Nothing outlives a container, so a stop ends the commands and records that, also under an init.
+ENV MINUTELY_BIND=0.0.0.0:9092 MINUTELY_DATA=/data/minutely MINUTELY_REQUIRE_TOKEN=1 MINUTELY_AT_STOP=end
 VOLUME /data
 EXPOSE 9092
-HEALTHCHECK CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9092/healthz')"]
+# http.client, since urllib would send this to the proxy that the environment names.
+HEALTHCHECK --start-period=30s CMD ["python", "-c", "import http.client, os, sys; \
+daemon = http.client.HTTPConnection(os.environ['MINUTELY_BIND']); daemon.request('GET', '/healthz'); \
+sys.exit(daemon.getresponse().status != 200)"]
 CMD ["minutely", "serve"]

@@ -1,4 +1,7 @@
-# First: kubectl create secret generic minutely --from-literal=token="$(openssl rand -hex 32)"
+# For Kubernetes 1.29 or later. First:
+#   kubectl create configmap shop --from-file=deploy/shop.py
+#   kubectl create secret generic shop \
+#     --from-literal=minutely_token="$(openssl rand -hex 32)" --from-literal=shop_key="$(openssl rand -hex 32)"
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -15,25 +18,35 @@ spec:
     spec:
       # The grace, 5 s from TERM to KILL, and time to store the results.
       terminationGracePeriodSeconds: 40
+      # Otherwise a Service named minutely would add MINUTELY_ variables of its own.
+      enableServiceLinks: false
       securityContext:
         fsGroup: 10001
         fsGroupChangePolicy: OnRootMismatch
       containers:
-        - name: shop # Your application. It calls http://127.0.0.1:9092 with the token.
-          image: shop:local
+        - name: shop # Your application. This one schedules calls to itself.
+          image: python:3.13-slim
+          command: [python, /app/shop.py]
           env:
-            - name: MINUTELY_TOKEN
-              valueFrom:
-                secretKeyRef: {name: minutely, key: token}
+            - {name: MINUTELY_URL, value: "http://127.0.0.1:9092"}
+            - {name: SHOP_URL, value: "http://127.0.0.1:8000"}
+            - {name: SECRETS, value: /run/secrets/shop}
+          volumeMounts:
+            - {name: app, mountPath: /app}
+            - {name: secrets, mountPath: /run/secrets/shop, readOnly: true}
+      initContainers:
         - name: minutely
           image: minutely:local # Built from this project's Dockerfile.
+          restartPolicy: Always # This makes it a sidecar: the app starts once it is healthy.
           env:
-            - name: MINUTELY_TOKEN
-              valueFrom:
-                secretKeyRef: {name: minutely, key: token}
+            - {name: MINUTELY_TOKEN_FILE, value: /run/secrets/shop/minutely_token}
             - {name: MINUTELY_GRACE, value: 25s}
-          # The image listens on the pod's address, which this probe needs. It is patient, because
-          # /healthz also fails during a database outage, which a restart would not mend.
+          # The image listens on the pod's address, which the probes need.
+          startupProbe:
+            httpGet: {path: /healthz, port: 9092}
+            periodSeconds: 1
+            failureThreshold: 120
+          # Patient, because /healthz also fails during a database outage, which a restart would not mend.
           livenessProbe:
             httpGet: {path: /healthz, port: 9092}
             periodSeconds: 30
@@ -44,6 +57,12 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: secrets, mountPath: /run/secrets/shop, readOnly: true}
+      volumes:
+        - name: app
+          configMap: {name: shop}
+        - name: secrets
+          secret: {secretName: shop}
   volumeClaimTemplates:
     - metadata:
         name: data

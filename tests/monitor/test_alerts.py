@@ -1,15 +1,12 @@
 import os
 import signal
 
+import pytest
 from harness import lines, until
 
 
 def delivered(app):
-    def is_done():
-        with app.store.read() as db:
-            return not db.value("SELECT COUNT(*) FROM alerts")
-
-    app.until(is_done)
+    app.until(lambda: not app.get("/dump")["alerts_undelivered"])
 
 
 def test_a_job_that_fails_every_minute_alerts_hourly_and_once_on_recovery(app, receivers):
@@ -60,13 +57,17 @@ def test_only_the_last_of_the_retries_alerts(app, receivers):
 
 def test_a_run_far_longer_than_its_history_alerts_while_it_runs(lite, receivers):
     hook = receivers()
-    job = lite.add("if [ -e hang ]; then sleep 300; fi", notify=[hook.url])
+    job = lite.add("echo stuck; while [ -e hang ]; do sleep 0.05; done", notify=[hook.url])
     for _ in range(3):
         lite.wait(lite.fire(job))
     (lite.folder / "hang").touch()
-    lite.fire(job)
+    run = lite.fire(job)
+    lite.until(lambda: lite.output(run))
+    lite.tick(lite.now + 30)
     (alert,) = lite.until(lambda: hook.got)
-    assert (alert["event"], alert["run"]["state"]) == ("slow", "running")
+    assert (alert["event"], alert["run"]["state"], alert["output"]) == ("slow", "running", "stuck\n")
+    (lite.folder / "hang").unlink()
+    lite.until(lambda: hook.events() == ["slow", "recovery"])
 
 
 def test_a_hung_or_failing_receiver_delays_nothing_and_is_tried_again(daemon, receivers):
@@ -85,15 +86,102 @@ def test_a_lost_run_alerts_and_alerts_outlive_a_crash(daemon, receivers):
     daemon.execute("false", notify=[hook.url])
     daemon.fire(daemon.add("echo $$ > pid; exec sleep 300", notify=[hook.url]))
     (pid,) = until(lambda: lines(daemon.folder / "pid"))
+    keeper = daemon.keeper()
     daemon.kill()
+    keeper.kill()
     os.kill(int(pid), signal.SIGKILL)
     hook.statuses.clear()
     daemon.start()
     until(lambda: hook.events() == ["failure", "lost"])
 
 
-def test_other_urls_go_through_apprise(lite, receivers):
+def test_an_alert_has_the_masked_end_of_the_output_the_node_and_a_link(embed, database, receivers):
     hook = receivers()
-    lite.execute("false", name="backup", notify=[hook.url.replace("http", "json")])
-    (alert,) = lite.until(lambda: hook.got)
-    assert (alert["title"], alert["message"]) == ("minutely: failure", "backup failed (run 1): exit status 1")
+    app = embed(database, "--public-url", "https://cron.test/prefix/")
+    app.execute("seq 100000; printf 'é \\377 %s' $API_TOKEN; false", env={"API_TOKEN": "canary-token"}, notify=hook.url)
+    (alert,) = app.until(lambda: hook.got)
+    assert alert["output"].splitlines() == [*map(str, range(99982, 100001)), "é \ufffd ***"]
+    assert (alert["node"], alert["url"]) == ("here", "https://cron.test/prefix/#/runs/1")
+
+
+def test_only_a_success_that_was_fired_after_the_trouble_is_a_recovery(app, receivers):
+    hook = receivers()
+    job = app.add("until [ -e go ]; do sleep 0.02; done; rm go", notify=hook.url)
+    for _ in range(2):
+        earlier = app.fire(job)
+        assert app.wait(app.ok("POST", "/jobs/1/run"))["state"] == "skipped"
+        (app.folder / "go").touch()
+        app.wait(earlier)
+    delivered(app)
+    assert hook.events() == ["skipped"]
+    (app.folder / "go").touch()
+    app.wait(app.fire(job))
+    app.until(lambda: hook.events() == ["skipped", "recovery"])
+
+
+def test_a_retry_by_hand_is_a_recovery(lite, receivers):
+    hook = receivers()
+    run = lite.execute("rm flag || ! touch flag", notify=hook.url)
+    lite.ok("POST", f"/runs/{run['id']}/retry")
+    lite.until(lambda: hook.events() == ["failure", "recovery"])
+
+
+def test_a_clock_that_is_set_back_silences_no_alert(lite, receivers):
+    hook, today = receivers(500), lite.now
+    job = lite.add("false", notify=hook.url)
+    lite.tick(today + 30 * 86400)
+    lite.wait(lite.fire(job))
+    lite.until(lambda: not hook.statuses)
+    lite.tick(today)
+    lite.wait(lite.fire(job))
+    delivered(lite)
+    assert hook.events() == ["failure", "failure"]
+
+
+def test_a_url_too_long_for_an_index_works(app, sites):
+    site, path = sites(), "/" + os.urandom(15_000).hex()
+    app.execute("false", notify=site.url + path)
+    app.until(lambda: site.paths() == [path])
+
+
+@pytest.mark.parametrize(("status", "tries"), [(403, 5), (302, 5), (429, 8), (500, 8)])
+def test_a_rejection_is_given_up_and_an_outage_is_not(lite, sites, status, tries):
+    site = sites(lambda handler: handler.reply(status if len(site.calls) < 8 else 200))
+    lite.execute("false", notify=site.url)
+    for count in range(1, tries + 1):
+        lite.until(lambda: len(site.calls) >= count or lite.tick(lite.now + 5))
+    delivered(lite)
+    assert len(site.calls) == tries
+
+
+def test_a_job_file_that_does_not_load_is_told_once_and_so_is_its_mending(daemons, receivers, tmp_path):
+    hook, file = receivers(), tmp_path / "crontab"
+    file.write_text("@daily true\n")
+    daemon = daemons("--crontab", file, "--notify", hook.url).start()
+    file.write_text("@daily true\n61 * * * * true\n")
+    (alert,) = until(lambda: hook.got)
+    assert (alert["event"], "line 2" in alert["text"]) == ("source", True)
+    assert "line 2" in daemon.get("/overview")["sources"][0]["error"]
+    file.write_text("@daily true\n")
+    until(lambda: hook.events() == ["source", "recovery"])
+
+
+def test_a_dead_node_that_ran_nothing_is_told_once_and_so_is_its_return(daemons, postgres, receivers):
+    hook, env = receivers(), {"MINUTELY_DATABASE": postgres.new_database()}
+    a, _, c = (daemons("--notify", hook.url, env=env, name=name).start() for name in "abc")
+    c.kill()
+    until(lambda: hook.got)
+    assert a.get("/overview")["nodes_down"] == ["c"]
+    c.start()
+    until(lambda: len(hook.got) > 1)
+    assert [(alert["event"], alert["node"]) for alert in hook.got] == [("node_down", "c"), ("recovery", "c")]
+
+
+def test_in_a_cluster_each_alert_is_sent_once(daemons, postgres, receivers):
+    hook, env = receivers(), {"MINUTELY_DATABASE": postgres.new_database()}
+    a, _ = (daemons("--notify", hook.url, env=env, name=name).start() for name in "ab")
+    for job in a.ok("POST", "/jobs", [{"cron": "@manual", "exec": "false"}] * 40):
+        a.fire(job)
+    until(lambda: len(hook.got) >= 40)
+    delivered(a)
+    assert sorted(alert["job"] for alert in hook.got) == list(range(1, 41))

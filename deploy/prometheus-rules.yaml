@@ -1,0 +1,46 @@
+# Add this file to rule_files. It expects a scrape job named "minutely".
+groups:
+  - name: minutely
+    rules:
+      - alert: MinutelyDown
+        expr: absent(up{job="minutely"} == 1)
+        for: 5m
+        annotations:
+          summary: No minutely daemon answers.
+
+      - alert: MinutelyJobFailing
+        expr: |
+          minutely_job_last_failure_timestamp_seconds > minutely_job_last_success_timestamp_seconds
+          and minutely_job_paused == 0
+        for: 5m
+        annotations:
+          summary: "{{ $labels.name }} has failed, and not succeeded since."
+
+      - alert: MinutelyJobOverdue
+        expr: time() - minutely_job_next_timestamp_seconds > 300
+        for: 5m
+        annotations:
+          summary: "{{ $labels.name }} should have fired, and has not."
+
+      # This also finds a job that hangs or is always skipped. The last line spares jobs that are seldom due.
+      - alert: MinutelyJobNoSuccessForADay
+        expr: |
+          time() - minutely_job_last_success_timestamp_seconds > 25 * 3600
+          and time() - minutely_job_created_timestamp_seconds > 25 * 3600
+          and minutely_job_paused == 0
+          and changes(minutely_job_next_timestamp_seconds[2d]) >= 2
+        for: 15m
+        annotations:
+          summary: "{{ $labels.name }} is due every day, and has not succeeded for a day."
+
+      - alert: MinutelyQueueStuck
+        expr: minutely_queue_length > 0 and on (instance) sum by (instance) (rate(minutely_runs_total[15m])) == 0
+        for: 15m
+        annotations:
+          summary: Runs are queued, and none ends.
+
+      - alert: MinutelyAlertsUndelivered
+        expr: minutely_alerts_undelivered > 0
+        for: 15m
+        annotations:
+          summary: A receiver of alerts or pings does not answer.

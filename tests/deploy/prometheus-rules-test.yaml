@@ -1,0 +1,92 @@
+# For `promtool test rules`. Its clock starts at 0, so a time of 1 is long ago, and each sample is 5 minutes on.
+rule_files: [../../deploy/prometheus-rules.yaml]
+evaluation_interval: 5m
+tests:
+  - interval: 5m
+    input_series:
+      - {series: 'up{job="minutely",instance="a"}', values: 1x10 0x10}
+      - {series: 'up{job="minutely",instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MinutelyDown, eval_time: 45m}
+      - alertname: MinutelyDown
+        eval_time: 70m
+        exp_alerts:
+          - exp_annotations: {summary: No minutely daemon answers.}
+
+  - interval: 5m
+    input_series:
+      - {series: 'minutely_job_last_failure_timestamp_seconds{name="broken"}', values: 200x5}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="broken"}', values: 100x5}
+      - {series: 'minutely_job_paused{name="broken"}', values: 0x5}
+      - {series: 'minutely_job_last_failure_timestamp_seconds{name="mended"}', values: 200x5}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="mended"}', values: 300x5}
+      - {series: 'minutely_job_paused{name="mended"}', values: 0x5}
+      - {series: 'minutely_job_last_failure_timestamp_seconds{name="paused"}', values: 200x5}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="paused"}', values: 0x5}
+      - {series: 'minutely_job_paused{name="paused"}', values: 1x5}
+      - {series: 'minutely_job_last_failure_timestamp_seconds{name="new"}', values: 0x5}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="new"}', values: 0x5}
+      - {series: 'minutely_job_paused{name="new"}', values: 0x5}
+      - {series: 'minutely_job_next_timestamp_seconds{name="stuck"}', values: 60x5}
+      - {series: 'minutely_job_next_timestamp_seconds{name="punctual"}', values: 60+300x5}
+    alert_rule_test:
+      - alertname: MinutelyJobFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {name: broken}
+            exp_annotations: {summary: "broken has failed, and not succeeded since."}
+      - alertname: MinutelyJobOverdue
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {name: stuck}
+            exp_annotations: {summary: "stuck should have fired, and has not."}
+
+  - interval: 5m
+    input_series:
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="hung"}', values: 1x600}
+      - {series: 'minutely_job_created_timestamp_seconds{name="hung"}', values: 1x600}
+      - {series: 'minutely_job_paused{name="hung"}', values: 0x600}
+      - {series: 'minutely_job_next_timestamp_seconds{name="hung"}', values: 86400x287 172800x287 259200x24}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="sound"}', values: 1x287 86400x287 172800x24}
+      - {series: 'minutely_job_created_timestamp_seconds{name="sound"}', values: 1x600}
+      - {series: 'minutely_job_paused{name="sound"}', values: 0x600}
+      - {series: 'minutely_job_next_timestamp_seconds{name="sound"}', values: 86400x287 172800x287 259200x24}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="weekly"}', values: 1x600}
+      - {series: 'minutely_job_created_timestamp_seconds{name="weekly"}', values: 1x600}
+      - {series: 'minutely_job_paused{name="weekly"}', values: 0x600}
+      - {series: 'minutely_job_next_timestamp_seconds{name="weekly"}', values: 172800x575 777600x24}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="new"}', values: _x570 0x30}
+      - {series: 'minutely_job_created_timestamp_seconds{name="new"}', values: _x570 171000x30}
+      - {series: 'minutely_job_paused{name="new"}', values: _x570 0x30}
+      - {series: 'minutely_job_next_timestamp_seconds{name="new"}', values: _x570 171060+300x30}
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="paused"}', values: 1x600}
+      - {series: 'minutely_job_created_timestamp_seconds{name="paused"}', values: 1x600}
+      - {series: 'minutely_job_paused{name="paused"}', values: 0x200 1x400}
+      - {series: 'minutely_job_next_timestamp_seconds{name="paused"}', values: 60+300x200}
+    alert_rule_test:
+      - alertname: MinutelyJobNoSuccessForADay
+        eval_time: 49h
+        exp_alerts:
+          - exp_labels: {name: hung}
+            exp_annotations: {summary: "hung is due every day, and has not succeeded for a day."}
+
+  - interval: 5m
+    input_series:
+      - {series: 'minutely_queue_length{instance="stuck"}', values: 5x10}
+      - {series: 'minutely_runs_total{instance="stuck",state="succeeded"}', values: 7x10}
+      - {series: 'minutely_alerts_undelivered{instance="stuck"}', values: 1x10}
+      - {series: 'minutely_queue_length{instance="busy"}', values: 5x10}
+      - {series: 'minutely_runs_total{instance="busy",state="succeeded"}', values: 0+9x10}
+      - {series: 'minutely_runs_total{instance="busy",state="failed"}', values: 0x10}
+      - {series: 'minutely_alerts_undelivered{instance="busy"}', values: 0 1 0 1 0 1 0 1 0 1 0}
+    alert_rule_test:
+      - alertname: MinutelyQueueStuck
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {instance: stuck}
+            exp_annotations: {summary: "Runs are queued, and none ends."}
+      - alertname: MinutelyAlertsUndelivered
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {instance: stuck}
+            exp_annotations: {summary: A receiver of alerts or pings does not answer.}
