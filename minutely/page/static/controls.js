@@ -60,11 +60,16 @@ export function ignoreSecondClicks() {
   function onMove(move) {
     if (first && !isSameGesture(first, move)) first = null;
   }
+  /** @param {MouseEvent} press It would move the focus. */
+  function onPress(press) {
+    if (first && isSameGesture(first, press)) swallow(press);
+  }
   /** @param {KeyboardEvent} press */
   function onKey(press) {
     if (press.repeat && press.key === "Enter" && !(press.target instanceof HTMLTextAreaElement)) swallow(press);
   }
   addEventListener("click", onClick, { capture: true });
+  addEventListener("mousedown", onPress, { capture: true });
   addEventListener("pointermove", onMove);
   addEventListener("keydown", onKey, { capture: true });
 }

@@ -32,8 +32,7 @@ export function timelineView(page) {
     const note = `The period has more than these ${counted(size, "run")}. Zoom in, or go on to the older ones.`;
     render(
       page.root,
-      heading("Timeline", null, dayInput(page, day.from)),
-      hasMore && h("p.notice", {}, note),
+      heading("Timeline", hasMore && h("span.hint", {}, note), dayInput(page, day.from)),
       card(null, gantt(page, runs.slice(0, size), day), agePager(page, runs, size)),
     );
     if (hasMore && size < MOST_RUNS) setTimeout(refresh);

@@ -1,40 +1,10 @@
 """Whole tasks in a real Chromium."""
 
 import http.client
-import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-from harness import QUIET_CHROMIUM
-from playwright.sync_api import expect, sync_playwright
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM).new_page(), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        yield page
-        assert faults == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def fill_job(page, name, command):
-    page.get_by_label("Name", exact=True).fill(name)
-    page.get_by_role("textbox", name="Command").fill(command)
-
-
-def node(page, name):
-    return page.locator(".box", has_text=name)
+from page.browsing import add_step, button, expect, field, fill_job, follow, press, rows, save, step, visit
 
 
 def test_a_job_is_refused_every_second_then_created_run_paused_and_deleted(daemon, page):
@@ -57,8 +27,9 @@ def test_a_job_is_refused_every_second_then_created_run_paused_and_deleted(daemo
     (daemon.folder / "go").touch()
     expect(page.get_by_role("log")).to_have_text("one\ntwo")
     press(page, "Cancel run")
+    press(page, "Cancel the run")
     expect(page.locator(".heading .badge")).to_have_text("cancelled")
-    page.get_by_role("link", name="Jobs").click()
+    follow(page, "Jobs")
     press(page, "Pause greet")
     expect(page.locator("tbody")).to_contain_text("paused")
     press(page, "Delete greet")
@@ -74,36 +45,39 @@ def test_a_workflow_is_drawn_run_mended_and_retried(daemon, page):
         "load": "true",
     }
     for name, command in steps.items():
-        press(page, "Add job")
-        fill_job(page, name, command)
-        press(page, "Done")
+        add_step(page, name, command)
     for parent, child in (("extract", "transform"), ("extract", "load"), ("transform", "load")):
-        node(page, parent).drag_to(node(page, child))
-    press(page, "Remove the edge from extract to load")
-    node(page, "load").click()
+        step(page, parent).drag_to(step(page, child))
+    press(page, "The edge from extract to load")
+    press(page, "Remove the edge")
+    step(page, "load").click()
+    expect(page.get_by_role("dialog")).to_contain_text("${setValue(rows=3)}")
     page.get_by_label("Condition").fill("rows >")
+    expect(page.get_by_role("dialog")).to_contain_text("cannot read when")
     press(page, "Done")
     press(page, "Save")
-    expect(page.get_by_role("alert").filter(has_text="Nothing was saved. load: cannot read when")).to_be_visible()
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("Nothing was saved. load: cannot read when")
     assert daemon.get("/jobs") == []
-    node(page, "load").click()
+    step(page, "load").click()
     page.get_by_label("Condition").fill("rows > 0")
+    expect(page.get_by_role("dialog")).to_contain_text("The condition can be read")
     press(page, "Done")
     press(page, "Save")
     page.wait_for_url("**/workflows/1")
     assert [job["after"] for job in daemon.get("/jobs")] == [[], ["extract"], ["transform"]]
     press(page, "Run")
-    expect(node(page, "load")).to_contain_text("skipped")
-    node(page, "transform").click()
+    expect(step(page, "load")).to_contain_text("skipped")
+    step(page, "transform").click()
     expect(page.get_by_role("log")).to_have_text("no such table")
     expect(page.locator("main")).to_contain_text("rows3")
     press(page, "Edit job")
     page.get_by_role("textbox", name="Command").fill("echo mended")
-    press(page, "Save")
-    page.get_by_role("link", name="Show flow").click()
+    save(page)
+    follow(page, "Show flow")
     press(page, "Retry failed")
     expect(page.locator(".box.succeeded")).to_have_count(3)
-    expect(page.locator(".track .bar")).to_have_count(3)
+    expect(page.locator(".track .bar.succeeded")).to_have_count(3)
+    expect(page.locator(".track .bar.failed")).to_have_count(1)
     assert (daemon.folder / "ran").read_text() == "x\n"
 
 
@@ -113,15 +87,25 @@ def test_jobs_are_joined_from_the_keyboard_and_a_flow_is_steered(daemon, page):
     page.goto(f"{daemon.url}/#/workflows/1")
     page.get_by_role("button", name="Add existing").press("Enter")
     page.keyboard.type("second\n")
-    expect(node(page, "second")).to_be_visible()
+    expect(step(page, "second")).to_be_visible()
     page.get_by_role("button", name="Join first to").press("Enter")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Save").press("Enter")
-    expect(page.get_by_role("button", name="Run")).to_be_focused()
+    expect(button(page, "Run")).to_be_enabled()
+    expect(button(page, "Save")).to_be_focused()
     page.keyboard.press("Enter")
-    for button, state in (("Pause", "paused"), ("Resume", "running"), ("Cancel flow", "cancelled")):
-        press(page, button)
+    assert daemon.runs() == []
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    for names, state in (
+        (["Pause"], "paused"),
+        (["Resume"], "running"),
+        (["Cancel flow", "Cancel the flow"], "cancelled"),
+    ):
+        for name in names:
+            expect(button(page, name)).to_be_enabled()
+            button(page, name).press("Enter")
         expect(page.locator(".heading .badge")).to_have_text(state)
     assert daemon.get("/jobs/second")["after"] == ["first"]
 
@@ -133,7 +117,9 @@ def test_a_new_step_never_replaces_a_job_of_the_same_name(daemon, page):
     fill_job(page, "taken", "other")
     press(page, "Done")
     press(page, "Save")
-    expect(page.locator(".problem")).to_contain_text("is taken")
+    expect(page.locator("main").get_by_role("alert")).to_have_text(
+        "Nothing was saved. taken: That name is taken. Choose another."
+    )
     assert daemon.get("/jobs") == [job]
 
 
@@ -141,23 +127,24 @@ def test_editing_keeps_all_that_was_not_touched(daemon, page):
     job = daemon.add(["printenv", "KEY"], name="a", cron="0 0 9 L * ?", env={"KEY": "kept"}, shards=["x,y"], notify=[])
     page.goto(daemon.url)
     press(page, "Edit a")
-    page.get_by_label("Project").fill("new")
-    press(page, "Save")
+    field(page, "Project").fill("new")
+    save(page)
     expect(page.locator(".tag")).to_have_text("new")
-    assert daemon.get("/jobs/a") == job | {"project": "new"}
+    assert daemon.get("/jobs/a") | {"revision": job["revision"]} == job | {"project": "new"}
     assert daemon.output(daemon.wait(daemon.fire(job))) == b"kept\n"
 
 
 def test_every_view_keeps_text_as_text_and_fits_a_phone(daemon, page):
     markup = "<img src=x onerror=alert(1)>"
-    daemon.add(f"echo '{markup}'", name=markup, project=markup, group=markup)
+    daemon.add(f"echo '{markup}'", name=markup, project=markup, group=markup, note=markup)
     daemon.add("false", after=[markup])
     daemon.steps(daemon.fire(1, note=markup))
     daemon.ok("PUT", "/groups/%3Cimg%20src=x%20onerror=alert(1)%3E", {"limit": 2})
     page.set_viewport_size({"width": 360, "height": 700})
-    for view in ("jobs", "jobs/1", "runs", "runs/1", "workflows", "workflows/1", "flows/1", "stats", "nodes"):
-        page.goto("about:blank")
-        page.goto(f"{daemon.url}/#/{view}")
+    lists = ["jobs", "runs", "workflows", "flows"]
+    for view in [*lists, *(f"{name}/1" for name in lists), "timeline", "stats", "nodes"]:
+        visit(page, daemon, view)
+        page.reload()
         expect(page.locator("main")).to_contain_text(markup)
         assert page.locator("main img").count() == 0
         assert page.locator("html").evaluate("root => root.scrollWidth") == 360, view
@@ -169,10 +156,10 @@ def test_every_view_keeps_text_as_text_and_fits_a_phone(daemon, page):
 def test_search_and_paging(daemon, page):
     daemon.ok("POST", "/jobs", [{"name": f"job-{n}", "cron": "@daily", "exec": "true"} for n in range(10_000)])
     page.goto(daemon.url)
-    press(page, "Next")
-    expect(page.locator("tbody tr").first).to_contain_text("job-50")
+    follow(page, "Next")
+    expect(rows(page).first).to_contain_text("job-50")
     page.get_by_label("Search jobs").fill("job-9999")
-    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(rows(page)).to_have_count(1)
 
 
 def test_behind_a_proxy_it_asks_for_the_token_and_says_when_the_daemon_is_gone(daemon, page):
@@ -196,10 +183,10 @@ def test_behind_a_proxy_it_asks_for_the_token_and_says_when_the_daemon_is_gone(d
     with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         page.goto(f"http://127.0.0.1:{proxy.server_port}/tools/cron/")
-        page.get_by_label("Token").fill("wrong")
+        field(page, "Token").fill("wrong")
         press(page, "Sign in")
         expect(page.get_by_role("dialog")).to_contain_text("The token is wrong")
-        page.get_by_label("Token").fill(token)
+        field(page, "Token").fill(token)
         press(page, "Sign in")
         expect(page.locator("tbody")).to_contain_text("visible")
         daemon.stop()

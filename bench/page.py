@@ -1,0 +1,63 @@
+"""The page, on a daemon with much history."""
+
+import shutil
+from statistics import median
+
+from bench.service import distant_jobs
+from bench.tools import add_history, browser, post_all, report, running, scratch
+
+STEPS = 200
+
+
+def views_of(daemon):
+    """Each view's address, and what shows that it is drawn."""
+    flow = daemon.get("/flows?limit=1")[0]
+    return {
+        "jobs": "tbody tr",
+        "jobs?state=failing": ".filters",
+        "jobs?sort=next": "tbody tr",
+        "jobs?search=77": "tbody tr",
+        "jobs/77": ".bar",
+        "workflows": "tbody tr",
+        f"workflows/{flow['job']}": ".box",
+        "flows": "tbody tr",
+        f"flows/{flow['id']}": ".track .bar",
+        "runs": "tbody tr",
+        "runs?state=failed": "tbody tr",
+        "runs/77": ".facts",
+        "timeline": ".track .bar",
+        "stats": ".numbers",
+        "nodes": "tbody tr",
+    }
+
+
+def add_workflow(daemon):
+    steps = [{"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]} for n in range(1, STEPS)]
+    post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"}, *steps])
+    daemon.steps(daemon.fire("step-0"))
+
+
+def seconds_to_draw(chromium, url, sign):
+    """By the browser's own clock, from the start of the navigation to the frame after the view is there."""
+    watch = """sign => new Promise(done => {
+        const look = () => requestAnimationFrame(document.querySelector(sign) ? () => done(performance.now()) : look);
+        look();
+    })"""
+    with chromium.new_page() as tab:
+        tab.goto(url, wait_until="commit")
+        return tab.evaluate(watch, sign) / 1000
+
+
+def page(jobs=10_000, rounds=100):
+    """each view from a cold tab, with 10,000 jobs, a million runs and a flow of 200 steps; the median of five"""
+    if not shutil.which("chromium"):
+        return report("the page", "Chromium is not installed")
+    with scratch() as folder, running(folder) as daemon:
+        post_all(daemon, distant_jobs(jobs))
+        daemon.stop()
+        add_history(daemon, rounds)
+        add_workflow(daemon.start())
+        with browser() as chromium:
+            for view, sign in views_of(daemon).items():
+                seconds = median(seconds_to_draw(chromium, f"{daemon.url}/#/{view}", sign) for _ in range(5))
+                report(view, f"drawn in {seconds:.2f} s")

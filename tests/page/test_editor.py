@@ -1,0 +1,184 @@
+"""The job form: what it sends, and the schedule picker."""
+
+import getpass
+
+from page.browsing import button, expect, field, fill_job, press, rows, save, visit, writes_of
+
+
+def open_form(page, daemon, name=None):
+    visit(page, daemon)
+    press(page, f"Edit {name}" if name else "New job")
+
+
+def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):
+    job = daemon.add("printenv KEY", name="a", cron="0 9 * * *")
+    writes = writes_of(page)
+    open_form(page, daemon, "a")
+    field(page, "At").fill("10:15")
+    theirs = daemon.ok("PATCH", "/jobs/a", {"paused": True, "env": {"KEY": "theirs"}})
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("Someone else has changed a (env, paused). Nothing was saved.")
+    expect(field(page, "At")).to_have_value("10:15")
+    assert daemon.get("/jobs/a") == theirs
+    save(page)
+    assert writes == [{"cron": "15 10 * * *", "revision": each["revision"]} for each in (job, theirs)]
+    assert daemon.get("/jobs/a")["paused"]
+    assert daemon.output(daemon.wait(daemon.fire(job))) == b"theirs\n"
+
+
+def test_secrets_change_one_by_one_and_may_come_from_files(daemon, page):
+    (secret := daemon.folder / "secret").write_text("filed\n")
+    urls = ["http://127.0.0.1:1/one", "http://127.0.0.1:1/two"]
+    job = daemon.add("echo $KEPT $GONE $NEW", name="a", env={"KEPT": "kept", "GONE": "gone"}, notify=urls)
+    writes = writes_of(page)
+    open_form(page, daemon, "a")
+    page.get_by_text("More settings").click()
+    page.locator(".secret", has=page.locator("[value=GONE]")).get_by_role("button").click()
+    press(page, "Add a variable")
+    field(page, "Name of the variable").fill("NEW")
+    field(page, "Value of the variable: where it comes from").select_option("From file")
+    field(page, "Value of the variable").fill(str(secret))
+    page.get_by_label("Remove the receiver").first.click()
+    field(page, "Note").fill("Ask Ada.")
+    field(page, "Nodes or labels").fill("!other, !third")
+    save(page)
+    assert writes[0] == {
+        "env": {"GONE": None, "NEW": {"file": str(secret)}},
+        "notify": ["***2"],
+        "note": "Ask Ada.",
+        "nodes": ["!other", "!third"],
+        "revision": job["revision"],
+    }
+    assert daemon.output(daemon.wait(daemon.fire(job))) in (b"kept filed\n", b"kept ***\n")
+    visit(page, daemon, "jobs/1")
+    expect(page.locator("main")).to_contain_text("Ask Ada.")
+
+
+def test_an_http_job_is_made_edited_and_turned_into_a_command(daemon, page, receivers):
+    receiver = receivers()
+    open_form(page, daemon)
+    field(page, "Name").fill("call")
+    field(page, "Task").select_option("Call a URL")
+    field(page, "URL").fill(receiver.url)
+    field(page, "Body").fill('{"old": 1}')
+    press(page, "Add a header")
+    field(page, "Name of the header").fill("Authorization")
+    field(page, "Value of the header").fill("Bearer canary")
+    save(page)
+    press(page, "Edit call")
+    expect(field(page, "Value of the header")).to_have_value("***")
+    field(page, "Body").fill('{"new": 2}')
+    save(page)
+    press(page, "Run call")
+    expect(page.locator(".facts")).to_contain_text("HTTP status200")
+    assert receiver.got == [{"new": 2, "authorization": "Bearer canary"}]
+    press(page, "Edit job")
+    field(page, "Task").select_option("Run a command")
+    field(page, "Command").fill("date")
+    page.get_by_text("More settings").click()
+    field(page, "Ping URL").fill(receiver.url)
+    field(page, "Run as user").fill(user := getpass.getuser())
+    save(page)
+    job = daemon.get("/jobs/call")
+    assert (job["exec"], job["http"], job["ping"], job["user"]) == ("date", None, "***", user)
+
+
+def test_the_picker_takes_sets_and_keeps_what_was_chosen(daemon, page):
+    open_form(page, daemon)
+    cron, repeat = field(page, "Cron expression"), field(page, "Repeat")
+    fill_job(page, "a")
+    field(page, "At").fill("09:30")
+    repeat.select_option("weekly")
+    for day in ("Tue", "Wed", "Thu", "Fri"):
+        field(page, day).check()
+    expect(cron).to_have_value("30 9 * * 1-5")
+    repeat.select_option("monthly")
+    for day in ("15", "Last"):
+        page.get_by_role("checkbox", name=day, exact=True).check()
+    expect(cron).to_have_value("30 9 1,15,L * *")
+    repeat.select_option("hourly")
+    for hour in ("08", "09", "10", "17"):
+        page.get_by_role("checkbox", name=hour, exact=True).check()
+    expect(cron).to_have_value("30 8-10,17 * * 1-5")
+    field(page, "At minute").fill("45")
+    field(page, "At minute").fill("75")
+    repeat.select_option("weekly")
+    expect(cron).to_have_value("45 9 * * 1-5")
+    save(page)
+    assert daemon.get("/jobs/a")["cron"] == "45 9 * * 1-5"
+
+
+def test_a_typed_expression_sets_the_picker(daemon, page):
+    open_form(page, daemon)
+    for typed, kind, as_daily in (
+        ("30 9 * * MON-FRI", "weekly", "30 9 * * *"),
+        ("5 04 1-3,L * *", "monthly", "5 4 * * *"),
+        ("10 8,20 * * 0", "hourly", "10 4 * * *"),
+        ("*/15 6 * * *", "minutes", "10 4 * * *"),
+        ("20 7 1 * 5", "custom", "20 7 * * *"),
+        ("25 6 * 2 *", "custom", "25 6 * * *"),
+        ("@at 2090-03-01T18:40:00+00:00", "once", "40 18 * * *"),
+    ):
+        field(page, "Cron expression").fill(typed)
+        expect(field(page, "Repeat")).to_have_value(kind)
+        field(page, "Repeat").select_option("daily")
+        expect(field(page, "Cron expression")).to_have_value(as_daily)
+
+
+def test_a_one_off_time_in_berlin_as_seen_from_new_york(daemon, tabs):
+    page = tabs(timezone_id="America/New_York")
+    open_form(page, daemon)
+    fill_job(page, "once")
+    field(page, "Repeat").select_option("Once")
+    field(page, "On").fill("2090-03-01")
+    field(page, "Time zone").fill("berlin")
+    expect(page.locator("#preview li")).to_have_text(["Wed, 1 Mar 2090, 09:00 (UTC+01:00)"])
+    save(page)
+    job = daemon.get("/jobs/once")
+    assert (job["timezone"], job["next"]) == ("Europe/Berlin", "2090-03-01T09:00:00+01:00")
+    expect(rows(page)).to_contain_text("1 Mar 2090, 09:00 Europe/Berlin")
+    visit(page, daemon, "jobs/1")
+    expect(page.locator(".facts")).to_contain_text("1 Mar 2090, 03:00:00 GMT-5")
+
+
+def test_escape_asks_before_it_drops_what_was_typed(daemon, page):
+    open_form(page, daemon)
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog")).to_have_count(0)
+    expect(button(page, "New job")).to_be_focused()
+    press(page, "New job")
+    fill_job(page, "typed")
+    for dialogs in (2, 1, 2, 1, 2):
+        page.keyboard.press("Escape")
+        expect(page.locator("dialog")).to_have_count(dialogs)
+    expect(field(page, "Name")).to_have_value("typed")
+    press(page, "Discard")
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def test_refusals_point_at_their_field_and_a_lost_answer_is_no_refusal(daemon, page):
+    daemon.add(name="taken")
+    open_form(page, daemon)
+    fill_job(page, "taken")
+    press(page, "Save")
+    problem = page.locator("footer .problem")
+    expect(problem).to_have_text("That name is taken. Choose another.")
+    expect(field(page, "Name")).to_be_focused()
+    field(page, "Name").fill("free")
+    page.get_by_text("More settings").click()
+    field(page, "Timeout").fill("soon")
+    page.get_by_text("More settings").click()
+    press(page, "Save")
+    expect(field(page, "Timeout")).to_be_focused()
+    field(page, "Timeout").fill("1h")
+    page.route("**/jobs", lambda route: (route.fetch(), route.abort()))
+    press(page, "Save")
+    expect(problem).to_contain_text("may have been done")
+    assert daemon.get("/jobs/free")["timeout"] == 3600
+
+
+def test_a_job_that_a_file_owns_says_so(daemon, page):
+    daemon.ok("PUT", "/jobs?source=shop.yaml", [{"name": "owned", "cron": "@daily", "exec": "true"}])
+    open_form(page, daemon, "owned")
+    expect(rows(page)).to_contain_text("from shop.yaml")
+    expect(page.get_by_role("dialog")).to_contain_text("The file “shop.yaml” owns this job")

@@ -1,0 +1,154 @@
+"""Drawing workflows, and reading large ones."""
+
+from page.browsing import add_step, centre, expect, field, fill_job, follow, press, rows, save, step, visit, writes_of
+
+
+def shape(daemon):
+    return {job["name"]: (job["cron"], job["after"], job["on"]) for job in daemon.get("/jobs")}
+
+
+def test_saving_sends_only_the_edits_and_shows_a_conflict(daemon, page):
+    daemon.add(name="parent")
+    child = daemon.add("printenv KEY", name="child", after=["parent"])
+    writes = writes_of(page)
+    visit(page, daemon, "workflows/1")
+    step(page, "parent").click()
+    field(page, "Name").fill("renamed")
+    press(page, "Done")
+    daemon.ok("PATCH", "/jobs/child", {"paused": True, "env": {"KEY": "theirs"}})
+    theirs = daemon.ok("PATCH", "/jobs/parent", {"project": "theirs"})
+    press(page, "Save")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("Someone else has changed parent (project)")
+    save(page)
+    assert writes[-1] == [{"id": 1, "name": "renamed", "revision": theirs["revision"]}]
+    assert daemon.get("/jobs/renamed")["project"] == "theirs"
+    now = daemon.get(f"/jobs/{child['id']}")
+    assert (now["paused"], now["env"], now["after"]) == (True, {"KEY": "***"}, ["renamed"])
+
+
+def test_a_failure_handler_stays_one_when_its_edge_changes(daemon, page):
+    daemon.add(name="load")
+    daemon.add(name="report", after=["load"], on="failure")
+    visit(page, daemon, "workflows/1")
+    press(page, "The edge from load to report")
+    press(page, "Insert a step")
+    fill_job(page, "check")
+    press(page, "Done")
+    press(page, "The edge from check to report")
+    press(page, "Remove the edge")
+    press(page, "Save")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("report runs on failure, so it must follow")
+    step(page, "check").drag_to(step(page, "report"))
+    save(page)
+    assert shape(daemon)["report"] == (None, ["check"], "failure")
+    assert daemon.states(daemon.fire("load")) == {"load": "succeeded", "check": "succeeded", "report": "skipped"}
+
+
+def test_a_new_first_step_takes_the_schedule_and_hands_it_back(daemon, page):
+    daemon.add(name="old", cron="30 2 1 1 *", timezone="Asia/Tokyo")
+    next_time = daemon.get("/jobs/old")["next"]
+    visit(page, daemon, "workflows/1")
+    add_step(page, "new")
+    step(page, "new").drag_to(step(page, "old"))
+    save(page)
+    assert shape(daemon) == {"new": ("30 2 1 1 *", [], "success"), "old": (None, ["new"], "success")}
+    assert daemon.get("/jobs/new")["next"] == next_time
+    step(page, "new").click()
+    press(page, "Delete this step")
+    press(page, "Save")
+    press(page, "Delete and save")
+    page.wait_for_url("**/workflows/1")
+    assert shape(daemon) == {"old": ("30 2 1 1 *", [], "success")}
+    assert daemon.get("/jobs/old")["next"] == next_time
+
+
+def test_crossed_edges_are_told_apart_and_a_deleted_handler_passes_on_its_rule(daemon, page):
+    daemon.add(name="top")
+    for name, after in (("a", ["top"]), ("b", ["top"]), ("c", ["a", "b"]), ("d", ["a", "b"])):
+        daemon.add(name=name, after=after)
+    daemon.add(name="report", after=["d"], on="failure")
+    daemon.add(name="wake-someone", after=["report"])
+    visit(page, daemon, "workflows/1")
+    page.mouse.click(**centre(page.get_by_label("The edge from a to d")))
+    press(page, "Remove the edge")
+    step(page, "report").click()
+    press(page, "Delete this step")
+    page.get_by_role("link", name="Jobs").click()
+    press(page, "Go back")
+    press(page, "Save")
+    press(page, "Delete and save")
+    expect(page.locator("#toast")).to_have_text("Saved")
+    jobs = shape(daemon)
+    assert (jobs["c"][1], jobs["d"][1], jobs["wake-someone"]) == (["a", "b"], ["b"], (None, ["d"], "failure"))
+    assert "report" not in jobs
+
+
+def test_a_job_follows_two_flows_and_says_which_it_waits_for(daemon, page):
+    daemon.add(name="eu", cron="0 2 1 1 *")
+    daemon.add(name="us")
+    visit(page, daemon, "workflows/1")
+    press(page, "Add existing")
+    page.keyboard.type("us\n")
+    expect(step(page, "us")).to_be_visible()
+    add_step(page, "load")
+    for parent in ("eu", "us"):
+        step(page, parent).drag_to(step(page, "load"))
+    expect(page.locator(".notice")).to_contain_text("us has no schedule")
+    save(page)
+    assert shape(daemon)["load"] == (None, ["eu", "us"], "success")
+    press(page, "Run")
+    field(page, "First job").select_option("eu")
+    press(page, "Run")
+    waiting = daemon.until(lambda: daemon.get("/runs?job=load&state=waiting"))[0]
+    visit(page, daemon, f"runs/{waiting['id']}")
+    expect(page.locator(".reason")).to_contain_text("us")
+    follow(page, "job 2")
+    press(page, "Run us")
+    assert daemon.wait(waiting)["state"] == "succeeded"
+    visit(page, daemon, f"flows/{waiting['flow']}")
+    expect(step(page, "load")).to_contain_text("succeeded")
+
+
+def test_two_hundred_long_names_can_be_read_and_the_failed_step_found(daemon, page):
+    names = [f"load-the-warehouse-table-of-the-european-customers-part-{number}" for number in range(200)]
+    jobs = [{"name": name, "exec": "true", "after": [names[(n - 1) // 3]]} for n, name in enumerate(names)]
+    jobs[0] = {"name": names[0], "exec": "true", "cron": "@manual"}
+    jobs[180]["exec"] = "false"
+    daemon.ok("POST", "/jobs", jobs)
+    daemon.steps(run := daemon.fire(1))
+    visit(page, daemon, "flows")
+    field(page, "State").select_option("failed")
+    expect(rows(page)).to_have_count(1)
+    follow(page, f"Flow {run['flow']}")
+    expect(step(page, names[180])).to_be_in_viewport(ratio=1)
+    assert page.locator(".box").evaluate_all(
+        "boxes => boxes.every(box => box.scrollWidth <= box.clientWidth && box.scrollHeight <= box.clientHeight)"
+    )
+    press(page, "Fit")
+    for name in (names[0], names[199], names[121]):
+        expect(step(page, name)).to_be_in_viewport()
+    assert step(page, names[180]).bounding_box()["width"] < 100
+    press(page, "Go to the failed step")
+    expect(step(page, names[180])).to_be_focused()
+    assert step(page, names[180]).bounding_box()["width"] > 200
+    field(page, "Go to a step").select_option(names[77])
+    expect(step(page, names[77])).to_be_in_viewport(ratio=1)
+
+
+def test_a_finger_drags_from_a_box_or_taps_two(daemon, phone):
+    daemon.add(name="top")
+    for name in "abc":
+        daemon.add(name=name, after=["top"])
+    visit(phone, daemon, "workflows/1")
+    field(phone, "Go to a step").select_option("b")
+    step(phone, "b").scroll_into_view_if_needed()
+    caption = step(phone, "a").locator(".hint")
+    assert caption.evaluate("text => parseFloat(getComputedStyle(text).fontSize)") >= 12
+    assert step(phone, "a").bounding_box()["height"] >= 44
+    screen, start, end = phone.context.new_cdp_session(phone), centre(step(phone, "a")), centre(step(phone, "b"))
+    for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    phone.get_by_label("Join b to").tap()
+    step(phone, "c").tap()
+    save(phone)
+    assert [job["after"] for job in daemon.get("/jobs")] == [[], ["top"], ["top", "a"], ["top", "b"]]
