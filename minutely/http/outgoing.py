@@ -11,7 +11,6 @@ from functools import cache, lru_cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 LOOPBACK = re.compile(r"(.*\.)?localhost\.?|127(\.\d+){3}|::1|0\.0\.0\.0")
 STALE_SHOWS_WITHIN_SECONDS = 1  # A later break means that the server had begun the work.
@@ -34,7 +33,7 @@ class Client:
         self._server = ("", "")
         self.is_cut = False
 
-    def send(self, request: Request, seconds: float, take: Callable[[bytes], object]) -> int:
+    def send(self, request: Request, seconds: float, take: Callable[[bytes], object] | None = None) -> int:
         """Give `take` the answer's body, piece by piece, and return its status. `seconds` bounds each wait."""
         url = urlsplit(request.url)
         # A kept connection may have been closed, and then the request is sent again. HTTP forbids that for POST.
@@ -50,11 +49,11 @@ class Client:
             self._connect(url, seconds)
             answer = self._ask(request, url, seconds)
         with answer:
-            while piece := answer.read1(65536):
+            while take and (piece := answer.read1(65536)):
                 take(piece)
-        if answer.length:
+        if take and answer.length:
             raise HTTPException
-        if answer.will_close or not may_reuse:
+        if answer.will_close or not (may_reuse and take):
             self.close()
         return answer.status
 
@@ -80,7 +79,10 @@ class Client:
                 self._connection.set_tunnel(*_address(url), _login("Proxy-Authorization", proxy))
         else:
             self._connection = HTTPConnection(host, port, timeout=seconds)
-        self._connection.connect()
+        try:
+            self._connection.connect()
+        except OSError as error:
+            raise OSError(f"through the proxy: {explain(error)}") if proxy else error from None
         self._socket, self._server = self._connection.sock, url[:2]
 
     def _ask(self, request: Request, url: SplitResult, seconds: float) -> HTTPResponse:
@@ -111,6 +113,8 @@ def explain(error: Exception) -> str:
 
 @lru_cache(256)
 def _proxy(scheme: str, host: str) -> SplitResult | None:
+    from urllib.request import getproxies, proxy_bypass
+
     proxies = getproxies()
     address = proxies.get(scheme) or proxies.get("all")
     if not address or LOOPBACK.fullmatch(host) or proxy_bypass(host):

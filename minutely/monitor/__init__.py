@@ -1,5 +1,6 @@
 """Alerts, pings, statistics and metrics."""
 
+import logging
 from functools import partial
 
 from minutely.core.service import Service
@@ -7,6 +8,7 @@ from minutely.monitor import stats
 from minutely.monitor.alerts import Alerts
 from minutely.monitor.delivery import Courier
 from minutely.monitor.routes import routes
+from minutely.store.session import Session
 
 
 def plug(service: Service) -> None:
@@ -16,6 +18,7 @@ def plug(service: Service) -> None:
     service.listen("flow_ended", partial(stats.count_flows, step=1))
     service.listen("flow_reopened", partial(stats.count_flows, step=-1))
 
+    logging.getLogger("apprise").propagate = False  # Its warnings may quote a URL, which is a secret.
     courier = Courier(service)
     alerts = Alerts(service, courier.wake)
     service.listen("running", alerts.on_start)
@@ -24,7 +27,7 @@ def plug(service: Service) -> None:
     service.listen("succeeded", alerts.on_success)
     service.listen("trouble", partial(alerts.on_other_news, is_over=False))
     service.listen("recovered", partial(alerts.on_other_news, is_over=True))
-    service.listen("clock_set_back", alerts.follow_clock)
+    service.listen("clock_set_back", follow_clock)
 
     def look_around() -> None:
         alerts.find_slow_runs()
@@ -32,3 +35,9 @@ def plug(service: Service) -> None:
 
     service.repeat(1, look_around)
     service.stop_steps.append(courier.finish)
+
+
+def follow_clock(db: Session, steps: list[float]) -> None:
+    """The clock was ahead. No alert waits for that time, and no day starts with counts."""
+    db.change("UPDATE alerts SET turn = 0")
+    db.change("DELETE FROM tallies WHERE slot > ?", int(db.now + 86400) // stats.SLOT_SECONDS)

@@ -73,9 +73,6 @@ class Alerts:
             with self.service.store.write() as db:
                 self._alert(db, [("slow", run) for run in db.get_many(Run, slow).values() if run.state == "running"])
 
-    def follow_clock(self, db: Session, steps: list[float]) -> None:
-        db.change("UPDATE alerts SET turn = 0")
-
     def _alert(self, db: Session, news: News) -> None:
         db.get_many(Job, (run.job for _, run in news))
         news = [(event, run) for event, run in news if self._receivers(db.job_of(run)) and _is_news(db, event, run)]

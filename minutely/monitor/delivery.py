@@ -17,9 +17,7 @@ GIVE_UP_SECONDS = 86400
 PING_GIVE_UP_SECONDS = 300  # A later one would say that the job ran then.
 MAX_REJECTIONS = 5
 LAST_ALERTS_SECONDS = 2
-FIRST_OF_EACH = (
-    "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY url) AND turn <= ? ORDER BY turn"
-)
+DUE = "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY url) AND turn <= ? ORDER BY turn"
 
 
 class Courier:
@@ -56,7 +54,7 @@ class Courier:
 
     def _claim(self) -> list[Alert]:
         with self.store.read() as db:
-            due = [id for (id,) in db.query(FIRST_OF_EACH, db.now) if id not in self._under_way]
+            due = [id for (id,) in db.query(DUE, db.now) if id not in self._under_way]
         if not (ids := due[: MAX_AT_ONCE - len(self._under_way)]):
             return []
         with self.store.write() as db:

@@ -46,7 +46,7 @@ def send(alert: Alert) -> int:
     timer.daemon = True
     timer.start()
     try:
-        return client.send(_request(url, alert.body), TIMEOUT_SECONDS, lambda piece: None)
+        return client.send(_request(url, alert.body), TIMEOUT_SECONDS)
     finally:
         timer.cancel()
         client.close()

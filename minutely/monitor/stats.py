@@ -106,11 +106,11 @@ def summary(db: Session, zone: ZoneInfo) -> Stats:
     midnight = datetime.combine(datetime.fromtimestamp(db.now, zone), time(), zone)
     longest = db.find(Job, "WHERE mean_seconds IS NOT NULL AND deleted IS NULL ORDER BY mean_seconds DESC LIMIT 10")
     counts = totals(db)
-    open_flows = Counter(running=db.value("SELECT COUNT(*) FROM flows WHERE state = 'running'"))
+    open_flows = db.query("SELECT state, COUNT(*) FROM flows WHERE state IN ('running', 'paused') GROUP BY state")
     return Stats(
         db.value("SELECT COUNT(*) FROM jobs WHERE deleted IS NULL"),
         active(db) | {state: counts["state"][state] - counts["taken back"][state] for state in ENDINGS},
-        dict(open_flows + counts["flow"]),
+        dict(open_flows) | {state: count for state, count in counts["flow"].items() if count},
         _day(db, midnight),
         _day(db, midnight - timedelta(days=1)),
         [LongJob(job.id, job.name, round(job.mean_seconds or 0, 3)) for job in longest],

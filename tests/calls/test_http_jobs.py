@@ -237,6 +237,16 @@ def test_calls_go_through_the_proxy_except_to_loopback(daemons, sites, tmp_path)
     assert [got.headers["Host"] for got in proxy.calls] == ["shop.test", "shop.test"]
 
 
+def test_a_proxy_that_is_down_is_named_and_no_proxy_is_obeyed(daemons, sites):
+    site = sites()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        # 127.1 is this machine too, in a spelling that the daemon does not take for loopback.
+        daemon = daemons(env={"ALL_PROXY": f"127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "127.1"}).start()
+        assert "through the proxy: connection refused" in call(daemon, f"http://127.0.1:{site.server_port}")["reason"]
+        assert call(daemon, f"http://127.1:{site.server_port}")["state"] == "succeeded"
+
+
 def test_a_scheduled_call_is_made_on_time_and_never_early(lite, sites):
     site = sites()
     lite.add(None, http=site.url, cron="* * * * *")

@@ -1,8 +1,10 @@
+import json
 import os
 import signal
+import sqlite3
 
 import pytest
-from harness import lines, until
+from harness import ROOT, lines, until
 
 
 def delivered(app):
@@ -185,3 +187,21 @@ def test_in_a_cluster_each_alert_is_sent_once(daemons, postgres, receivers):
     until(lambda: len(hook.got) >= 40)
     delivered(a)
     assert sorted(alert["job"] for alert in hook.got) == list(range(1, 41))
+
+
+def test_the_alerts_troubles_and_counts_of_format_1_go_on(embed, sites, tmp_path):
+    site = sites()
+    body = {"event": "failure", "text": "job 3 failed", "job": 3, "name": None, "project": None, "run": {"id": 1}}
+    alert = {"id": 1, "url": site.url, "turn": 1.0, "created": 1893456000.0, "body": body, "tries": 2}
+    (tmp_path / "data").mkdir(mode=0o700)
+    database = sqlite3.connect(tmp_path / "data/minutely.db", isolation_level=None)
+    database.executescript(next(ROOT.glob("tests/**/format-1.sql")).read_text())
+    database.execute("INSERT INTO alerts VALUES (1, ?, 1, ?)", [site.url, json.dumps(alert)])
+    database.execute("UPDATE meta SET doc = json_set(doc, '$.counters.alert', 1)")
+    database.execute("UPDATE jobs SET doc = json_set(doc, '$.troubles.failure', 1893456000.0) WHERE id = 3")
+    database.close()
+    app = embed(None, "--notify", site.url)
+    app.wait(app.fire(3))
+    delivered(app)
+    assert [got.json["event"] for got in site.calls] == ["failure", "recovery"]
+    assert (site.calls[0].json, app.get("/stats")["today"]["states"]) == (body, {"succeeded": 2})

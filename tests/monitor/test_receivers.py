@@ -92,3 +92,11 @@ def test_an_apprise_alert_outlasts_a_refused_connection(daemon, form):
         closed.bind(("127.0.0.1", 0))
         daemon.execute("false", notify=form.format(host=f"127.0.0.1:{closed.getsockname()[1]}"))
         until(lambda: "will try again" in daemon.log)
+    assert daemon.log.count("127.0.0.1") == 1, "only the daemon's own address is logged"
+
+
+def test_only_the_status_of_an_answer_counts(lite, sites):
+    site = sites(lambda handler: handler.drip(b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n", b"x", 0.05))
+    lite.execute("false", notify=site.url)
+    lite.until(lambda: site.hang_ups and not lite.get("/dump")["alerts_undelivered"])
+    assert len(site.calls) == 1
