@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from minutely.keeper import shell
-from minutely.keeper.command import Command, find_trees
+from minutely.keeper.command import Command, TooLate, find_trees
 from minutely.keeper.desk import Desk
 from minutely.keeper.messages import Order
 from minutely.keeper.pipes import Pipes
@@ -24,7 +24,8 @@ SWEEP_SECONDS = 0.1
 def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[bytes]", int, float]:
     """Start a command, and return its process, the pipe that it prints to, and the time."""
     user, group, groups = order.account or (None, None, None)
-    started = time.monotonic()
+    if (started := time.monotonic()) > order.start_by:
+        raise TooLate
     pipe, writer = os.pipe()  # One for both streams, which keeps their lines in order.
     try:
         if user is not None:
@@ -96,11 +97,11 @@ class Keeper:
         if isinstance(outcome, Exception):
             command.fail_to_start(outcome)
             return self.finish(command)
-        command.process, pipe, command.started = outcome
-        command.log("started", pid=command.process.pid, attempt=command.order.attempt)
+        process, pipe, started = outcome
+        command.begin(process, started)
         self.pipes.add(pipe, command)
         if command.order.mark not in self.commands:  # Its start hung for so long that it was given up.
-            os.killpg(command.process.pid, signal.SIGKILL)
+            os.killpg(process.pid, signal.SIGKILL)
 
     def reap(self, command: Command) -> None:
         """A command is over when its first process exits; but one that is being stopped, when all of them have."""

@@ -31,7 +31,6 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
     """The master builds the app, so that a bad setting ends the start. Each worker that it forks shares it."""
     try:
         chosen = settings.load(arguments)
-        logformat.is_json = chosen.log_format == "json"
         listener, app = _listen(chosen.bind), build(chosen)
     except Refusal as refusal:
         error = logformat.render(time.time(), "error", {"message": str(refusal)}).decode().rstrip()
@@ -58,14 +57,13 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
 def options(chosen: Settings) -> dict[str, Any]:
     """gunicorn's settings. Call it in the master."""
     os.environ |= {"MINUTELY_BOOT": os.urandom(6).hex(), "MINUTELY_AT_STOP": chosen.at_stop}
-    logformat.is_json = chosen.log_format == "json"
     to_our_log = {"handlers": ["log"], "level": "WARNING", "propagate": False}
     return {
         "bind": chosen.bind,
         "worker_class": "minutely.http.worker.Worker",
         "threads": 300,  # Made as they are needed. A slow client holds one, and so holds up nobody else.
         "worker_connections": 400,
-        "graceful_timeout": int(chosen.grace) + 15,
+        "graceful_timeout": int(chosen.grace) + 20,
         "control_socket_disable": True,
         "forwarder_headers": "",  # Else a SCRIPT_NAME header can cause a 500.
         "worker_exit": _exit_worker,
@@ -81,7 +79,6 @@ def options(chosen: Settings) -> dict[str, Any]:
 def stop_on_signals(service: Service) -> None:
     """A signal goes to the scheduler first, and to the server once that has stopped. Until then the API answers."""
     chosen, stop_serving = service.settings, signal.getsignal(signal.SIGTERM)
-    logformat.is_json = chosen.log_format == "json"
     logging.captureWarnings(True)
     sys.setswitchinterval(0.0005)  # A large request must not keep the GIL from the scheduler for long.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -94,6 +91,7 @@ def stop_on_signals(service: Service) -> None:
             return
         if not service.node.is_draining:
             threading.Thread(target=signal_again, daemon=True).start()
+            service.supervisor.calls_may_last_until = time.monotonic() + 10
         is_gentle = number == signal.SIGTERM
         service.supervisor.drain(chosen.grace if is_gentle else 0, chosen.at_stop == "end" or not is_gentle)
 

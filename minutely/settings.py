@@ -76,9 +76,11 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 @click.option("--max-load", type=click.IntRange(0, 100), default=90, help="CPU or memory % that is an overload.")
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
+    from minutely import logformat
     from minutely.core.checks import check_receiver, check_web_address
     from minutely.schedule import times
 
+    logformat.is_json = options["log_format"] == "json"
     for url in options["notify"]:
         check_receiver(url)
     if options["public_url"]:

@@ -10,16 +10,20 @@ from harness import Daemon, Embedded, Postgres
 with suppress(ImportError):
     from hypothesis import HealthCheck, settings
 
-    settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+    )
     settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def fail_on_skip():
     report = yield
     if report.skipped and os.environ.get("FAIL_ON_SKIP"):
         report.outcome, report.longrepr = "failed", f"FAIL_ON_SKIP is set, and this was skipped: {report.longrepr}"
     return report
+
+
+pytest_runtest_makereport = pytest_make_collect_report = pytest.hookimpl(wrapper=True)(fail_on_skip)
 
 
 def start_postgres():

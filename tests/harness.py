@@ -283,10 +283,13 @@ class Embedded(Api):
         kill_trees(keepers(self.settings.data))
 
     def _stop(self):
+        from minutely import log
+
         if self.service:
             self.service.supervisor.drain(0, ends_commands=False)
             assert self.service.stopped.wait(30)
             self.store.finish()
+            log.flush()
             self.service = None
 
 

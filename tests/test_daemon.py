@@ -41,41 +41,20 @@ def test_four_workers_fire_once_and_take_over_from_each_other(daemons):
     until(lambda: len(daemon.processes()) == 5)
     for round_ in (1, 2):
         cron, due = soon(4)
-        jobs = [daemon.add("echo $PPID >> ticks", cron=cron) for _ in range(10)]
+        jobs = [daemon.add("echo >> ticks", cron=cron) for _ in range(10)]
         until(lambda: time.time() > due + 1 and all(daemon.get(f"/jobs/{job['id']}")["recent"] for job in jobs))
         assert len(lines(daemon.folder / "ticks")) == len(daemon.runs()) == 10 * round_
-        os.kill(int(lines(daemon.folder / "ticks")[-1]), signal.SIGKILL)
+        lock = str(daemon.data / "minutely.lock")
+        (scheduler,) = [each for each in daemon.processes() if lock in [file.path for file in each.open_files()]]
+        scheduler.kill()
         until(daemon.is_healthy)
     assert daemon.stop() == 0
 
 
-def test_after_kill_9_jobs_are_there_and_the_cut_off_run_is_lost(daemon):
-    job = daemon.add("echo $$ >> pids; exec sleep 300")
-    run = daemon.fire(job)
-    (pid,) = until(lambda: lines(daemon.folder / "pids"))
+def test_after_kill_9_the_jobs_are_there(daemon):
     last = daemon.add(cron="@daily")
     daemon.kill()
-    os.kill(int(pid), signal.SIGKILL)
-    daemon.start()
-    assert daemon.get(f"/jobs/{last['id']}") == last
-    assert daemon.wait(run)["state"] == "lost"
-    assert daemon.wait(daemon.fire(job), "running")
-
-
-@pytest.mark.parametrize("command", ["exec sleep 300", "exec env -i sleep 300"])
-def test_a_command_that_outlives_a_crash_gets_no_second_copy(daemon, command):
-    job = daemon.add(f"echo $$ >> pids; echo up; {command}")
-    run = daemon.fire(job)
-    until(lambda: daemon.output(run))
-    for _ in range(2):
-        daemon.kill()
-        daemon.start()
-        assert daemon.get(f"/runs/{run['id']}")["state"] == "lost"
-        assert daemon.fire(job)["state"] == "skipped"
-    (pid,) = lines(daemon.folder / "pids")
-    os.kill(int(pid), signal.SIGKILL)
-    assert (daemon.wait(run)["state"], daemon.output(run)) == ("lost", b"up\n")
-    assert daemon.wait(daemon.fire(job), "running")
+    assert daemon.start().get("/jobs") == [last]
 
 
 def test_sigterm_lets_a_short_job_finish_and_starts_nothing(daemon):
@@ -96,7 +75,7 @@ def test_sigterm_lets_a_short_job_finish_and_starts_nothing(daemon):
 @pytest.mark.parametrize(("number", "grace"), [(signal.SIGTERM, "1s"), (signal.SIGINT, "5m")])
 def test_a_long_job_is_cut_off_and_the_queue_is_kept(daemons, receivers, number, grace):
     hook = receivers()
-    daemon = daemons("--grace", grace, "--max-running", 1, "--notify", hook.url).start()
+    daemon = daemons("--at-stop", "end", "--grace", grace, "--max-running", 1, "--notify", hook.url).start()
     long, queued = daemon.fire(daemon.add("sleep 600 & echo $! > pid; wait")), daemon.fire(daemon.add())
     (pid,) = until(lambda: lines(daemon.folder / "pid"))
     daemon.signal_all(number)
@@ -122,7 +101,7 @@ def test_as_pid_1_it_leaves_no_zombies(daemons):
     job = daemon.add("sleep 1 & exit 7", overlap="allow")
     assert {daemon.wait(run)["exit_code"] for run in [daemon.fire(job) for _ in range(100)]} == {7}
     assert daemon.execute("sleep 300", timeout=0.5)["state"] == "timed_out"
-    until(lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 1)
+    until(lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 3)  # Master, worker, keeper.
 
 
 @needs_namespaces
@@ -188,8 +167,9 @@ def test_a_program_that_only_creates_the_app_exits_cleanly(daemons):
 
 
 def test_a_stop_in_the_middle_of_a_burst_drops_no_run_that_had_not_started(daemons):
-    daemon = daemons("--grace", 0).start()
+    daemon = daemons("--grace", 0, "--at-stop", "end").start()
     daemon.fire(daemon.add("true", shards=1000))
     assert daemon.stop() == 0
     daemon.start()
     assert until(lambda: daemon.log.count(" started ") == 1000)
+    assert all(run["started"] for run in daemon.steps({"flow": 1}).values())

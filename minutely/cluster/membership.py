@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 HEARTBEAT_SECONDS = 0.5
 LEASE_SECONDS = 5  # Then the keeper ends the failover commands, which takes little over a second...
 DEAD_SECONDS = 6.5  # ...so they are gone before any other node may start them.
+AWAY_SECONDS = 300  # For an upgrade. Only its failover runs start elsewhere sooner.
 HUNG_SECONDS = 60  # A node whose scheduler hangs lets itself be taken for dead.
 
 
@@ -30,6 +31,7 @@ class Member:
         self._counted: set[str] = set()
         self._beating = threading.Lock()
         self._has_left = False
+        self._away: set[str] = set()
         service.supervisor.lease_until = 0
         service.start_steps += [self.beat, lambda: service.stop_steps.append(self.leave)]
         service.repeat(HEARTBEAT_SECONDS, self.beat)
@@ -64,17 +66,22 @@ class Member:
         last_look = heard.get(self.me.id, (0, 0))[1]
         if time.monotonic() - last_look > 2 * HEARTBEAT_SECONDS:
             return
-        silent = {id: seen for id, (seen, at) in heard.items() if time.monotonic() - at > DEAD_SECONDS}
+        silent = {
+            id: seen
+            for id, (seen, at) in heard.items()
+            if time.monotonic() - at > (AWAY_SECONDS if id in self._away else DEAD_SECONDS)
+        }
         if silent or heard.keys() != self._counted:
             self._take_stock(silent)
             self._counted = set(heard)
 
     def leave(self) -> None:
         """With commands left running, its row stays: the next daemon has until it is taken for dead."""
+        self.me.is_away = bool(self.service.supervisor.marks)
         self.beat()
         with self._beating:
             self._has_left = True
-        if not self.service.supervisor.marks:
+        if not self.me.is_away:
             with self.store.write() as db:
                 db.change("DELETE FROM nodes WHERE id = ?", self.me.id)
                 recovery.release_orphans(db)
@@ -83,10 +90,13 @@ class Member:
         with self.store.write() as db:
             nodes, servers = db.find(Node), {server.id: server for server in db.find(Server)}
             dead = [node for node in nodes if silent.get(node.id) == node.seen]
+            away = [node.id for node in dead if node.is_away and node.id not in self._away]
+            dead = [node for node in dead if node.id not in away]
+            db.after_commit.append(lambda: self._away.update(away))
             for node in dead:
                 db.change("DELETE FROM nodes WHERE id = ? AND seen = ?", node.id, node.seen)
                 log.say(f"node {node.name} is silent, and taken for dead", "node_down")
-            recovery.release_orphans(db)
+            recovery.release_orphans(db, away)
             alive = {node.name for node in nodes if node not in dead}
             for name in {node.name for node in nodes}:
                 server = servers.get(name) or Server(name)

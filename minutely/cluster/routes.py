@@ -48,7 +48,7 @@ def list_nodes() -> list[NodeView]:
     for server in servers:
         found += [
             NodeView(
-                *(server.id, server.enabled, True, node is leader, node.is_draining, node.is_overloaded),
+                *(server.id, server.enabled, not node.is_away, node is leader, node.is_draining, node.is_overloaded),
                 *(node.labels, node.cpu, node.memory, node.slots),
                 *(counts[node.id, "running"], counts[node.id, "queued"]),
             )

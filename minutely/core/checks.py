@@ -23,8 +23,8 @@ HEALTHCHECKS = re.compile(r"https?://([^/]*hc-ping\.com/|.*/ping/[0-9a-f-]{36})"
 
 def convert(data: object, shape: type[T], strict: bool = True) -> T:
     """msgspec.convert, with its complaint turned into a refusal that names the field."""
-    if isinstance(data, dict):  # To JSON, 2.0 is 2.
-        data = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in data.items()}
+    if isinstance(data, dict):
+        data = {name: [*map(_whole, v)] if isinstance(v, list) else _whole(v) for name, v in data.items()}
     try:
         return msgspec.convert(data, shape, strict=strict)
     except msgspec.ValidationError as error:
@@ -105,6 +105,11 @@ def check_receiver(url: str) -> None:
 
     if not url.isprintable() or not apprise.Apprise().add(url):
         raise Refusal("a notify URL is neither http(s) nor one that apprise can use", field="notify")
+
+
+def _whole(value: object) -> object:
+    """To JSON, 2.0 is 2."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _check_command(spec: Spec) -> None:

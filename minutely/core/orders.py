@@ -1,5 +1,6 @@
 """A run becomes an order for the keeper: its command, environment, folder, account and secrets."""
 
+import math
 import os
 import pwd
 import re
@@ -22,7 +23,7 @@ URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
 
 
-def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str) -> Order:
+def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str, lease_until: float) -> Order:
     """`folder` is the daemon's own. Raises a Refusal if the run cannot start."""
     spec, account = job.spec, None
     own = {name: reveal(value) for name, value in spec.env.items()}
@@ -50,7 +51,8 @@ def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str) ->
         env[f"MINUTELY_VAR_{name}"] = variables.as_text(variable.value)  # The prefix keeps it from being PATH.
         secrets += [str(variable.value)] if variable.is_secret else []
     shell = [spec.shell] if spec.shell == "/bin/sh" else shlex.split(spec.shell)
-    return Order(*watch_order(run, job)[:5], spec.exec, shell, encoded(env), folder, account, secrets)
+    start_by = lease_until if spec.failover else math.inf
+    return Order(*watch_order(run, job)[:5], spec.exec, shell, encoded(env), folder, account, secrets, start_by)
 
 
 def watch_order(run: Run, job: Job, seconds_used: float = 0) -> Order:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,14 +61,15 @@ def join(service: Service) -> None:
         _wake_jobs(db, me, is_boot=all(node.boot != me.boot for node in before))
 
 
-def release_orphans(db: Session) -> None:
-    """Deal with the runs of nodes that are gone."""
-    orphans = db.find(Run, "WHERE owner IS NOT NULL AND owner NOT IN (SELECT id FROM nodes)")
+def release_orphans(db: Session, away: Sequence[str] = ()) -> None:
+    """Deal with the runs of nodes that are gone. Those that are only away keep the commands that still live."""
+    gone = "owner IS NOT NULL AND (owner IN ? OR owner NOT IN (SELECT id FROM nodes))"
+    orphans = db.find(Run, f"WHERE {gone}", list(away))
     db.get_many(Job, (run.job for run in orphans))
     for run in orphans:
         if run.state == "queued":
             life.requeue(db, run, run.priority)
-        else:
+        elif run.owner not in away or db.job_of(run).spec.failover:
             life.finish_attempt(db, run, "crash", f"the daemon on {run.node} died while it ran", db.now)
 
 

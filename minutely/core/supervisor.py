@@ -37,17 +37,20 @@ class Supervisor:
     def __init__(self, node: Node, program: Path, files: Path, wake: Callable[[], None]) -> None:
         self.node, self.wake = node, wake
         self.link = Link(program, files, self.receive)
-        self.marks: set[str] = set()  # The commands under way, until their results are on disk.
+        self.marks: dict[
+            str, str
+        ] = {}  # The commands under way and their jobs' titles, until their results are on disk.
         self.reports: dict[str, Report] = {}  # The latest of each command, until it is on disk.
         self.lease_until = math.inf  # In a cluster: when the failover commands must end.
         self.stop_at = math.inf
+        self.calls_may_last_until = 0.0  # Nobody can take up a call, so a stop may wait a little longer for one.
         self.ends_commands = False
         self._folder = os.getcwd()
         self._keeper = ""
         self._inbox: deque[Report] = deque()
         self._recorded: list[Report] = []
         self._followed_write: int | None = None
-        self._followed_at = self._claimed_at = 0.0
+        self._followed_at = self._claimed_at = self._lease_at_claim = 0.0
 
     def receive(self, reports: list[Report]) -> None:
         """From any thread."""
@@ -68,7 +71,8 @@ class Supervisor:
             self._keeper, known = self.link.connect(self.lease_until)
             # A result that has arrived stands, also if its keeper has died since.
             self.reports = {mark: report for mark, report in self.reports.items() if report.ended}
-            self.marks = {mark for mark in self.marks if mark.startswith(CALL)} | {*self.reports, *known}
+            calls = [mark for mark in self.marks if mark.startswith(CALL)]
+            self.marks = {mark: self.marks.get(mark, "") for mark in (*calls, *self.reports, *known)}
             self._followed_write = None
 
     def has_work(self, write: int | None, has_queue: bool, owns_runs: bool) -> bool:
@@ -112,17 +116,20 @@ class Supervisor:
         owned = {run.mark: run for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.node.id)}
         db.get_many(Job, (run.job for run in owned.values()))
         for mark, run in owned.items():
-            if mark not in self.marks:
+            if mark in self.marks:
+                self.marks[mark] = db.job_of(run).title
+            else:
                 self._account_for(db, run)
         self.pass_on_stops(db, list(owned.values()))
         ended = {report.mark for report in self._recorded if report.ended}
-        for mark in self.marks - owned.keys() - ended:
+        for mark in self.marks.keys() - owned.keys() - ended:
             if mark.startswith(CALL):
                 self.caller.stop(mark, "lease", "its node was taken for dead")
             else:
                 self.link.send(("disown", mark))
 
     def claim(self, db: Session) -> list[Claim]:
+        self._lease_at_claim = self.lease_until
         runs = queue.claim(db, self.node)
         variables.preload(db, runs)
         for run in runs:
@@ -142,7 +149,8 @@ class Supervisor:
         for report in self._recorded:
             del self.reports[report.mark]
         if ended := [report.mark for report in self._recorded if report.ended]:
-            self.marks.difference_update(ended)
+            for mark in ended:
+                self.marks.pop(mark, None)
             self.link.send(*(("forget", mark) for mark in ended))
 
     def drain(self, grace_seconds: float, ends_commands: bool) -> None:
@@ -157,13 +165,16 @@ class Supervisor:
         if overtime < 0:
             return self.node.is_draining and not self.marks
         doomed = [mark for mark in self.marks if self.ends_commands or mark.startswith(CALL)]
+        if not self.ends_commands and time.monotonic() < self.calls_may_last_until:
+            self.stop_at = time.monotonic()
+            return not doomed
         for mark in doomed:
             self._stop(mark, "shutdown", SHUTDOWN)
         return not doomed or overtime > KILL_AFTER_SECONDS + 3  # With time to store the last results.
 
     def describe(self) -> str:
-        ids = sorted(map(_run_id, list(self.marks)))
-        return f"{len(ids)} commands (runs {', '.join(map(str, ids[:20]))})"
+        runs = [f"{title} (run {_run_id(mark)})" for mark, title in self.marks.copy().items()]
+        return ", ".join(runs[:20]) + (f" and {len(runs) - 20} more" if runs[20:] else "")
 
     def close(self) -> None:
         if self.marks:
@@ -171,9 +182,9 @@ class Supervisor:
         self.link.close(will_exit=not self.marks)
 
     def _prepare(self, run: Run, job: Job, given: Mapping[str, Variable]) -> Order | None:
-        self.marks.add(mark := run.mark or "")
+        self.marks[mark := run.mark or ""] = job.title
         try:
-            order = orders.order_for(run, job, given, self._folder)
+            order = orders.order_for(run, job, given, self._folder, self._lease_at_claim)
             if not job.spec.http:
                 return order
             self.caller.start(order, run, job, given)
@@ -200,7 +211,7 @@ class Supervisor:
         else:
             if not run.stop:
                 life.move(db, run, "orphan", "crash", "its keeper died while it ran, so its result cannot be known")
-            self.marks.add(run.mark or "")
+            self.marks[run.mark or ""] = db.job_of(run).title
             self.link.send(("start", *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now))))
 
 

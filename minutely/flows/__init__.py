@@ -1,5 +1,7 @@
 """Workflows: jobs that follow others, with conditions and variables."""
 
+from functools import partial
+
 from minutely.core.service import Service
 from minutely.flows import graph, records, routes, steps, waits
 
@@ -9,7 +11,8 @@ def plug(service: Service) -> None:
     service.listen("saved", graph.link)
     service.listen("deleted", graph.unlink)
     service.listen("relinked", waits.check_again)
-    service.listen("succeeded", waits.pass_on)
+    service.listen("succeeded", partial(waits.pass_on, has_succeeded=True))
+    service.listen("settled", partial(waits.pass_on, has_succeeded=False))
     service.listen("ended", steps.advance)
     service.listen("settled", steps.free_busy)
     for topic in ("waiting", "queued", "ended"):

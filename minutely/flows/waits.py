@@ -11,6 +11,8 @@ from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
 WAITING = "WHERE root IN ? AND ended IS NULL AND hold IN (4, 6)"
+UNENDED = """WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AND ended IS NULL
+    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < 5)"""
 
 
 def hold_at_gates(db: Session, firsts: list[Run]) -> list[Run]:
@@ -27,56 +29,47 @@ def hold_at_gates(db: Session, firsts: list[Run]) -> list[Run]:
     return free
 
 
-def pass_on(db: Session, succeeded: list[Run]) -> None:
+def pass_on(db: Session, ended: list[Run], has_succeeded: bool) -> None:
     """Tell the gates and joins that follow these runs' jobs."""
-    followed = list({run.job for run in succeeded if db.job_of(run).is_followed})
-    edges = (
-        db.query("SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind > 0", followed) if followed else []
-    )
+    ended = [run for run in ended if db.job_of(run).is_followed and has_succeeded == (run.state == "succeeded")]
+    followed = list({run.job for run in ended})
+    edges = db.query("SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind > 0", followed) if ended else []
     if not edges:
         return
     jobs = db.get_many(Job, (child for _, child, _ in edges))
-    waiting = db.find(Run, WAITING, list(jobs))
-    parents = _parents(db, jobs, JOIN)
-    joins = {run.job: run for run in waiting if run.cause == "join"}
-    sources = db.find(Run, "WHERE flow IN ? AND job IN ?", [run.flow for run in succeeded], followed) if parents else []
-    variables.preload(db, sources)
-    complete = []
-    for run in succeeded:
+    joins = {run.job: run for run in db.find(Run, WAITING, list(jobs)) if run.cause == "join"}
+    shards = db.find(Run, "WHERE flow IN ? AND job IN ?", [run.flow for run in ended], followed)
+    variables.preload(db, shards)
+    for run in ended if has_succeeded else ():
         for child in [child for parent, child, kind in edges if parent == run.job and kind == JOIN]:
             join = joins[child] = joins.get(child) or firing.new_run(db, jobs[child], run.due, "after")
-            join.heard, join.due = (*set(join.heard) - {run.job}, run.job), max(join.due, run.due)
-            _copy_variables(db, [shard for shard in sources if (shard.flow, shard.job) == (run.flow, run.job)], join)
-            if _is_complete(db, join, parents[child]):
-                complete.append(join)
-            if not join.waits_for:
-                del joins[child]
-    firing.admit(db, complete)
-    db.store.planner(db, [run for run in waiting if run.cause == "gate"])
+            join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
+            _copy_variables(db, [shard for shard in shards if (shard.flow, shard.job) == (run.flow, run.job)], join)
+            life.move(db, join, "wait", "join")
+    check_again(db, [list(jobs)])
 
 
 def check_again(db: Session, groups: list[list[int]]) -> None:
-    """After an edit, what they wait for may have changed."""
+    """What the waiting runs of these jobs wait for may have changed."""
     waiting = db.find(Run, WAITING, [id for ids in groups for id in ids])
     db.get_many(Job, (run.job for run in waiting))
-    parents = _parents(db, (run.job for run in waiting), JOIN)
     joins = [run for run in waiting if run.cause == "join"]
-    for run in joins:
-        if run.job not in parents:
-            life.move(db, run, "end", "unneeded", "its job no longer follows jobs of different flows")
-    firing.admit(db, [run for run in joins if not run.ended and _is_complete(db, run, parents[run.job])])
-    db.store.planner(db, [run for run in waiting if run.cause == "gate" and not run.ended])
-
-
-def _is_complete(db: Session, join: Run, parents: list[Job]) -> bool:
-    missing = [job for job in parents if job.id not in join.heard]
-    join.waits_for = tuple(job.id for job in missing)
-    job = db.job_of(join)
-    if not missing and (job.paused or job.is_parked):
-        life.move(db, join, "end", "paused", "its job is paused")
-    else:
-        life.move(db, join, "wait", "join", _waits_for(missing))
-    return not missing and not join.ended
+    parents = _parents(db, (run.job for run in joins), JOIN)
+    ids = [job.id for jobs in parents.values() for job in jobs]
+    going = db.find(Run, UNENDED, ids, ids) if ids else []
+    for join in joins:
+        # After one failed night, yesterday's success must not stand in for the run that is still going today.
+        behind = {run.job for run in going if run.due <= join.due}
+        missing = [job for job in parents[join.job] if job.id not in join.heard or job.id in behind]
+        join.waits_for = tuple(job.id for job in missing)
+        if not parents[join.job]:
+            life.move(db, join, "end", "unneeded", "its job no longer follows jobs of different flows")
+        elif not missing and (db.job_of(join).paused or db.job_of(join).is_parked):
+            life.move(db, join, "end", "paused", "its job is paused")
+        else:
+            life.move(db, join, "wait", "join", _waits_for(missing))
+    firing.admit(db, [join for join in joins if not join.ended and not join.waits_for])
+    db.store.planner(db, [run for run in waiting if run.cause == "gate"])
 
 
 def _copy_variables(db: Session, shards: list[Run], join: Run) -> None:

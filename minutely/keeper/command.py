@@ -16,6 +16,10 @@ FENCE_SECONDS = 1  # From the end of the lease until KILL.
 MAX_KILLS = 10
 
 
+class TooLate(Exception):
+    pass
+
+
 class Command:
     """One whose order has no command was left by a keeper that died. It is only watched until it is gone."""
 
@@ -42,7 +46,16 @@ class Command:
     def log(self, event: str, **fields: object) -> None:
         self.desk.log(event, self.order.label | fields)
 
+    def begin(self, process: "subprocess.Popen[bytes]", started: float) -> None:
+        self.process, self.started = process, started
+        self.log("started", pid=process.pid, attempt=self.order.attempt)
+        if self.order.start_by < math.inf:
+            self.desk.guard.cover(process.pid, True)
+
     def fail_to_start(self, error: Exception) -> None:
+        if isinstance(error, TooLate):
+            self.started = 0  # So it goes back in the queue.
+            return
         self._status = 127 if isinstance(error, FileNotFoundError) else 126  # As in a shell.
         self._cause, self._reason, self.started = "unstartable", f"cannot start: {error}", time.monotonic()
 
@@ -91,6 +104,8 @@ class Command:
 
     def report_end(self) -> None:
         self.output.feed(b"")
+        if self.process and self.order.start_by < math.inf:
+            self.desk.guard.cover(self.process.pid, False)
         status = self.process.returncode if self.process else self._status
         if status and not self._cause:
             self._cause, self._reason = "exit", f"exit status {status}" if status > 0 else f"killed by signal {-status}"

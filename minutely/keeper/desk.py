@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from minutely.keeper import messages
+from minutely.keeper.guard import Guard
 from minutely.keeper.messages import Report
 
 MAX_LOG_BYTES = 4 << 20
@@ -23,6 +24,7 @@ class Desk:
         self.environment: dict[bytes, bytes] = {}  # These three are the daemon's.
         self.secrets: list[str] = []
         self.lease_until = 0.0
+        self.guard = Guard()
         self.results: dict[str, Report] = {}
         self.unsent: dict[str, Report] = {}
         self._log: list[tuple[Any, ...]] = []
@@ -98,7 +100,7 @@ class Desk:
     def close(self) -> None:
         """Leave all to the next keeper, which then counts as this one. A keeper that is killed leaves nothing."""
         results = [tuple(report) for report in self.results.values()]
-        data = marshal.dumps((self.id, time.time() - time.monotonic(), results, self._log), 4)
+        data = b"+" + marshal.dumps((self.id, time.time() - time.monotonic(), results, self._log), 4)
         while True:  # On a full disk, it waits for room.
             with suppress(OSError):
                 if os.pwrite(self._file.fileno(), data, 0) == len(data):
@@ -120,16 +122,18 @@ class Desk:
 
     def _inherit(self) -> str | None:
         data = self._file.read()
-        self._file.truncate(0)
+        os.pwrite(self._file.fileno(), b"-", 0)  # The id passes on once. The results stay true, whoever dies.
         os.fsync(self._file.fileno())
         with suppress(EOFError, ValueError, TypeError):
-            id, clock_offset, results, self._log = marshal.loads(data)
+            id, clock_offset, results, lines = marshal.loads(data[1:])
             shift = clock_offset - (time.time() - time.monotonic())  # The monotonic clock restarts with the machine.
             for report in map(Report._make, results):
                 self.report(
                     report._replace(started=report.started and report.started + shift, ended=report.ended + shift)
                 )
-            return str(id)
+            if data.startswith(b"+"):
+                self._log = lines
+                return str(id)
         return None
 
     def _hang_up(self) -> None:

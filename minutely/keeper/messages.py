@@ -1,6 +1,7 @@
 """What the daemon and its keeper say to each other, on a socket that only their user can open."""
 
 import marshal
+import math
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ class Order(NamedTuple):
     cwd: str = "/"
     account: tuple[int, int, list[int]] | None = None  # User, group and other groups.
     secrets: Sequence[str] = ()
+    start_by: float = math.inf  # After this, its run may have been given to another node.
 
 
 class Report(NamedTuple):

@@ -101,8 +101,11 @@ def _quartz(words: list[str]) -> Fields:
 def spell_out(field: Field, text: str) -> str:
     """Turn uneven steps into lists: */45 fires at 0 and 45, and not every 45 minutes."""
     size = 7 if field is WEEKDAY else field.high - field.low + 1
-    is_uneven = any(size % int(step) or int(step) == size for step in re.findall(r"/(\d+)", text))
-    return ",".join(map(str, _values(field, text))) if is_uneven and not re.search(r"[LW]\b|L-|#", text) else text
+    if "/" not in text or re.search(r"[LW]\b|L-|#", text):
+        return text
+    values = _values(field, text)
+    is_even = len(values) > 1 and all(size % int(step) == 0 for step in re.findall(r"/(\d+)", text))
+    return text if is_even else ",".join(map(str, values))
 
 
 def _name_days(text: str) -> str:

@@ -264,6 +264,7 @@ class Node(Row):
     memory: float = 0
     is_overloaded: bool = False
     is_draining: bool = False
+    is_away: bool = False  # It has stopped, and left commands for the next daemon.
 
 
 class Source(Row):

@@ -77,7 +77,9 @@ CAUSE_OF_HOLD: dict[int, Cause] = {1: "parents", 2: "retry", 3: "pause", 4: "gat
 def prepare(store: Store, is_in_use: Callable[[Session], bool]) -> None:
     """Create the tables, or bring them up to date: all or nothing."""
     with store.read() as db:
-        if db.connection.begin_setup():
+        is_empty = db.connection.begin_setup()
+        db.now = store.opened = store.clock()
+        if is_empty:
             _run_script(db, FORMAT_1)
         check_format(found := db.value("SELECT format FROM meta"))
         if found < FORMAT:
@@ -87,7 +89,6 @@ def prepare(store: Store, is_in_use: Callable[[Session], bool]) -> None:
             _convert_to_format_2(db)
             db.change("UPDATE meta SET format = ?", FORMAT)
             db.commit()
-    store.opened = store.clock()
 
 
 def _run_script(db: Session, script: str) -> None:

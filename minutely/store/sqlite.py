@@ -69,6 +69,7 @@ class SqliteStore(Store):
                 os.close(seat)
             return seat is None
 
+        self.path.with_suffix(".spare").unlink(missing_ok=True)
         schema.prepare(self, is_in_use)
 
     def explain(self, error: Exception) -> str:
@@ -87,3 +88,6 @@ class SqliteStore(Store):
         with suppress(Refusal), self.read() as db:
             db.query("PRAGMA wal_checkpoint(TRUNCATE)")
         self.close()
+        with suppress(OSError):  # Room for the log at the next start, also if the disk has filled up by then.
+            self.path.with_suffix(".spare").touch(0o600)
+            self.path.with_suffix(".spare").write_bytes(bytes(1 << 20))

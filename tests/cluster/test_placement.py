@@ -1,0 +1,88 @@
+"""Keeping a job off a server, load, and news of nodes."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ROOT, until
+
+
+def test_a_job_is_kept_off_a_node_or_a_label(daemons, postgres):
+    url = postgres.new_database()
+    a, _, _ = (daemons("--database", url, "--labels", f"in-{name}", name=name).start() for name in "abc")
+    for nodes, expected in ((["!a"], {"b", "c"}), (["!in-b", "!c"], {"a"}), (["a", "b", "!in-a"], {"b"})):
+        first = a.fire(a.add(shards=6, nodes=nodes))
+        a.steps(first)
+        assert {run["node"] for run in a.get(f"/flows/{first['flow']}")["runs"]} == expected
+    assert a.fire(a.add(nodes=["a", "!a"]))["cause"] == "node"
+
+
+def test_under_load_low_priorities_wait_and_do_not_starve(embed, database):
+    app = embed(database, "--max-load", 0)
+    until(lambda: app.get("/nodes")[0]["overloaded"])
+    low = app.fire(app.add(priority=-2))
+    assert app.execute("true")["state"] == "succeeded"
+    app.settle(app.now + 100)
+    assert [app.get("/runs/1")[field] for field in ("state", "cause")] == ["queued", "load"]
+    app.tick(app.now + 21)
+    assert app.wait(low)["state"] == "succeeded"
+
+
+def test_a_node_that_ran_nothing_is_reported_down_and_back(daemons, postgres, receivers):
+    url, hook = postgres.new_database(), receivers()
+    a, b, c = (daemons("--database", url, "--notify", hook.url, name=name).start() for name in "abc")
+    c.stop()
+    b.kill()
+    until(lambda: hook.got)
+    assert a.get("/overview")["nodes_down"][:1] == ["b"]
+    b.start()
+    until(lambda: len(hook.got) == 2)
+    assert [(alert["event"], "node b" in alert["text"]) for alert in hook.got] == [
+        ("node_down", True),
+        ("recovery", True),
+    ]
+
+
+@pytest.fixture
+def half_a_core():
+    """The files that a process writes its id to, to be held to half a core and 400 MB."""
+    top, name = Path("/sys/fs/cgroup"), f"minutely-test-{os.getpid()}"
+    is_version_2 = (top / "cgroup.controllers").exists()
+    groups = [top / name] if is_version_2 else [top / kind / name for kind in ("cpu", "cpuacct", "memory")]
+    limits = {"cpu.max": "50000", "memory.max": "400000000"}
+    limits = limits if is_version_2 else {"cpu.cfs_quota_us": "50000", "memory.limit_in_bytes": "400000000"}
+    try:
+        for group in groups:
+            group.mkdir(exist_ok=True)
+        for group, (file, value) in zip((groups[0], groups[-1]), limits.items(), strict=True):
+            (group / file).write_text(value)
+    except OSError:
+        pytest.skip("making a cgroup needs root")
+    yield [group / "cgroup.procs" for group in groups]
+    for group in {group.resolve() for group in groups}:
+        until(lambda: not (group / "cgroup.procs").read_text())
+        group.rmdir()
+
+
+def test_load_follows_the_containers_limits(half_a_core, daemons):
+    enter = "".join(f"echo $$ > {file}; " for file in half_a_core) + 'exec "$@"'
+    daemon = daemons(program=["sh", "-c", enter, "sh", sys.executable, str(ROOT / "app.py")]).start()
+    assert until(lambda: daemon.get("/nodes")[0]["cpu"] < 30)
+    daemon.fire(daemon.add([sys.executable, "-c", "held = b'x' * 200_000_000\nwhile True: pass"]))
+    assert until(lambda: (node := daemon.get("/nodes")[0])["cpu"] > 50 and 50 < node["memory"] < 90)
+
+
+def test_a_node_that_stopped_for_an_upgrade_keeps_its_commands_but_not_those_that_fail_over(daemons, postgres):
+    url = postgres.new_database()
+    a, b = (daemons("--database", url, "--grace", 0, name=name).start() for name in "ab")
+    command = "until [ -e go ]; do sleep 0.1; done; echo whole"
+    kept, moved = (b.fire(b.add(command, nodes=["b"], failover=failover)) for failover in (False, True))
+    b.wait(moved, "running")
+    a.ok("PATCH", "/jobs/2", {"nodes": None})
+    b.stop()
+    until(lambda: a.get("/runs/2")["node"] == "a")
+    assert (a.get("/runs/1")["state"], a.fire(1)["state"]) == ("running", "skipped")
+    (a.folder / "go").touch()
+    b.start()
+    assert (a.wait(kept)["state"], a.output(kept)) == ("succeeded", b"whole\n")

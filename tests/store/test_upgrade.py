@@ -1,0 +1,76 @@
+"""What the release of format 1 wrote, with its own code, opens whole."""
+
+import subprocess
+import sys
+
+import pytest
+from harness import ROOT, lines, until
+
+FORMAT_1_COMMIT = "a93505a"
+
+
+@pytest.fixture
+def old(daemons, database, tmp_path):
+    archive = subprocess.run(["git", "archive", FORMAT_1_COMMIT], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("the git history is not there")
+    (tmp_path / "old").mkdir()
+    subprocess.run(["tar", "x"], cwd=tmp_path / "old", input=archive.stdout, check=True)
+    flags = ["--database", database] if database else []
+    return daemons(*flags, "--grace", 0, program=[sys.executable, str(tmp_path / "old/app.py")]).start()
+
+
+def contains(new, old):
+    if isinstance(old, dict):
+        return all(contains(new[name], value) for name, value in old.items())
+    return all(map(contains, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
+
+
+def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemons):
+    old.ok("PUT", "/groups/g", {"limit": 0})
+    old.add("echo $KEY; echo '${setValue(rows=2)}'", name="a", cron="0 3 1 1 *", env={"KEY": "kept"}, overlap="wait")
+    old.add("echo $MINUTELY_VAR_rows $MINUTELY_VAR_who >> said", name="b", after=["a"], group="g", when="rows > 1")
+    old.add(name="c", after=["b"], shards=2)
+    old.add("test -e mended", name="fails")
+    old.add(name="blocked", after=["fails"])
+    old.add("false", name="retries", retries=1, retry_delay="1h")
+    failed = old.fire("fails")
+    old.steps(failed)
+    first, second = old.wait(old.fire("a", who="first")), old.fire("a", who="second")
+    old.wait(old.fire("retries"), "waiting")
+    paths = ["/jobs", "/runs", "/groups", f"/flows/{first['flow']}"]
+    before, counts = [old.get(path) for path in paths], old.get("/stats")["states"]
+
+    new = daemons(*old.flags)
+    assert new.launch().process.wait(30) == 1
+    assert "an older minutely is using the database" in new.log
+    old.stop()
+    new.start()
+    assert all(contains(new.get(path), answer) for path, answer in zip(paths, before, strict=True))
+    assert (new.get("/stats")["states"], new.output(first)) == (counts, b"kept\n${setValue(rows=2)}\n")
+    assert [job["name"] for job in new.get("/jobs?failing=true")] == ["fails"]
+    assert [flow["state"] for flow in new.get("/flows")] == ["waiting", "running", "failed"]
+    new.ok("PUT", "/groups/g", {"limit": 1})
+    assert set(new.states(second).values()) == {"succeeded"}
+    assert lines(new.folder / "said") == ["2 first", "2 second"]
+    (new.folder / "mended").touch()
+    new.ok("POST", f"/flows/{failed['flow']}/retry")
+    assert set(new.states(failed).values()) == {"succeeded"}
+
+    stored = new.get("/jobs")
+    new.stop()
+    assert old.launch().process.wait(30) == 1
+    assert "the database has format 2, and this version reads 1; upgrade minutely" in old.log
+    assert new.start().get("/jobs") == stored
+
+
+def test_a_running_node_stops_when_the_database_has_become_too_new(daemons, postgres):
+    import psycopg
+
+    node = daemons("--database", url := postgres.new_database()).start()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("UPDATE meta SET format = 99")
+        stored = connection.execute("SELECT doc FROM meta").fetchall()
+        until(lambda: node.process.poll() is not None)
+        assert connection.execute("SELECT doc FROM meta").fetchall() == stored
+    assert "the database has format 99" in node.log
