@@ -132,6 +132,9 @@ def test_two_hundred_long_names_can_be_read_and_the_failed_step_found(daemon, pa
     expect(step(page, names[180])).to_be_focused()
     assert step(page, names[180]).bounding_box()["width"] > 200
     field(page, "Go to a step").select_option(names[77])
+    step(page, names[77]).click()
+    expect(page.get_by_role("log")).to_be_visible()
+    page.go_back()
     expect(step(page, names[77])).to_be_in_viewport(ratio=1)
 
 
@@ -148,7 +151,22 @@ def test_a_finger_drags_from_a_box_or_taps_two(daemon, phone):
     screen, start, end = phone.context.new_cdp_session(phone), centre(step(phone, "a")), centre(step(phone, "b"))
     for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        phone.wait_for_timeout(200)  # At no human speed it would be a fling, and the next tap would only stop that.
     phone.get_by_label("Join b to").tap()
     step(phone, "c").tap()
     save(phone)
     assert [job["after"] for job in daemon.get("/jobs")] == [[], ["top"], ["top", "a"], ["top", "b"]]
+
+
+def test_a_lost_answer_is_not_called_a_failure_and_saving_again_is_harmless(daemon, page):
+    daemon.add(name="a")
+    visit(page, daemon, "workflows/1")
+    step(page, "a").click()
+    field(page, "Project").fill("new")
+    press(page, "Done")
+    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Save")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("may have been done")
+    stored = daemon.get("/jobs/a")
+    save(page)
+    assert stored["project"] == "new" and daemon.get("/jobs") == [stored]

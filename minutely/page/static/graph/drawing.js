@@ -20,15 +20,15 @@ const HELP = `Drag from a step to the one that should follow it, or press its do
 
 export class Drawing {
   draft = new Draft();
-  graph = new Graph();
   /**
    * The step whose dot was pressed.
    * @type {Step | null}
    */
   #joining = null;
 
-  /** @param {() => void} onChange */
-  constructor(onChange) {
+  /** @param {import("../page.js").Page} page @param {() => void} onChange */
+  constructor(page, onChange) {
+    this.graph = new Graph(page);
     this.onChange = onChange;
   }
 
@@ -88,11 +88,11 @@ export class Drawing {
 
   /** @param {Step} parent @param {Step} child */
   #join(parent, child) {
-    const schedule = child.isScheduled;
+    const wasScheduled = child.isScheduled;
     this.#joining = null;
     try {
       this.draft.join(parent, child);
-      if (schedule && !child.isScheduled) toast(`The schedule of ${child.name} has moved to the new first step.`);
+      if (wasScheduled && !child.isScheduled) toast(`The schedule of ${child.name} has moved to the new first step.`);
     } catch (error) {
       toast(messageOf(error), "bad");
     }

@@ -26,8 +26,12 @@ export class Graph {
   element = h("div.stack", { hidden: true }, this.#tools, this.#window);
   #size = { width: 0, height: 0 };
   #zoom = 1;
+  #memory;
 
-  constructor() {
+  /** @param {import("../page.js").Page} page Coming back to it finds the zoom and the position as they were left. */
+  constructor(page) {
+    this.#memory = `${page.entry}-graph`;
+    this.#window.addEventListener("scroll", () => this.#remember());
     this.#window.addEventListener("wheel", (event) => {
       if (!event.ctrlKey) return; // A pinch on a touchpad comes as this, too.
       event.preventDefault();
@@ -37,9 +41,10 @@ export class Graph {
 
   /**
    * @param {Box[]} boxes
-   * @param {{ tools?: Content, handleOf?: (parent: string, child: string) => Content }} extras
+   * @param {{ start?: string, tools?: Content, handleOf?: (parent: string, child: string) => Content }} extras
+   *   `start` is the step that is in sight at first.
    */
-  draw(boxes, { tools, handleOf }) {
+  draw(boxes, { start, tools, handleOf }) {
     const isFirst = this.element.hidden;
     this.element.hidden = !boxes.length;
     const { edges, width, height } = this.#drawBoxes(boxes, handleOf ? HANDLE_PITCH : 0);
@@ -49,8 +54,8 @@ export class Graph {
     render(this.#handles, handleOf && edges.map((edge) => onEdge(edge, handleOf(edge.parent, edge.child))));
     render(this.#tools, this.#zoomButtons(), this.#finder(boxes), tools);
     this.#size = { width, height };
-    if (isFirst) this.#zoom = this.#fittingZoom() >= READABLE_ZOOM ? this.#fittingZoom() : 1;
     this.#applyZoom();
+    if (isFirst && boxes.length) this.#open(start ?? boxes[0].key);
   }
 
   /**
@@ -96,6 +101,20 @@ export class Graph {
     return layout;
   }
 
+  /** @param {string} start */
+  #open(start) {
+    const place = JSON.parse(sessionStorage.getItem(this.#memory) ?? "null");
+    this.#zoom = place?.zoom ?? this.#fittingZoom();
+    this.#applyZoom();
+    if (place) this.#window.scrollTo(place);
+    else this.reveal(start, { focus: false });
+  }
+
+  #remember() {
+    const place = { zoom: this.#zoom, left: this.#window.scrollLeft, top: this.#window.scrollTop };
+    if (this.element.isConnected) sessionStorage.setItem(this.#memory, JSON.stringify(place));
+  }
+
   #zoomButtons() {
     return [
       button("−", () => this.#zoomTo(this.#zoom / ZOOM_FACTOR), { label: "Zoom out", repeats: true }),
@@ -127,6 +146,7 @@ export class Graph {
     this.#zoom = Math.min(Math.max(zoom, this.#fittingZoom()), MOST_ZOOM);
     this.#applyZoom();
     this.#centreOn(middle);
+    this.#remember();
   }
 
   #applyZoom() {

@@ -19,13 +19,12 @@ const RUNS_IN_TABLE = 20;
 export function flowView(page) {
   const above = h("div");
   const below = h("div");
-  const graph = new Graph();
+  const graph = new Graph(page);
   let jumps = 0;
   page.root.append(above, card(null, graph.element), below);
 
   /** @param {WholeFlow} flow */
   function draw(flow) {
-    const isFirstDrawing = graph.element.hidden;
     const failed = flow.runs.filter((run) => WENT_WRONG.includes(run.state));
     const failedKeys = [...new Set(failed.map((run) => keyOf(run.job)))];
     const jump = () => graph.reveal(failedKeys[jumps++ % failedKeys.length]);
@@ -34,8 +33,8 @@ export function flowView(page) {
     render(above, heading(title, status, linkButton(`workflows/${flow.job}`, "Workflow"), may("run") && buttons(flow)));
 
     const boxes = [...Map.groupBy(flow.runs, (run) => run.job).values()].map(boxOf);
-    graph.draw(boxes, { tools: button("Go to the failed step", jump, { enabled: failed.length, repeats: true }) });
-    if (isFirstDrawing) graph.reveal(failedKeys[0] ?? boxes[0].key, { focus: false });
+    const tools = button("Go to the failed step", jump, { enabled: failed.length, repeats: true });
+    graph.draw(boxes, { start: failedKeys[0], tools });
 
     const more = failed.length > RUNS_IN_TABLE && linkButton(`runs?flow=${flow.id}`, "All runs of the flow");
     render(

@@ -32,8 +32,8 @@ export function timelineView(page) {
     const note = `The period has more than these ${counted(size, "run")}. Zoom in, or go on to the older ones.`;
     render(
       page.root,
-      heading("Timeline", hasMore && h("span.hint", {}, note), dayInput(page, day.from)),
-      card(null, gantt(page, runs.slice(0, size), day), agePager(page, runs, size)),
+      heading("Timeline", hasMore && h("span.hint", {}, note), agePager(page, runs, size), dayInput(page, day.from)),
+      card(null, gantt(page, runs.slice(0, size), day)),
     );
     if (hasMore && size < MOST_RUNS) setTimeout(refresh);
     size = MOST_RUNS;

@@ -21,7 +21,7 @@ export function workflowView(page) {
   const above = h("div");
   const notes = h("div");
   const below = h("div");
-  const drawing = new Drawing(draw);
+  const drawing = new Drawing(page, draw);
   let isLoaded = page.id === "new";
   let problem = "";
   page.root.append(above, card(null, drawing.graph.element, notes), below);
