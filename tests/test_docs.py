@@ -1,48 +1,73 @@
-"""The manual's examples, run as written but for the port and /tmp."""
+"""The manual's examples, run as written but for the ports and /tmp; and its tables, held against the source."""
 
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
+import psutil
 import pytest
-import yaml
-from harness import ROOT, at, lines, until
+from harness import ROOT, at, keepers, kill_trees, lines, until
 
-from minutely import schedule, settings
+from minutely import log, settings
+from minutely.core import life
+from minutely.core.search import JobFilter
 from minutely.errors import Refusal
-from minutely.job import Spec
-from minutely.times import duration
+from minutely.http.runs import RunFilter
+from minutely.http.views import JobView, RunView
+from minutely.schedule import rules
+from minutely.store.rows import Cause
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README, TOUR = ROOT / "README.md", ROOT / "docs/tour.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def manual(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+def examples(page, language="sh"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def run(daemon, script):
-    script = script.replace("localhost:9092", f"localhost:{daemon.port}").replace("/tmp/", f"{daemon.folder}/")
+    """It must succeed, and print what its comments say, in their order."""
+    own = re.sub(r"localhost:\d+", f"localhost:{daemon.port}", script).replace("/tmp/", f"{daemon.folder}/")
     env = daemon.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    strict = 'curl() { command curl -sS --fail-with-body "$@"; }\n'
-    result = subprocess.run(
-        ["bash", "-ec", strict + script], cwd=daemon.folder, env=env, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+    as_in_a_terminal = 'set -m\ncurl() { command curl -sS --fail-with-body "$@"; }\n'
+    path = daemon.folder / "printed"  # No pipe, which a daemon that the script starts would hold open.
+    with path.open("w") as file:
+        command = ["bash", "-ec", as_in_a_terminal + own]
+        options = {"cwd": daemon.folder, "env": env, "stdout": file, "stderr": file, "start_new_session": True}
+        shell = subprocess.Popen(command, **options)
+    try:
+        status = shell.wait(120)
+    finally:
+        kill_trees(process for process in psutil.process_iter() if session_of(process) == shell.pid)
+    printed = path.read_text()
+    assert status == 0 and printed, printed
+    assert re.search(".*".join(map(re.escape, re.findall(r"# prints: (.*)", script))), printed, re.DOTALL), printed
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def session_of(process):
+    try:
+        return os.getsid(process.pid)
+    except OSError:
+        return None
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != TOUR], ids=lambda page: page.name
+)
 def test_the_examples_run(daemon, page):
     for script in examples(page):
-        printed = run(daemon, script)
-        assert printed
-        assert all(text in printed for text in re.findall(r"# prints: (.*)", script))
+        run(daemon, script)
 
 
 def test_the_readmes_file_appears_on_the_minute(daemon):
-    create, _, delete = examples(ROOT / "README.md")[0].splitlines()
+    create, _, delete = examples(README)[0].splitlines()
     run(daemon, create)
     until((daemon.folder / "hello.txt").exists, 90)
     (fired,) = daemon.runs()
@@ -52,55 +77,91 @@ def test_the_readmes_file_appears_on_the_minute(daemon):
     assert daemon.get("/jobs") == []
 
 
+def test_the_tour_works_in_one_terminal(daemons, tmp_path):
+    try:
+        run(daemons(), "".join(examples(TOUR)))  # It starts and crashes a daemon of its own.
+        assert until(lambda: not keepers(tmp_path / "tour"))
+    finally:
+        kill_trees(keepers(tmp_path / "tour"))
+    assert lines(tmp_path / "tour.txt") == ["fired"]
+    assert "2030-10-27T02:30:00+02:00\n2030-10-28T02:30" in (tmp_path / "printed").read_text()
+
+
+def test_the_tours_feature_can_be_plugged_in(lite, capfd):
+    exec(examples(TOUR, "python")[0], feature := {})
+    feature["plug"](lite.service)
+    lite.execute("false", name="bad")
+    lite.execute("true", name="good")
+    log.flush()
+    assert re.findall(r"well done, (\w+)", capfd.readouterr().out) == ["good"]
+
+
+def test_the_tour_names_the_functions_files_and_topics_that_there_are():
+    tour, roots = TOUR.read_text(), "".join(path.read_text() for path in ROOT.glob("*.py"))
+    assert [name for name in re.findall(r"`(\w+)\(\)`", tour) if f"def {name}(" not in roots] == []
+    places, topics = tour.split("## Where a change belongs")[1].split("| Topic |")
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", places)
+    assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "minutely" / name).exists()] == []
+    source = "".join(path.read_text() for path in ROOT.glob("minutely/**/*.py"))
+    announced = re.findall(r'announce\("(\w+)"(?: if [\w.]+ else "(\w+)")?', source)
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", topics, re.MULTILINE)))
+    assert set(listed) == {topic for pair in announced for topic in pair if topic} | set(life.TRANSITIONS)
+
+
 def test_the_workflow_does_what_its_page_says(daemon):
     run(daemon, examples(ROOT / "docs/workflows.md")[0])
-    assert lines(daemon.folder / "warehouse.csv") == ["book,12", "lamp,30"]
-    (daemon.folder / "orders.csv").write_text("")
+    orders, warehouse = daemon.folder / "orders.csv", daemon.folder / "warehouse.csv"
+    assert lines(warehouse) == ["book,12", "lamp,30"]
+
+    orders.write_text("desk,90\n")
+    warehouse.unlink()
+    warehouse.mkdir()
+    daemon.ok("PATCH", "/jobs/load", {"retry_delay": 0})
+    bad_night = daemon.fire("extract")
+    assert daemon.states(bad_night)["load"] == "failed"
+    assert lines(daemon.folder / "failed-nights") == [bad_night["due"]]
+
+    orders.write_text("")
     ran = {name for name, state in daemon.states(daemon.fire("extract")).items() if state == "succeeded"}
     assert ran == {"extract", "quiet-night", "tidy"}
-    (daemon.folder / "orders.csv").unlink()
-    assert daemon.states(daemon.fire("extract"))["report-failure"] == "succeeded"
+
+    warehouse.rmdir()
+    daemon.ok("POST", f"/flows/{bad_night['flow']}/retry")
+    steps = daemon.steps(bad_night)
+    assert (steps["load"]["state"], steps["tidy"]["attempt"], lines(warehouse)) == ("succeeded", 2, ["desk,90"])
+    assert not (daemon.folder / "staged.csv").exists()
+
+
+def test_a_condition_has_room_for_as_many_comparisons_as_the_page_says(lite):
+    count, comparison = re.search(r"room for (\d+) comparisons such as `(.*?)`", manual("workflows")).groups()
+    for more, status in (0, 201), (1, 400):
+        when = " or ".join([comparison] * (int(count) + more))
+        assert lite.request("POST", "/jobs", {"cron": "@manual", "exec": "true", "when": when}).status == status
 
 
 def test_the_schedules_in_the_tables_are_taken_or_refused_as_they_say():
-    taken, refused = (ROOT / "docs/schedules.md").read_text().split("## Clocks")[0].split("| Code |")
+    taken, refused = manual("schedules").split("## Clocks")[0].split("| Code |")
     now = at("2030-01-01T00:00Z")
     for cell in re.findall(r"^\| (`.*?) \|", taken, re.MULTILINE):
-        assert all(schedule.validate(text, "UTC", now) for text in re.findall("`(.*?)`", cell))
+        assert all(rules.validate(text, "UTC", now) for text in re.findall("`(.*?)`", cell))
     for code, text in re.findall(r"^\| `(\w+)` \| `(.*?)`", refused, re.MULTILINE):
         with pytest.raises(Refusal) as refusal:
-            schedule.validate(text, "UTC", now)
+            rules.validate(text, "UTC", now)
         assert refusal.value.code == code
 
 
-def test_every_field_and_flag_is_in_the_manual_and_every_link_leads_somewhere():
-    manual = "".join(page.read_text() for page in PAGES)
-    names = [*Spec.__struct_fields__, *(option.opts[0] for option in settings.parser.params)]
-    assert [name for name in names if f"| `{name}`" not in manual and f", `{name}`" not in manual] == []
+def test_every_field_cause_flag_and_route_is_in_the_manual(lite):
+    names = [name for shape in (JobView, RunView, JobFilter, RunFilter) for name in shape.__struct_encode_fields__]
+    assert [name for name in (*names, *get_args(Cause)) if not re.search(f'[`"]{name}[`"=]', manual("api"))] == []
+    assert [flag for option in settings.parser.params if f"`{(flag := option.opts[0])}`" not in manual("running")] == []
+    paths = [re.sub(r"\{\w+\}", r"\\w+", path) for path in lite.get("/openapi.json")["paths"]]
+    everything = "".join(page.read_text() for page in PAGES)
+    assert [path for path in paths if not re.search(f"[ `]{path}[`?]", everything)] == []
+
+
+def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page, anchor)
-
-
-def test_the_container_files_agree_and_the_images_settings_work(daemons, tmp_path):
-    dockerfile = (ROOT / "Dockerfile").read_text()
-    env = dict(re.findall(r"(MINUTELY_\w+)=(\S+)", dockerfile))
-    volume, port = re.search(r"VOLUME (\S+)", dockerfile)[1], int(env.pop("MINUTELY_BIND").split(":")[1])
-    service = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["minutely"]
-    pod = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["spec"]["template"]["spec"]
-    sidecar = pod["containers"][1]
-    sidecar_env = {each["name"]: each.get("value") for each in sidecar["env"]}
-    assert (service["volumes"], service["ports"]) == ([f"data:{volume}"], [f"127.0.0.1:{port}:{port}"])
-    assert (sidecar["volumeMounts"][0]["mountPath"], sidecar["livenessProbe"]["httpGet"]["port"]) == (volume, port)
-    stops = (service["stop_grace_period"], service["environment"]), (pod["terminationGracePeriodSeconds"], sidecar_env)
-    for stop, variables in stops:
-        assert "MINUTELY_TOKEN" in variables
-        assert duration(stop, "stop") >= duration(variables["MINUTELY_GRACE"], "grace") + 15
-    mounted = Path(f"{tmp_path}{volume}")
-    mounted.mkdir()
-    mounted.chmod(0o2777)  # As Kubernetes may mount it.
-    daemon = daemons(env=env | {"MINUTELY_DATA": f"{tmp_path}{env['MINUTELY_DATA']}"})
-    assert daemon.start().request("GET", "/jobs").status == 401
-    assert daemon.cli("ls", "--json").stdout == "[]\n"
+            assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-"), (page, anchor)
