@@ -25,7 +25,7 @@ from pathlib import Path
 from unittest import mock
 
 import psutil
-from harness import Daemon, Postgres, at, lines, until
+from harness import Api, Daemon, Postgres, at, lines, until
 from relay import Relay
 from troubles import FAKETIME, HAS_NAMESPACES, Clock, filled
 
@@ -93,6 +93,7 @@ class Database:
     def __init__(self, folder):
         self.disk, self.clock = mount_disk(folder / "database", 600, "1777"), Clock(folder, "database-clock")
         self.env = self.clock.env | {"FAKETIME_NO_CACHE": "1"}
+        self.clock.step(86400)  # While a faked clock is behind the real one, PostgreSQL's timeouts fire at once.
         with mock.patch("tempfile.tempdir", str(self.disk)):
             self.server = Postgres()
         self.url = self.server.new_database()
@@ -121,6 +122,7 @@ class Database:
         doomed = self.processes()
         send(doomed, signal.SIGKILL)
         psutil.wait_procs(doomed, 10)
+        (self.server.folder / "data/postmaster.pid").unlink(missing_ok=True)
         yield
         self.revive()
 
@@ -264,6 +266,16 @@ def plan(seed, count):
     return planned
 
 
+class Patient(Api):
+    """For setting up and judging. The first call after a fault may still find a broken connection."""
+
+    def __init__(self, daemon):
+        self.daemon = daemon
+
+    def send(self, *request):
+        return until(lambda: (reply := self.daemon.send(*request)).status != 503 and reply)
+
+
 class Trial:
     def __init__(self, folder, seed):
         self.folder, self.seed = folder, seed
@@ -272,7 +284,7 @@ class Trial:
         self.nodes = [Node(folder, name, self.database) for name in "abc"]
         for node in self.nodes:
             until(node.daemon.is_healthy, 60)
-        self.api = self.nodes[0].daemon
+        self.api = Patient(self.nodes[0].daemon)
         self.accepted_jobs = {job["id"]: job for job in self.api.ok("POST", "/jobs", STANDING_JOBS)}
         self.accepted_events, self.server_errors = set(), []
         self.part_locks, self.is_over = defaultdict(threading.Lock), threading.Event()
@@ -390,7 +402,7 @@ def wrong_firings(trial, jobs, runs, ledger):
         if (each["cron"] or "").startswith("@at") and found != [at(each["cron"].split()[1])]:
             yield f"job {id} has the firings {found} for its one time"
         if (each["name"] or "").startswith("minute"):
-            first = int(at(trial.accepted_jobs[id]["next"]))
+            first = int(min([at(trial.accepted_jobs[id]["next"]), *found]))  # A clock set back can add one before.
             if found != list(range(first, int(max([trial.over_at, *found])) + 1, 60)):
                 yield f"job {id} has the firings {[due - first for due in found]}, in seconds from its first"
     known = {run["id"] for run in runs}
@@ -460,6 +472,7 @@ def many_faults(folder, seed, count):
     print(dict(Counter(fault.__qualname__ for _, fault, _, _ in faults).most_common()))
     print(f"{len(jobs)} jobs, {sum(run['name'] == 'extract' for run in runs)} flows, {len(runs)} runs:", end=" ")
     print(f"{dict(Counter(run['state'] for run in runs))}; {moved} moved to another node")
+    print("lost:", dict(Counter(run["reason"] for run in runs if run["state"] == "lost")))
     return {promise: list(check(trial, jobs, runs, ledger)) for promise, check in PROMISES.items()}
 
 
