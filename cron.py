@@ -13,7 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.date import DateTrigger
 
-from minutely.core import firing, outlook
+from minutely.core import firing, headstart, outlook
 from minutely.core.outlook import Outlook
 from minutely.core.service import Service
 from minutely.errors import Refusal
@@ -21,7 +21,7 @@ from minutely.schedule.rules import Schedule
 from minutely.store.rows import Job
 from minutely.store.session import Session
 
-JOBS_PER_TICK = 256  # So that the first of a burst start early, and the API gets its turn.
+JOBS_PER_TICK = 256  # So that the API gets its turn.
 
 
 class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
@@ -64,7 +64,7 @@ class Scheduler:
             return  # Another worker schedules. This one serves the API, and stands by.
         ahead = outlook.read(self.service)
         if ahead.has_work:
-            self.tick()
+            self.tick(ahead)
             ahead = outlook.read(self.service)
         if ahead.is_due:
             self.service.wake()
@@ -82,23 +82,25 @@ class Scheduler:
             self.triggers.add_job(self.service.wake, DateTrigger(moment))
         self._registered_for = ahead.version
 
-    def tick(self) -> None:
+    def tick(self, ahead: Outlook) -> None:
         """Record, fire and claim, in one transaction."""
         with self.store.write() as db:
+            if ahead.is_burst_near:
+                headstart.act_as_at(db, ahead.due)
             self.supervisor.record(db)
             db.settle()  # First, so that a run that has just ended is no overlap.
             if not self.service.node.is_draining:
                 firing.end_waits(db)
-                self.fire(db)
+                self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
                 db.settle()
             claimed = self.supervisor.claim(db)
         # Only now, with the claims on disk. Were it the other way round, a crash could start a command twice.
         self.supervisor.start(claimed)
 
-    def fire(self, db: Session) -> None:
+    def fire(self, db: Session, most: int) -> None:
         """Make a run of each due time and move its job's next time on, as one step: so each fires once."""
         runs = []
-        for job in db.find(Job, "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?", db.now, JOBS_PER_TICK):
+        for job in db.find(Job, "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?", db.now, most):
             try:
                 dues, last = firing.catch_up(db, job)
             except Refusal as refusal:

@@ -42,6 +42,7 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
                     user=user,
                     group=group,
                     extra_groups=groups,
+                    close_fds=False,  # All the keeper's close by themselves at the exec.
                     start_new_session=True,  # So that it can be ended as a whole, and `kill 0` in it hits nothing else.
                 )
                 return process, pipe, started

@@ -1,23 +1,22 @@
-"""Three real daemons on one PostgreSQL. What ran is counted by what the commands wrote."""
+"""Real daemons on one PostgreSQL."""
 
-import random
-import signal
 import time
-from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 from statistics import median
 
-from harness import Postgres, at, lines, soon, until
+from harness import Postgres, lines, soon, until
+from relay import Relay
 
+from bench.service import distant_jobs
 from bench.tools import post_all, report, running, scratch, sleep_until, spawn_all, timed
-from minutely.times import iso
 
 
 @contextmanager
-def cluster(size):
+def cluster(size, delay=0):
     with closing(Postgres()) as postgres, scratch() as folder, ExitStack() as stack:
         url = postgres.new_database()
-        yield postgres, [stack.enter_context(running(folder, "--database", url, name=name)) for name in "abc"[:size]]
+        url = stack.enter_context(Relay(postgres.port, delay=delay)).url(url) if delay else url
+        yield postgres, [stack.enter_context(running(folder, "--database", url, name=f"n{n}")) for n in range(size)]
 
 
 def throughput():
@@ -36,58 +35,38 @@ def throughput():
             report(f"{size} of 3 nodes", f"{rate:.0f}/s, {rate / limit:.2f} x the limit")
 
 
-def faults():
-    """50 random faults, while 600 jobs fire each minute; half of them ask for failover"""
-    if not Postgres.programs():
-        return report("", "PostgreSQL is not installed")
-    report("failover after kill -9", failover_seconds())
-    chance, kinds = random.Random(7), Counter()
-    with cluster(3) as (postgres, nodes):
-        command = 'echo "$MINUTELY_JOB $MINUTELY_DUE" >> ticks; sleep 0.2'
-        jobs = [
-            {"cron": f"{n % 60} * * * * ?", "exec": command, "catchup": "all", "overlap": "allow", "failover": n >= 300}
-            for n in range(600)
-        ]
-        jobs = nodes[0].ok("POST", "/jobs", jobs)
-        for _ in range(50):
-            time.sleep(chance.uniform(0.5, 2))
-            kinds[inflict(chance, postgres, nodes)] += 1
-        end = int(time.time())
-        sleep_until(end + 25)
-        ticks = Counter(lines(nodes[0].folder / "ticks"))
-        records = nodes[0].runs()
-    report("faults", ", ".join(f"{count} {kind}" for kind, count in kinds.items()))
-    recorded = Counter(f"{run['job']} {run['due']}" for run in records)
-    repeated = {f"{run['job']} {run['due']}" for run in records if run["attempt"] > 1}
-    for failover in (False, True):
-        own = [job for job in jobs if job["failover"] == failover]
-        due = [f"{job['id']} {iso(time)}" for job in own for time in range(int(at(job["next"])), end, 60)]
-        twice = [firing for firing in due if ticks[firing] > 1]
-        report(
-            f"{len(due):,} firings {'with' if failover else 'without'} failover",
-            f"not recorded once {sum(recorded[firing] != 1 for firing in due)}  "
-            f"never started {sum(not ticks[firing] for firing in due)}  "
-            f"started again {len(twice)}, of which not as a failover {len(set(twice) - repeated)}",
-        )
+def far_database():
+    """three nodes, with a relay that delays each round trip"""
+    with cluster(3, delay=0.002) as (_, nodes):
+        jobs = [job | {"name": f"job-{n}"} for n, job in enumerate(distant_jobs(10_000))]
+        post = timed(lambda: nodes[0].request("POST", "/jobs", jobs))
+        put = timed(lambda: nodes[0].ok("PUT", "/jobs", [job | {"retries": 1} for job in jobs]))
+        report("2 ms: 10,000 jobs", f"POST {post:.2f} s  PUT that changes each {put:.2f} s: {put / post:.2f} x")
+    for delay in (0, 0.02):
+        with cluster(3, delay=delay) as (_, nodes):
+            children = [{"name": f"child-{n}", "exec": "true", "after": ["root"]} for n in range(600)]
+            followers = [{"exec": "true", "after": [child["name"]]} for child in children]
+            post_all(nodes[0], [{"name": "root", "cron": "@manual", "exec": "true"}, *children, *followers])
+            began = time.time()
+            nodes[0].fire("root")
+            while not nodes[0].get("/flows")[0]["ended"]:
+                time.sleep(0.2)
+            report(f"{delay * 1000:.0f} ms: a flow of 1,201 steps", f"{time.time() - began:.1f} s")
 
 
-def inflict(chance, postgres, nodes):
-    kind, node = chance.choice(["kill -9", "kill -9", "SIGSTOP", "SIGTERM", "database crash"]), chance.choice(nodes)
-    seconds = chance.choice([0.2, 1, 2, 6, 13])  # The last is long enough to be taken for dead.
-    if kind == "SIGSTOP":
-        node.signal_all(signal.SIGSTOP)
-        time.sleep(seconds)
-        node.signal_all(signal.SIGCONT)
-    else:
-        subject = postgres if kind == "database crash" else node
-        {"kill -9": node.kill, "SIGTERM": node.stop, "database crash": lambda: postgres.stop("immediate")}[kind]()
-        time.sleep(seconds)
-        subject.start()
-    return kind
+def many_nodes():
+    """the lateness of a job each second, by the clock that it reads, while all the other nodes idle"""
+    for size, delay in ((1, 0), (20, 0), (20, 0.002), (20, 0.02)):
+        with cluster(size, delay) as (_, nodes):
+            due = {nodes[0].add("date +%s.%N", cron=cron)["id"]: time for cron, time in map(soon, range(8, 23))}
+            sleep_until(max(due.values()) + 2)
+            until(lambda: nodes[0].get("/stats")["states"]["succeeded"] == len(due))
+            late = [1000 * (float(nodes[0].output(run)) - due[run["job"]]) for run in nodes[0].runs()]
+        report(f"{size} nodes, {delay * 1000:.0f} ms away", f"median {median(late):.0f} ms  worst {max(late):.0f} ms")
 
 
-def failover_seconds():
-    """From the kill until the command starts again elsewhere."""
+def failover():
+    """from kill -9 of a node until its command starts again elsewhere"""
     seconds = []
     with cluster(3) as (_, nodes):
         for victim in nodes:
@@ -99,4 +78,4 @@ def failover_seconds():
             victim.kill()
             seconds.append(timed(lambda: until(lambda: len(lines(starts)) == 2)))
             victim.start()
-    return f"median {median(seconds):.1f} s  worst {max(seconds):.1f} s"
+    report("three kills", f"median {median(seconds):.1f} s  worst {max(seconds):.1f} s")

@@ -76,18 +76,23 @@ def bursts():
 def profile():
     """where the processor's time goes in a burst of 5,000, in microseconds for each job"""
 
-    def spent(process):
-        threads = sorted(process.threads())  # In the order of their start: main, watcher, two spawners, the rest.
-        own, times = [thread.user_time + thread.system_time for thread in threads], process.cpu_times()
-        return own[1:2], own[2:4], own[:1] + own[4:], [times.children_user, times.children_system]
+    def spent(daemon):
+        keeper, worker = daemon.keeper(), daemon.processes()[-1]
+        loop, *starters = (thread.user_time + thread.system_time for thread in sorted(keeper.threads()))
+        commands = sum(keeper.cpu_times()[2:4])
+        return {
+            "commands": commands,
+            "starting": sum(starters),
+            "watching": loop,
+            "daemon": sum(worker.cpu_times()[:2]),
+        }
 
     @contextmanager
     def counting(daemon, due):
-        sleep_until(due - 0.5)
-        before = spent(daemon.processes()[0])
+        sleep_until(due - 1)
+        before = spent(daemon)
         yield
-        parts = zip(("watcher", "spawners", "scheduler", "commands"), spent(daemon.processes()[0]), before, strict=True)
-        report("minutely", "  ".join(f"{name} {200 * (sum(new) - sum(old)):.0f}" for name, new, old in parts))
+        report("minutely", "  ".join(f"{name} {200 * (now - before[name]):.0f}" for name, now in spent(daemon).items()))
 
     before = os.times()
     floor(5000)

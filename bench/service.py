@@ -2,16 +2,12 @@
 
 import http.client
 import json
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from bench.punctuality import PLAIN_SERVICE
-from bench.tools import browser, cpu_seconds, megabytes, post_all, report, running, scratch, timed
-from minutely import firing, runs
-from minutely.rows import Job
-from minutely.store import Store
+from bench.tools import add_history, cpu_seconds, megabytes, own_processes, post_all, report, running, scratch, timed
 
 
 def distant_jobs(count):
@@ -57,7 +53,7 @@ def idle():
         time.sleep(7)
 
         def used():
-            return cpu_seconds(daemon), sum(process.io_counters().write_bytes for process in daemon.processes())
+            return cpu_seconds(daemon), sum(process.io_counters().write_bytes for process in own_processes(daemon))
 
         before = used()
         time.sleep(60)
@@ -77,19 +73,6 @@ def many_jobs():
             report(f"{count:,} jobs", f"created in {created:.2f} s  {figures}")
 
 
-def add_history(daemon, rounds):
-    """Through the daemon's own code, without the processes: a run of every job, ten minutes apart."""
-    for number in range(rounds):
-        store = Store(daemon.data / "minutely.db", clock=lambda ago=600 * (rounds - number): time.time() - ago)
-        with store.write() as db:
-            for job in db.find(Job):
-                run = firing.new_flow(db, job, int(db.now), "schedule")
-                run.started, run.is_open = db.now, True
-                runs.end(db, run, "succeeded" if run.id % 97 else "failed", None, db.now + run.id % 13)
-            firing.settle(db, ())
-        store.close()
-
-
 def history():
     """10,000 jobs with 10,000 runs and with a million"""
     with scratch() as folder, running(folder, name="few") as few, running(folder, name="many") as many:
@@ -102,21 +85,6 @@ def history():
             turns = [[timed(lambda: each.request("GET", path)) for each in (few, many)] for _ in range(21)]
             small, large = map(median, zip(*turns, strict=True))
             report(path, f"{1000 * small:.1f} ms and {1000 * large:.1f} ms: {large / small:.2f} x")
-        if not shutil.which("chromium"):
-            return report("the page", "Chromium is not installed")
-        with browser() as chromium:
-            for view, sign in (
-                ("jobs", "tbody tr"),
-                ("jobs/77", ".bar"),
-                ("runs", "tbody tr"),
-                ("stats", ".track .bar"),
-            ):
-
-                def load(view=view, sign=sign):
-                    with chromium.new_page() as page:
-                        return timed(lambda: (page.goto(f"{many.url}/#/{view}"), page.wait_for_selector(sign)))
-
-                report(f"the page with a million: {view}", f"drawn in {median(load() for _ in range(3)):.2f} s")
 
 
 def command_line():

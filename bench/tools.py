@@ -64,13 +64,38 @@ def spawn_all(argvs):
         os.waitpid(pid, 0)
 
 
+def own_processes(daemon):
+    return [*daemon.processes(), daemon.keeper()]
+
+
+def add_history(daemon, rounds):
+    """For a daemon that is stopped, by its own code without the processes: a run of every job, ten minutes apart."""
+    import app
+    from minutely import settings
+    from minutely.core import firing, life
+    from minutely.store.rows import Job
+
+    store = app.build(settings.load(["--data", str(daemon.data)])).extensions["minutely"].store
+    for number in range(rounds):
+        with store.write() as db:
+            now, db.now = db.now, db.now - 600 * (rounds - number)
+            for job in db.find(Job):
+                run = firing.new_run(db, job, int(db.now), "schedule")
+                run.began = run.started = db.now
+                run.is_open = True
+                life.move(db, run, "end", None if run.id % 97 else "exit", at=db.now + run.id % 13)
+            db.settle()
+            db.now = now
+    store.finish()
+
+
 def megabytes(daemon):
-    return sum(process.memory_full_info().pss for process in daemon.processes()) / 1e6
+    return sum(process.memory_full_info().pss for process in own_processes(daemon)) / 1e6
 
 
 def cpu_seconds(daemon):
     """Of the daemon's own threads, to the nanosecond."""
-    tasks = [task for process in daemon.processes() for task in Path(f"/proc/{process.pid}/task").iterdir()]
+    tasks = [task for process in own_processes(daemon) for task in Path(f"/proc/{process.pid}/task").iterdir()]
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 

@@ -64,6 +64,7 @@ def options(chosen: Settings) -> dict[str, Any]:
         "threads": 300,  # Made as they are needed. A slow client holds one, and so holds up nobody else.
         "worker_connections": 400,
         "graceful_timeout": int(chosen.grace) + 20,
+        "timeout": 120,  # A worker that is starting may have to wait for the database.
         "control_socket_disable": True,
         "forwarder_headers": "",  # Else a SCRIPT_NAME header can cause a 500.
         "worker_exit": _exit_worker,
@@ -89,15 +90,16 @@ def stop_on_signals(service: Service) -> None:
         if service.stopped.is_set():
             stop_serving(signal.SIGTERM, frame) if callable(stop_serving) else sys.exit()
             return
-        if not service.node.is_draining:
-            threading.Thread(target=signal_again, daemon=True).start()
-            service.supervisor.calls_may_last_until = time.monotonic() + 10
         is_gentle = number == signal.SIGTERM
-        service.supervisor.drain(chosen.grace if is_gentle else 0, chosen.at_stop == "end" or not is_gentle)
+        grace, ends_commands = chosen.grace if is_gentle else 0, chosen.at_stop == "end" or not is_gentle
+        if not service.node.is_draining:
+            threading.Thread(target=signal_again, args=[grace, ends_commands], daemon=True).start()
+            service.supervisor.calls_may_last_until = time.monotonic() + 10
+        service.supervisor.drain(grace, ends_commands)
 
-    def signal_again() -> None:
-        if service.supervisor.marks:
-            log.say(f"stopping; waiting up to {chosen.grace:g} s for {service.supervisor.describe()}", "stop")
+    def signal_again(grace: float, ends_commands: bool) -> None:
+        if runs := service.supervisor.describe():
+            log.say(f"stopping; waiting up to {grace:g} s for {runs}{', then ending them' * ends_commands}", "stop")
         service.stopped.wait()
         os.kill(os.getpid(), signal.SIGTERM)
 

@@ -77,7 +77,8 @@ class Member:
 
     def leave(self) -> None:
         """With commands left running, its row stays: the next daemon has until it is taken for dead."""
-        self.me.is_away = bool(self.service.supervisor.marks)
+        with self.store.read() as db:
+            self.me.is_away = bool(db.query("SELECT 1 FROM runs WHERE owner = ? AND state <> 'queued'", self.me.id))
         self.beat()
         with self._beating:
             self._has_left = True

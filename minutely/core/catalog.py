@@ -3,6 +3,7 @@
 import os
 import pwd
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -77,6 +78,7 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
     holders = {name: job.id for name, job in lookup(db, names).items()}
     saved: dict[int, Job] = {}
     edits: list[Edit] = []
+    check_once = cache(check_account)
 
     def save_one(draft: Draft) -> None:
         job = draft.old or Job(db.next_number("job"), draft.spec, created=db.now)
@@ -85,6 +87,8 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
         if draft.spec.name and holders.setdefault(draft.spec.name, job.id) != job.id:
             message = f"the name {quoted(draft.spec.name)} is taken; choose another, or replace that job with PUT"
             raise Refusal(message, "conflict", "name")
+        if draft.spec.user and (not draft.old or draft.spec.user != job.spec.user):
+            check_once(draft.spec.user)
         if not draft.old or draft.merged() != job.spec or job.is_stuck:
             edits.append(Edit(job, job.spec if draft.old else None, len(saved) if len(drafts) > 1 else None))
             _define(db, job, draft)
@@ -132,8 +136,6 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
     old, spec, due = job.spec if draft.old else None, draft.merged(), job.due
     if draft.old and draft.revision not in (None, job.revision):
         raise Refusal(f"{job.title} has changed since that revision; read it again", "conflict", "revision")
-    if spec.user and (not old or old.user != spec.user):
-        check_account(spec.user)
     is_pending = due is not None and due <= db.now and (job.next or 0) > db.store.opened
     job.spec, job.revision = spec, os.urandom(6).hex()
     if not old or (old.cron, old.timezone) != (spec.cron, spec.timezone):

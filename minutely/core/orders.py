@@ -18,6 +18,7 @@ from minutely.store.rows import Job, Run, Variable
 from minutely.store.spec import Secret
 
 MIN_SECRET_LENGTH = 8
+RAW = "surrogateescape"  # A path or a variable of the machine need not be UTF-8.
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
@@ -26,9 +27,10 @@ HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account i
 def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str, lease_until: float) -> Order:
     """`folder` is the daemon's own. Raises a Refusal if the run cannot start."""
     spec, account = job.spec, None
-    own = {name: reveal(value) for name, value in spec.env.items()}
-    secrets = secrets_in(own) + [own[name] for name, value in spec.env.items() if not isinstance(value, str)]
-    env = {}
+    env, own, secrets = {}, {}, []
+    if spec.env:
+        own = {name: reveal(value) for name, value in spec.env.items()}
+        secrets = secrets_in(own) + [own[name] for name, value in spec.env.items() if not isinstance(value, str)]
     if spec.user:
         found = catalog.check_account(spec.user)
         env = {"HOME": found.pw_dir, "USER": found.pw_name, "LOGNAME": found.pw_name}
@@ -66,7 +68,7 @@ def label_of(run: Run) -> dict[str, object]:
 
 
 def encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
-    return {name.encode(errors="surrogateescape"): text.encode(errors="surrogateescape") for name, text in env.items()}
+    return {name.encode("utf-8", RAW): text.encode("utf-8", RAW) for name, text in env.items()}
 
 
 def reveal(value: Secret) -> str:

@@ -48,6 +48,7 @@ class Service:
         self.passed = time.monotonic()  # When the scheduler's loop last came round.
         self.problem: str | None = None
         self.due = math.inf  # The next time at which there is something to do.
+        self.head_start = math.inf  # When to begin on a burst that is due then.
         self.quit: Callable[[], None] = lambda: None  # Stops the whole daemon.
         store.planner, store.placement = firing.make_ready, queue.Slots
         self.listen("ended", firing.note_results)
@@ -70,7 +71,7 @@ class Service:
         self.start_steps.append(lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start())
 
     def has_started(self) -> bool:
-        while self.start_steps and not self.node.is_draining and self.start_steps[0]() is not False:
+        while self.start_steps and self.start_steps[0]() is not False:
             del self.start_steps[0]
         return not self.start_steps
 
@@ -83,6 +84,7 @@ class Service:
         seconds = 0.05 if is_busy else 0.2 if self.store.is_shared else 1
         if 0 < (left := self.due - self.store.clock()) < 0.05:
             seconds = left
+        seconds = max(min(seconds, self.head_start - self.store.clock()), 0)
         with suppress(Empty):
             self.wakes.get(timeout=seconds)
             while True:

@@ -216,12 +216,12 @@ class Supervisor:
 
 
 def _conclude(db: Session, run: Run, report: Report) -> None:
-    cause, reason = cast(Cause | None, report.cause), report.reason
+    cause, reason = cast("Cause | None", report.cause), report.reason
     if not report.started and cause != "crash":
         return _put_back(db, run)
     run.exit_code, run.http_status = report.exit_code, report.http_status
     try:
-        run.sets = variables.store(db, run, report.sets or {})
+        run.sets = variables.store(db, run, report.sets) if report.sets else {}
     except Refusal as refusal:
         cause, reason = (cause, reason) if cause else ("variable", str(refusal))
     life.finish_attempt(db, run, cause, reason, round(db.now + report.ended - db.now_monotonic, 6))

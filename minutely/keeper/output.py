@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 HEAD_BYTES = TAIL_BYTES = 64 * 1024
 MAX_LINE_BYTES = 16 * 1024
@@ -17,12 +18,18 @@ class Output:
         self.head = self.tail = b""
         self.size = 0
         self.sets: dict[str, tuple[str, bool]] = {}
-        self._secrets = sorted(map(os.fsencode, filter(None, secrets)), key=len, reverse=True)
+        self._given = secrets
         self._log_lines = log_lines
         self._held = self._log_line = self._raw_line = b""
 
+    @cached_property
+    def _secrets(self) -> list[bytes]:
+        return sorted(map(os.fsencode, filter(None, self._given)), key=len, reverse=True)
+
     def feed(self, data: bytes) -> None:
         """No data means the end."""
+        if not (data or self.size or self._held):
+            return
         lines, self._raw_line = _whole_lines(self._raw_line + data, is_end=not data, rest=b"...")
         if lines and b"${setValue(" in lines:
             self._scan(lines)

@@ -33,9 +33,13 @@ class Pipes:
 
     def add(self, pipe: int, command: Command) -> None:
         os.set_blocking(pipe, False)
+        with suppress(BlockingIOError):  # A quick command is often over by now.
+            if not (data := os.read(pipe, 65536)):
+                os.close(pipe)
+                return self.closed.add(command)
+            command.output.feed(data)
         self._open[command] = pipe
-        if self._read(pipe, command):  # A quick command is often over by now.
-            self.selector.register(pipe, selectors.EVENT_READ, command)
+        self.selector.register(pipe, selectors.EVENT_READ, command)
 
     def wait_and_read(self, seconds: float) -> None:
         for key, _ in self.selector.select(seconds):
@@ -70,8 +74,7 @@ class Pipes:
         if data or command in self._lingering:
             command.output.feed(data)
         if not data:
-            if pipe in self.selector.get_map():
-                self.selector.unregister(pipe)
+            self.selector.unregister(pipe)
             os.close(pipe)
             if self._lingering.pop(command, None) is None:
                 del self._open[command]

@@ -44,10 +44,11 @@ class Session:
         self.now = store.clock()
         self.now_monotonic = time.monotonic()
         self.is_changed = False
+        self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
         self._news: dict[str, list[Any]] = defaultdict(list)
         self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(dict)  # None for a row that is not there.
-        self._unwritten: dict[tuple[type[Row], bool], dict[Any, Row]] = defaultdict(dict)
+        self._unwritten: dict[type[Row], dict[Any, bool]] = defaultdict(dict)  # True for the steady columns too.
 
     def begin(self) -> None:
         found, document = self.connection.begin()
@@ -65,6 +66,9 @@ class Session:
             self.meta.time = self.now
             self.next_number("write")
             self.save(self.meta)
+        for step in self.before_commit:
+            self.query("SELECT 1")  # All the writing is done first.
+            step()
         self.query("COMMIT")
         for step in self.after_commit:
             step()
@@ -115,7 +119,7 @@ class Session:
         return self.find(kind, clause, *used.values(), limit, offset)
 
     def get(self, kind: type[R], id: Any) -> R | None:
-        return self.get_many(kind, [id]).get(id)
+        return self._loaded[kind].get(id) or self.get_many(kind, [id]).get(id)
 
     def get_many(self, kind: type[R], ids: Iterable[Any]) -> dict[Any, R]:
         ids, loaded = list(ids), self._loaded[kind]
@@ -133,14 +137,15 @@ class Session:
         return job
 
     def save(self, row: Row) -> None:
-        self._loaded[type(row)][row.id] = self._unwritten[type(row), True][row.id] = row
+        self._loaded[type(row)][row.id], self._unwritten[type(row)][row.id] = row, True
 
     def update(self, row: Row) -> None:
         """Save a row that is new, or whose steady columns are as they were."""
-        if self._loaded[type(row)].get(row.id) is not row:
+        kind = type(row)
+        if self._loaded[kind].get(row.id) is row:
+            self._unwritten[kind].setdefault(row.id, False)
+        else:
             self.save(row)
-        elif row.id not in self._unwritten.get((type(row), True), ()):
-            self._unwritten[type(row), False][row.id] = row
 
     def change(self, sql: str, *values: Any) -> None:
         self.flush()
@@ -154,9 +159,11 @@ class Session:
 
     def flush(self) -> None:
         while self._unwritten:
-            (kind, is_whole), rows = self._unwritten.popitem()
-            columns, read_columns, clause = _upsert(kind, is_whole)
-            self.insert(kind.table, columns, [(as_json(row), *read_columns(row)) for row in rows.values()], clause)
+            kind, ids = self._unwritten.popitem()
+            for is_whole in set(ids.values()):
+                columns, read_columns, clause = _upsert(kind, is_whole)
+                rows = [self._loaded[kind][id] for id in ids if ids[id] == is_whole]
+                self.insert(kind.table, columns, [(as_json(row), *read_columns(row)) for row in rows], clause)
 
     def _select(self, kind: type[R], clause: str, values: Sequence[Any]) -> list[R]:
         loaded, decode = self._loaded[kind], _decoder(kind).decode
