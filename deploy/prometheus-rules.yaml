@@ -33,6 +33,12 @@ groups:
         annotations:
           summary: "{{ $labels.name }} is due every day, and has not succeeded for a day."
 
+      - alert: MinutelyJobFileBroken
+        expr: minutely_source_error == 1
+        for: 5m
+        annotations:
+          summary: "The job file of {{ $labels.source }} does not load."
+
       - alert: MinutelyQueueStuck
         expr: minutely_queue_length > 0 and on (instance) sum by (instance) (rate(minutely_runs_total[15m])) == 0
         for: 15m

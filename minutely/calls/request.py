@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import msgspec
 
 from minutely.core import orders
+from minutely.errors import Refusal
 from minutely.http.outgoing import Request
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run, Variable
@@ -28,6 +29,8 @@ def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: 
     body = call.body
     if given and isinstance(body, dict | None):
         body = {"vars": {name: variable.value for name, variable in given.items()}} | (body or {})
+    elif given and run.trigger == "manual" and run.job == run.root:  # A later step need not use what it inherits.
+        raise Refusal("a body that is text or an array has no place for vars; make it an object")
     if body is not None:
         headers["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
         body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from minutely.core.life import ENDINGS
 from minutely.monitor import stats
-from minutely.store.rows import Job
+from minutely.store.rows import Job, Source
 from minutely.store.session import Session
 
 HISTOGRAMS = {"lateness": "From the due time to the start", "duration": "From the start to the end"}
@@ -28,6 +28,8 @@ def families(db: Session) -> Iterator[str]:
     yield _family("waiting", "gauge", "Runs that wait for something else", [("", active["waiting"])])
     undelivered = db.value("SELECT COUNT(*) FROM alerts")
     yield _family("alerts_undelivered", "gauge", "Alerts and pings that are still to be sent", [("", undelivered)])
+    sources = [(f'{{source="{_escape(source.id)}"}}', int(bool(source.error))) for source in db.find(Source)]
+    yield _family("source_error", "gauge", "1 if the job file does not load", sources)
     for kind, meaning in HISTOGRAMS.items():
         counts = list(accumulate(totals[kind][label] for label in stats.BUCKET_LABELS))
         buckets = zip((f'_bucket{{le="{label}"}}' for label in stats.BUCKET_LABELS), counts, strict=True)

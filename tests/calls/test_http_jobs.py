@@ -179,6 +179,13 @@ def test_variables_arrive_as_data(lite, sites, body, expected):
     assert (got.path, got.headers["X-Who"], got.headers["Evil"]) == ("/$%7Bwho%7D", "${who}", None)
 
 
+@pytest.mark.parametrize("body", ["text", [1]])
+def test_an_event_whose_variables_have_no_place_in_the_body_fails(lite, sites, body):
+    site = sites()
+    run = lite.wait(lite.fire(lite.add(None, http={"url": site.url, "body": body}), who="me"))
+    assert (run["state"], "no place for vars" in run["reason"], site.calls) == ("failed", True, [])
+
+
 def test_a_call_is_a_step_like_any_other(app, sites):
     site = sites(lambda handler: handler.reply(200, b"${setValue(rows=7)}"))
     first = app.add("echo '${setValue(day=monday)}'", name="first")
@@ -218,7 +225,7 @@ def test_a_call_in_flight_at_a_crash_is_repeated_only_on_request(daemons, databa
 def test_a_stop_waits_for_a_call_and_one_that_it_cuts_off_uses_its_retries(daemons, sites):
     brief = sites(lambda handler: (time.sleep(0.5), handler.reply()))
     hung = sites(lambda handler: handler.hang() if len(hung.calls) == 1 else handler.reply())
-    daemon = daemons("--grace", 2).start()
+    daemon = daemons("--grace", 2, "--at-stop", "end").start()
     runs = [daemon.fire(daemon.add(None, http=site.url, retries=1, retry_delay=0)) for site in (brief, hung)]
     until(lambda: brief.calls and hung.calls)
     assert daemon.stop() == 0

@@ -79,7 +79,14 @@ tests:
       - {series: 'minutely_runs_total{instance="busy",state="succeeded"}', values: 0+9x10}
       - {series: 'minutely_runs_total{instance="busy",state="failed"}', values: 0x10}
       - {series: 'minutely_alerts_undelivered{instance="busy"}', values: 0 1 0 1 0 1 0 1 0 1 0}
+      - {series: 'minutely_source_error{source="--jobs"}', values: 1x10}
+      - {series: 'minutely_source_error{source="--crontab"}', values: 0x10}
     alert_rule_test:
+      - alertname: MinutelyJobFileBroken
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {source: --jobs}
+            exp_annotations: {summary: The job file of --jobs does not load.}
       - alertname: MinutelyQueueStuck
         eval_time: 45m
         exp_alerts:

@@ -51,6 +51,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_use_only_those(lite):
     if not shutil.which("promtool"):
         pytest.skip("promtool is not installed")
     lite.execute("true", cron="@daily", name="é\\", project='"')
+    lite.ok("PUT", "/crontab", b"@daily true\n")
     text = lite.request("GET", "/metrics").body.decode()
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     used = set(re.findall(r"minutely_\w+", (ROOT / "deploy/prometheus-rules.yaml").read_text()))
