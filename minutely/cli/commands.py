@@ -14,8 +14,6 @@ from minutely.http.client import api
 from minutely.settings import DEFAULT_BIND, default_data
 
 HELP = ["-h", "--help"]
-NODE_COLUMNS = ("name", "alive", "enabled", "leader", "cpu", "memory", "running", "labels")
-
 data_folder = click.option(
     "--data", envvar="MINUTELY_DATA", type=click.Path(path_type=Path), default=default_data, help="The data folder."
 )
@@ -50,7 +48,7 @@ def nodes(enable: str | None, disable: str | None) -> None:
     """List the servers."""
     for name in filter(None, (enable, disable)):
         api().call("PATCH", "nodes", name, body={"enabled": name == enable})
-    show(api().call("GET", "nodes"), NODE_COLUMNS)
+    show(api().call("GET", "nodes"), ("name", "alive", "enabled", "leader", "cpu", "memory", "running", "labels"))
 
 
 @cli.command()

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from minutely.cli.tables import as_json, as_list, cell, show, wants_json
+from minutely.cli.tables import as_json, cell, show, wants_json
 from minutely.errors import Refusal
 from minutely.http.client import api
 
@@ -25,7 +25,6 @@ group = click.Group()
 @click.option("--note")
 @click.option("--timezone")
 @click.option("--http", metavar="URL", help="Call this URL, in place of a COMMAND.")
-@click.option("--user")
 @click.option("--cwd", type=click.Path(resolve_path=True))
 @click.option("--timeout", metavar="DURATION")
 @click.option("--retries", type=int)
@@ -63,7 +62,6 @@ def change(job: str, changes: tuple[str, ...]) -> None:
 @click.option("--source")
 @click.option("--failing", is_flag=True, default=None, help="Those whose latest run failed.")
 @click.option("--paused", is_flag=True, default=None)
-@click.option("--sort", metavar="id|name|next|duration")
 @as_json
 def ls(**filters: Any) -> None:
     """List the jobs."""
@@ -135,6 +133,6 @@ def show_jobs(answer: Any) -> None:
             "last": job["last"] and job["last"]["state"],
             "exec": job["exec"] or f"{job['http']['method']} {job['http']['url']}",
         }
-        for job in as_list(answer)
+        for job in (answer if isinstance(answer, list) else [answer])
     ]
     show(answer, COLUMNS, rows)

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -62,7 +61,6 @@ def add_listing(kind: str, columns: tuple[str, ...]) -> None:
     @click.option("--state")
     @click.option("--since", metavar="TIME", help="Those that ended then or later.")
     @click.option("--until", metavar="TIME", help="Those that ended before then.")
-    @click.option("--before", type=int, metavar="ID")
     @click.option("--limit", default=20, show_default=True)
     @as_json
     def listing(**filters: Any) -> None:
@@ -116,8 +114,8 @@ def backfill(job: str, start: str, to: str) -> None:
 
 def follow_flow(flow_id: int) -> Any:
     """Print one step after another, in the order in which they began. A lone job gets no heading."""
-    shown = set()
-    for _ in polls():
+    shown, pause = set(), 0.005
+    while True:
         flow = api().call("GET", "flows", flow_id)
         begun = [step for step in flow["runs"] if step["id"] not in shown and (step["started"] or step["ended"])]
         for step in [] if wants_json() else sorted(begun, key=lambda step: step["started"] or step["ended"]):
@@ -129,12 +127,13 @@ def follow_flow(flow_id: int) -> Any:
                 click.echo()
         if all(step["ended"] for step in flow["runs"]):
             return flow
+        time.sleep(pause := min(2 * pause, 0.25))
 
 
 def print_output(run_id: int, attempt: int, follow: bool) -> bytes:
     """From this attempt on, or with 0 from the latest. Returns the last piece."""
-    offset, last = 0, b"\n"
-    for _ in polls():
+    offset, last, pause = 0, b"\n", 0.005
+    while True:
         run = api().call("GET", "runs", run_id)  # Before the output, so that none can come after the end.
         attempt = attempt or run["attempt"]
         content, response = api().fetch("GET", "runs", run_id, "output", offset=offset, attempt=attempt)
@@ -143,15 +142,7 @@ def print_output(run_id: int, attempt: int, follow: bool) -> bytes:
         if follow and attempt < run["attempt"]:
             attempt, offset = attempt + 1, 0
         elif run["ended"] or not follow:
-            break
-    return last
-
-
-def polls() -> Iterator[None]:
-    """Quick at first, for the sake of short commands."""
-    pause = 0.005
-    while True:
-        yield
+            return last
         time.sleep(pause := min(2 * pause, 0.25))
 
 

@@ -19,14 +19,10 @@ def show(answer: Any, columns: Sequence[str], rows: list[Any] | None = None) -> 
     """The table has `rows`, or else the answer's own items."""
     if wants_json():
         return click.echo(json.dumps(answer))
-    items = as_list(answer) if rows is None else rows
+    items = rows if rows is not None else answer if isinstance(answer, list) else [answer]
     lines = [[name.upper() for name in columns], *([cell(item[name]) for name in columns] for item in items)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
     click.echo("\n".join("  ".join([*map(str.ljust, line, widths), line[-1]]) for line in lines))
-
-
-def as_list(answer: Any) -> list[Any]:
-    return answer if isinstance(answer, list) else [answer]
 
 
 def cell(value: object) -> str:

@@ -3,11 +3,11 @@
 import pwd
 import re
 import shutil
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from minutely.errors import Refusal, quoted
+from minutely.core.catalog import MAX_BATCH
+from minutely.errors import Refusal
 from minutely.keeper.shell import SHELL_WORDS
 from minutely.schedule import rules, times
 from minutely.schedule.fields import LONG_NAME
@@ -44,13 +44,13 @@ def read(text: str, format: str | None = None, stays_in_folder: bool = False) ->
             else:
                 reading.jobs.append(_job(line.removeprefix("-"), env))  # To cronie, - means "do not log".
                 lines.append(number)
-                copied += size
+                copied += size  # Each job has its own copy of the variables above it.
             reading.notes += [f"line {number}: {note}" for note in _notes(line, variable)]
         except Refusal as refusal:
             reading.errors.append(at_line(refusal, number))
-        if copied > 2 * MAX_BYTES or len(reading.errors) > 100:  # Each job has a copy of the variables above it.
-            too_large = Refusal(f"a crontab's jobs hold at most {2 * MAX_BYTES >> 20} MiB of variables", "too_large")
-            raise reading.errors[0] if reading.errors else at_line(too_large, number)
+        if copied > 2 * MAX_BYTES or len(lines) + len(reading.errors) > MAX_BATCH:
+            limits = f"{MAX_BATCH} jobs, with {2 * MAX_BYTES >> 20} MiB of variables between them"
+            raise at_line(Refusal(f"a crontab holds at most {limits}", "too_large"), number)
     stated = FORMAT_LINE.search(text)
     is_system = (format or (stated and stated[1]) or _guess_format(reading)) == "system"
     for job in reading.jobs:
@@ -120,30 +120,28 @@ def _notes(line: str, variable: re.Match[str] | None) -> list[str]:
 
 def _guess_format(reading: Reading) -> str:
     """The lines that are clear decide for the whole file."""
-    first_with: dict[str, int] = {}
-    is_program = cache(lambda word, path: word in SHELL_WORDS or bool(shutil.which(word, path=path)))
-    for item, job in enumerate(reading.jobs):
-        first_with.setdefault(_sign(job["exec"], lambda word, job=job: is_program(word, job["env"].get("PATH"))), item)
-    clear = first_with.keys() & {"user", "system"}
-    if len(clear) == 1 or not (clear or "doubt" in first_with):
-        return clear.pop() if clear else "user"
-    item = first_with["system" if clear else "doubt"]
-    word = quoted(reading.jobs[item]["exec"].split()[0])
-    doubt = f"is an account, but line {reading.line_of(first_with['user'], None)} has none" if clear else None
-    fix = 'say which with a line "# format: system" (a user column) or "# format: user"'
-    raise reading.locate(Refusal(f"{word} {doubt or 'may be an account or a program'}; {fix}", "ambiguous"), item)
+    is_account, which = cache(_is_account), cache(shutil.which)
 
+    def sign(command: str, path: str | None) -> str:
+        """An account may be missing here, and so may a program. A few names, such as man and sync, are both."""
+        if not (words := ACCOUNT_AND_MORE.match(command)):
+            return "user"
+        first, second = words.groups()
+        is_program = first in SHELL_WORDS or bool(INTERPRETER.fullmatch(first) or which(first, path=path))
+        if is_program != is_account(first):
+            return "user" if is_program else "system"
+        return "doubt" if second in SHELL_WORDS or COMMAND_START.match(second) or which(second, path=path) else "none"
 
-def _sign(command: str, is_program: Callable[..., bool]) -> str:
-    """An account may be missing here, and so may a program. A few names, such as man and sync, are both."""
-    words = ACCOUNT_AND_MORE.match(command)
-    if not words:
-        return "user"
-    first, second = words.groups()
-    could_run = is_program(first) or bool(INTERPRETER.fullmatch(first))
-    if could_run != _is_account(first):
-        return "user" if could_run else "system"
-    return "doubt" if COMMAND_START.match(second) or is_program(second) else "none"
+    signs = [sign(job["exec"], job["env"].get("PATH")) for job in reading.jobs]
+    if "system" in signs and "user" in signs:
+        other = reading.line_of(signs.index("user"), None)
+        item, problem = signs.index("system"), f"an account, but line {other} has none"
+    elif "doubt" in signs and "system" not in signs and "user" not in signs:
+        item, problem = signs.index("doubt"), "either an account or a program: this machine has neither, or both"
+    else:
+        return "system" if "system" in signs else "user"
+    fix = 'say which with --format, or with a line "# format: system" (a user column) or "# format: user"'
+    raise reading.locate(Refusal(f"{reading.jobs[item]['exec'].split()[0]} is {problem}; {fix}", "ambiguous"), item)
 
 
 def _is_account(name: str) -> bool:

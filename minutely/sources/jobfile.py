@@ -16,7 +16,7 @@ from minutely.sources.reading import MAX_BYTES, Reading, at_line
 MAX_DEPTH, MAX_VALUES = 20, 1_000_000
 # In the other fields a bare word is the text that was typed, as in `exec: true`, `cwd: ~` and `PIN: 0123`.
 NOT_TEXT = ("paused", "failover", "retries", "priority", "shards", "timeout", "retry_delay", "jitter")
-LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d{0,30})(\.\d+)?", re.ASCII | re.IGNORECASE)
+LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d{0,30})(\.\d+(e[-+]\d\d)?)?", re.ASCII | re.IGNORECASE)
 QUOTES = """a value that starts with one of * @ ! [ { or holds ": " needs quotes, as in cron: "*/5 * * * *\""""
 
 
@@ -54,11 +54,7 @@ class Walk:
         except yaml.reader.ReaderError as error:
             raise Refusal(f"YAML does not allow the character U+{error.character:04X}; leave it out") from None
         except yaml.MarkedYAMLError as error:
-            mark = error.context_mark if "block" not in (error.context or "block") else error.problem_mark
-            line = mark.line + 1 if mark else self.line
-            odd = re.search(r"[\t\xa0\u200b\ufeff]", "".join(text.splitlines()[line - 1 : line]))
-            hint = f"use spaces in place of {quoted(odd[0])}" if odd else f"check the indentation; {QUOTES}"
-            raise at_line(Refusal(f"this is not YAML ({error.problem}); {hint}"), line) from None
+            raise _explain(error, text.splitlines()) from None
         except Refusal as refusal:
             raise at_line(refusal, self.line) from None
         if len(documents) > 1:
@@ -115,6 +111,16 @@ class Walk:
             limits = f"{MAX_DEPTH} levels, {MAX_VALUES} values and {MAX_BYTES >> 20} MiB"
             raise Refusal(f"with its aliases written out, a job file has at most {limits}", "too_large")
         return value
+
+
+def _explain(error: Any, lines: list[str]) -> Refusal:
+    """The parser may stumble a line after the cause, or at the end of the file if a quote is left open."""
+    last = error.problem_mark.line + 1
+    for number, line in list(enumerate(lines, 1))[max(last - 2, 0) : last]:
+        if odd := re.search(r"^ *\t|[\xa0\u200b\ufeff]", line):
+            return at_line(Refusal(f"this is not YAML; use spaces in place of {quoted(odd[0][-1])}"), number)
+    first = error.context_mark.line + 1 if "quoted" in str(error.context) else last
+    return at_line(Refusal(f"this is not YAML ({error.problem}); check the indentation; {QUOTES}"), first)
 
 
 def _bare_word(word: str, path: tuple[Any, ...]) -> Any:

@@ -12,16 +12,16 @@ from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
 NEARBY = 5
-BEFORE_SAID = ("shell",)  # What a crontab set, with all of env, before jobs kept a record of it.
 
 
 def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence[Job]) -> None:
     """An entry that is just what a job exports as is that job, unchanged, though the export renames its links."""
     twins: dict[bytes, deque[Job]] = defaultdict(deque)
-    for job, fields in zip(jobs, export.definitions(jobs), strict=True):
-        twins[msgspec.json.encode(fields, order="sorted")].append(job)
+    exported = export.definitions(jobs, lambda job: not job.name or job.spec.after or job.is_parked or job.is_once)
+    for job in (job for job in jobs if job.id in exported):
+        twins[msgspec.json.encode(exported[job.id], order="sorted")].append(job)
     for draft, entry in zip(drafts, entries, strict=True):
-        found = twins[msgspec.json.encode(entry, order="sorted")]
+        found = twins and twins[msgspec.json.encode(entry, order="sorted")]
         if found and (not draft.old or draft.old is found[0]):
             draft.old, draft.plan = found.popleft(), None
             draft.spec = replace(draft.old.spec)
@@ -42,7 +42,7 @@ def by_command(drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job
 
 def on_top_of(old: Job, line: Spec, said: Iterable[str]) -> Spec:
     """A crontab line changes what it says now or said before. The rest stays as it was set through the API."""
-    before = old.said if old.said is not None else (*BEFORE_SAID, *(f"env.{name}" for name in old.spec.env))
+    before = old.said or ("shell", *(f"env.{name}" for name in old.spec.env))  # Format 1 kept no record of it.
     names = {"timezone", "http", *before, *said}
     fields = {"cwd": old.spec.cwd or line.cwd} | {name: getattr(line, name) for name in names if "." not in name}
     fields["env"] = {name: value for name, value in old.spec.env.items() if f"env.{name}" not in names} | line.env

@@ -39,14 +39,14 @@ def read(text: str, format: str | None, is_watched: bool = False) -> Reading:
     return crontab.read(text, None if format == "crontab" else format, stays_in_folder=is_watched)
 
 
-def check(service: Service, reading: Reading, source: str | None) -> list[Draft]:
+def check(reading: Reading, source: str | None, zone: str, now: float) -> list[Draft]:
     """All that can be checked without the database."""
     if len(reading.jobs) > catalog.MAX_BATCH:
         raise Refusal(f"one call takes at most {catalog.MAX_BATCH} jobs; send them in parts", "too_large")
-    checked, names, now = [], set(), service.store.clock()
+    checked, names = [], set()
     for item, entry in enumerate(reading.jobs):
         with _noting(reading, item):
-            checked.append(draft := drafts.parse(entry, service.settings.timezone))
+            checked.append(draft := drafts.parse(entry, zone))
             draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, now, not reading.is_crontab)
             if source and draft.plan.text != draft.spec.cron:
                 raise Refusal("@in would mean another time at each reading; write @at and the time", field="cron")
@@ -62,8 +62,9 @@ def check(service: Service, reading: Reading, source: str | None) -> list[Draft]
 class Plan:
     def __init__(self, service: Service, reading: Reading, options: Options) -> None:
         self.service, self.reading, self.options, self.source = service, reading, options, options.source
-        self.drafts = check(service, reading, self.source)
+        self.drafts = check(reading, self.source, service.settings.timezone, service.store.clock())
         self.said = [_said(entry) if reading.is_crontab else None for entry in reading.jobs]
+        self.kept: set[int] = set()
         self.touched: dict[int, Draft] = {}  # By their place in the file.
         with service.store.read() as db:
             self.row = db.get(Source, self.source) or Source(self.source or "")
@@ -73,8 +74,7 @@ class Plan:
             with _noting(reading, item):
                 self._decide(item, draft)
         _raise_errors(reading)
-        kept = {draft.old.id for draft in self.drafts if draft.old}
-        self.missing = [job for job in self.own if job.id not in kept]
+        self.missing = [job for job in self.own if job.id not in self.kept]
 
     def _match(self, db: Session) -> None:
         places = {id: place for place, id in enumerate(self.row.jobs)}
@@ -85,16 +85,17 @@ class Plan:
         if self.reading.is_crontab:
             matching.by_command(self.drafts, self.own, [])
         elif self.source:
-            others = []
-            if any(not draft.spec.name or draft.spec.after or draft.spec.schedule.at for draft in self.drafts):
-                others = db.find(Job, "WHERE COALESCE(source, '') <> ? AND deleted IS NULL ORDER BY id", self.source)
-                matching.by_export(self.drafts, self.reading.jobs, self.own + others)
+            others = db.find(Job, "WHERE COALESCE(source, '') <> ? AND deleted IS NULL ORDER BY id", self.source)
+            matching.by_export(self.drafts, self.reading.jobs, self.own + others)
             matching.by_command(self.drafts, *([job for job in jobs if not job.name] for jobs in (self.own, others)))
 
     def _decide(self, item: int, draft: Draft) -> None:
         old, said = draft.old, self.said[item]
         if not old and is_id(draft.reference or ""):
             raise Refusal(f"there is no job {draft.reference}; leave out the id to create one", "not_found", "id")
+        if old and old.id in self.kept:
+            raise Refusal("the array holds this job twice; send each once", "conflict")
+        self.kept.add(old.id if old else 0)
         if old and said:
             draft.spec = matching.on_top_of(old, draft.spec, said)
         is_same = draft.merged() == (old and old.spec)

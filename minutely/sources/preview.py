@@ -18,7 +18,7 @@ from minutely.sources.plan import Plan
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-PROGRAM = re.compile(r"\s*(/[\w./+-]+|\w[^\s!-*,/:-@\[-^`{-~]*(?:\xa0\w*)?)(?:[ \t]|$)")
+PROGRAM = re.compile(r"\s*(/[\w./+-]+|\w[\w.+\xa0-]*)(?:[ \t]|$)")  # A relative path depends on the folder.
 
 
 class Entry(Struct, gc=False):
@@ -40,22 +40,25 @@ class Preview(Struct):
 
 
 def preview(plan: Plan) -> Preview:
-    shown = Preview([], [], [], plan.reading.notes)
-    find_program = cache(shutil.which)
+    """It uses the plan up."""
+    shown = Preview([], [], [_entry(job, job.spec, None) for job in plan.missing if plan.options.prune], notes(plan))
     for draft in plan.touched.values():
-        spec, first = draft.spec, draft.plan and not draft.spec.paused and draft.plan.first
-        if spec != (draft.old and draft.old.spec):
-            (shown.change if draft.old else shown.create).append(_entry(draft.old, spec, first or None))
-        program = None if spec.http or spec.nodes or spec.shell != "/bin/sh" else PROGRAM.match(command(spec))
-        path = spec.env.get("PATH")
-        if program and program[1] not in SHELL_WORDS and not find_program(program[1], path=path and str(path)):
-            shown.notes.append(f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here")
-    if plan.options.prune:
-        shown.delete = [_entry(job, job.spec, None) for job in plan.missing]
-    else:
-        shown.notes += [f"{job.title} is not in the file, and stays; --prune deletes it" for job in plan.missing]
+        if draft.spec != (draft.old and draft.old.spec):
+            first = draft.plan.first if draft.plan and not draft.spec.paused else None
+            (shown.change if draft.old else shown.create).append(_entry(draft.old, draft.spec, first))
     plan.rehearse()
     return shown
+
+
+def notes(plan: Plan) -> list[str]:
+    found, which = list(plan.reading.notes), cache(shutil.which)
+    for spec in (draft.spec for draft in plan.touched.values()):
+        program = PROGRAM.match(command(spec)) if spec.exec and not spec.nodes and "sh" in spec.shell else None
+        path = spec.env.get("PATH")
+        if program and program[1] not in SHELL_WORDS and not which(program[1], path=path and str(path)):
+            found.append(f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here")
+    left = [] if plan.options.prune else plan.missing
+    return found + [f"{job.title} is not in the file, and stays; --prune deletes it" for job in left]
 
 
 def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:

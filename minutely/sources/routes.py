@@ -63,7 +63,7 @@ def export_jobs() -> Annotated[Response, "application/yaml"]:
     import yaml
 
     with reading() as db:
-        jobs = export.definitions(db.find(Job, "WHERE deleted IS NULL ORDER BY id"))
+        jobs = list(export.definitions(db.find(Job, "WHERE deleted IS NULL ORDER BY id")).values())
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     text = yaml.dump(jobs, Dumper=dumper, sort_keys=False, allow_unicode=True, width=10**6)
     return Response(text, mimetype="application/yaml")

@@ -9,7 +9,7 @@ from minutely.core import catalog
 from minutely.core.service import Service
 from minutely.errors import Refusal
 from minutely.sources.plan import Options, Outdated, Plan, check, read
-from minutely.sources.preview import preview
+from minutely.sources.preview import notes
 from minutely.sources.reading import read_file
 from minutely.store.rows import Job, Source
 
@@ -44,7 +44,7 @@ class Watcher:
         self.version: object = None
         self.changed_at, self.look_at = 0.0, 0.0
         try:  # A file that is bad at the start ends the start, where nobody can miss it.
-            check(service, read(self.text, format), source)
+            check(read(self.text, format), source, service.settings.timezone, time.time())
         except Refusal as refusal:
             raise refusal.at(str(path)) from None
 
@@ -85,11 +85,10 @@ class Watcher:
             if is_starting:  # Nothing may run that the file does not hold, and yet nothing is deleted.
                 plan.apply(parks=True)
             return self.changed_at + SETTLE_SECONDS
-        notes = preview(plan).notes
         plan.apply()
         record(self.service, self.source, None)
         self.text = text
-        for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes[:20]):
+        for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes(plan)[:20]):
             log.say(message, "source")
         return float("inf")
 

@@ -31,7 +31,8 @@ def test_run_waits_and_passes_on_the_status(daemon):
     daemon.add('echo "$MINUTELY_VAR_who"; exit 7', name="job", retries=1, retry_delay=0)
     result = daemon.cli("run", "job", "--wait", "--var", "who=you")
     assert (result.returncode, result.stdout) == (7, "you\nyou\n")
-    assert daemon.cli("logs", "job").stdout == "you\n"
+    assert daemon.cli("logs", "job").stdout == daemon.cli("logs", "job", "--attempt", 1).stdout == "you\n"
+    assert json.loads(daemon.cli("run", "job", "--wait", "--json").stdout)["exit_code"] == 7
 
 
 def test_logs_follow_a_running_command(daemon):
@@ -48,11 +49,14 @@ def test_flows_groups_and_nodes_are_steered(daemon):
     assert daemon.cli("groups", "--limit", "g", 0).stdout.splitlines()[1].split() == ["g", "0", "0", "0"]
     assert len(daemon.cli("backfill", "a", "--from", "2020-01-01", "--to", "2021-01-01").stdout.splitlines()) == 3
     assert json.loads(daemon.cli("priority", 1, -5, "--json").stdout)["priority"] == -5
+    daemon.cli("priority", 1, 0)  # Or it would wait for as long as the machine is busy.
     assert "cancelled" in daemon.cli("cancel", 2).stdout
     for action, state in (("pause", "paused"), ("resume", "queued"), ("cancel", "cancelled"), ("retry", "queued")):
         assert daemon.cli("flow", action, 1).stdout.startswith(f"flow 1: {state}\n")
     daemon.cli("groups", "--limit", "g", 1)
     until(lambda: "succeeded" in daemon.cli("runs", "a").stdout)
+    daemon.cli("groups", "--limit", "unused", 5)
+    assert "unused" not in daemon.cli("groups", "--forget", "unused").stdout
     assert daemon.cli("nodes", "--disable", "daemon").stdout.splitlines()[1].split()[:4] == [
         "daemon",
         "yes",

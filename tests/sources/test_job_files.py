@@ -1,6 +1,7 @@
 """Reading YAML and JSON, through PUT /apply."""
 
 import json
+import random
 
 import pytest
 
@@ -73,6 +74,7 @@ def test_anchors_share_settings(lite):
         ("  note: 'open", "end of stream"),
         ("\tcron: '@daily'", "use spaces"),
         ("\xa0\xa0cron: '@daily'", r"\u00a0"),
+        ("  note:\xa0a\n  cron: '@daily'", r"\u00a0"),
         (" cron: '@daily'", "indentation"),
         ("  exec: again", '"exec" is given twice'),
         ("  schedule: '@daily'", 'the nearest is "cron"'),
@@ -111,3 +113,17 @@ def test_nesting_and_aliases_are_bounded(lite):
         assert apply(lite, text).status == 413
     assert apply(lite, "[" * 100_000).status in (400, 413)  # The parser may have a limit of its own.
     assert apply(lite, "- &a [*a]\n").status == 400
+
+
+@pytest.mark.parametrize(
+    "text", [CLEAN, json.dumps(JOBS), "A=b\nTZ=UTC 0 9 * * 1 root -n date +%F\n@every 5m root x\n"]
+)
+def test_a_mangled_file_is_read_or_refused(lite, text):
+    chance = random.Random(1)
+    pieces = [*"*&!%@#:-?[]{},'\"\\=~|> \t\n\r\0\x85\xa0\u2028", "&a ", "*a", "<<: ", "? ", "---\n", "id: ", "\\ud800"]
+    for _ in range(300):
+        parts = list(text)
+        for _ in range(chance.randint(1, 3)):
+            start = chance.randrange(len(parts) + 1)
+            parts[start : start + chance.choice([0, 1, 8])] = [chance.choice(pieces)]
+        assert apply(lite, "".join(parts), "dry_run=true").status < 500, "".join(parts)

@@ -70,6 +70,7 @@ def test_it_is_all_or_none(app, dry_run):
         ([job("a", retries=1), job("new")], "conflict"),
         ([job("followed"), job("x", after=["y"]), job("y", after=["x"])], "cycle"),
         ([job("followed"), job("x", after=["a"])], None),
+        ([job("followed"), job("a"), job(None, id=1)], "conflict"),
         ([job("followed"), job("a", retries=1, revision="old")], "conflict"),
     ):
         reply = app.request("PUT", f"/jobs?source=f&prune=true&dry_run={dry_run}", jobs)
@@ -125,7 +126,7 @@ def fill(app):
     app.add("true", after=[parent["id"]], on="always", when="true")
     app.add("true", name="by-id", after=[named["id"]], shards=["1", "true"])
     app.add("twin", cwd="/a"), app.add("twin", cwd="/b"), app.add("twin", cwd="/b")
-    app.add(None, http={"url": "http://localhost:9092/", "body": {"n": 1, "s": "1", "e": "", "list": [None, 1.5]}})
+    app.add(None, http={"url": "http://localhost:9092/", "body": {"n": 1, "s": "1", "e": "", "list": [None, 1e-7]}})
     app.ok("PUT", "/crontab", b"@daily from a crontab\n")
 
 
@@ -134,7 +135,7 @@ def test_an_export_changes_nothing_on_its_own_daemon(app):
     app.add("echo $KEY", name="secret", env={"KEY": "value"}, notify=["http://localhost:9092/hook"])
     before = [each | {"source": None} for each in app.get("/jobs")]
     text = export(app)
-    assert not [word for word in (b"id:", b"retries", b"value", b"hook") if word in text]
+    assert not [word for word in (b"id:", b"retries", b"value", b"hook", b"GET", b"method") if word in text]
     for _ in range(2):
         plan = app.ok("PUT", "/apply?source=f&prune=true&dry_run=true", text)
         assert plan["create"] == plan["change"] == plan["delete"] == []
@@ -143,6 +144,16 @@ def test_an_export_changes_nothing_on_its_own_daemon(app):
     edited = app.ok("PUT", "/apply?source=f", text.replace(b"always", b"failure").replace(b"cwd: /a", b"cwd: /c"))
     assert [each["id"] for each in edited] == [each["id"] for each in before]
     assert app.output(app.wait(app.fire("secret"))) == b"value\n"
+
+
+def test_jobs_whose_file_is_not_loaded_are_exported_as_paused(embed, tmp_path):
+    (tmp_path / "jobs").write_text("- {name: a, cron: '@daily', exec: x}\n")
+    app = embed(None, "--jobs", "jobs")
+    app.until(lambda: app.get("/jobs"))
+    app.restart(jobs=None)
+    app.tick()
+    assert b"paused: true" in export(app)
+    assert app.ok("PUT", "/apply?source=f", export(app)) == app.get("/jobs")
 
 
 def test_an_export_loads_on_another_daemon_which_names_the_secrets_that_it_needs(lite, daemon):

@@ -95,6 +95,6 @@ def test_a_job_file_that_does_not_load_keeps_its_jobs_and_raises_the_alarm(daemo
     figures = [line for line in daemon.request("GET", "/metrics").body.splitlines() if b'"--jobs"' in line]
     assert figures
     assert figures[0] not in healthy
-    path.write_text("- {name: a, cron: '@daily', exec: two}\n")
+    path.write_text("- {name: a, cron: '@daily', exec: two, when: true}\n- {after: a, exec: three}\n")
     until(lambda: receiver.events() == ["source", "recovery"])
-    assert (jobs(daemon), error(daemon)) == ([(1, "two")], None)
+    assert (jobs(daemon), error(daemon)) == ([(1, "two"), (2, "three")], None)
