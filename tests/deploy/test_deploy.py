@@ -44,7 +44,7 @@ def test_the_units_restart_spares_a_command(daemons, tmp_path, signal):
     daemon = daemons(env=variables(UNIT, "Environment=") | {"MINUTELY_DATA": str(tmp_path / "daemon-data")}).start()
     run = daemon.fire(daemon.add("echo $$ > pid; until [ -e go ]; do echo busy; sleep 0.05; done; echo done; exit 7"))
     (pid,) = until(lambda: lines(tmp_path / "pid"))
-    own = [process.pid for process in daemon.processes() if process != daemon.keeper()]
+    own = [process.pid for process in daemon.processes()]
     getattr(daemon.process, signal)()
     assert daemon.process.wait(10) == (0 if signal == "terminate" else -9)
     until(lambda: not any(map(is_alive, own)))

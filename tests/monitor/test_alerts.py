@@ -4,7 +4,8 @@ import signal
 import sqlite3
 
 import pytest
-from harness import ROOT, lines, until
+from harness import ROOT, lines, soon, until
+from relay import Relay
 
 
 def delivered(app):
@@ -136,6 +137,7 @@ def test_a_clock_that_is_set_back_silences_no_alert(lite, receivers):
     lite.until(lambda: not hook.statuses)
     lite.tick(today)
     lite.wait(lite.fire(job))
+    lite.until(lambda: hook.got or lite.tick(lite.now + 0.1))
     delivered(lite)
     assert hook.events() == ["failure", "failure"]
 
@@ -205,3 +207,14 @@ def test_the_alerts_troubles_and_counts_of_format_1_go_on(embed, sites, tmp_path
     delivered(app)
     assert [got.json["event"] for got in site.calls] == ["failure", "recovery"]
     assert (site.calls[0].json, app.get("/stats")["today"]["states"]) == (body, {"succeeded": 2})
+
+
+def test_the_round_trips_of_a_transaction_do_not_grow_with_its_alerts_and_pings(daemons, postgres, sites):
+    site = sites()
+    with Relay(postgres.port) as relay:
+        daemon = daemons("--database", relay.url(postgres.new_database())).start()
+        relay.transactions.clear()
+        job = {"cron": soon(3)[0], "exec": "ls missing", "notify": site.url}
+        daemon.ok("POST", "/jobs", [job | {"ping": f"{site.url}/{number}"} for number in range(100)])
+        until(lambda: len(site.calls) == 300, 60)
+        assert max(relay.transactions) < 30

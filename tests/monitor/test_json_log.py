@@ -22,8 +22,8 @@ def test_every_line_is_an_object_whoever_writes_it(daemons, sites, tmp_path):
     with socket.create_connection(("127.0.0.1", daemon.port)) as client:
         client.sendall(b"not HTTP\r\n\r\n")
         client.recv(100)
-    until(lambda: "cannot deliver" in daemon.log and "line 1" in daemon.log)
-    (worker,) = (process for process in daemon.processes()[1:] if process != daemon.keeper())
+    until(lambda: all(text in daemon.log for text in ("cannot deliver", "line 1", '"http_status":500')))
+    (worker,) = daemon.processes()[1:]
     os.kill(worker.pid, signal.SIGKILL)
     daemon.ready().add("echo late; sleep 300", cron=soon(2)[0])
     until(lambda: '"late"' in daemon.log)
@@ -32,7 +32,6 @@ def test_every_line_is_an_object_whoever_writes_it(daemons, sites, tmp_path):
     assert {(entry["job"], entry["name"]) for entry in of_run} == {(run["job"], "odd")}
     assert sorted(entry["event"] for entry in of_run) == ["failed", "output", "output", "output", "started"]
     assert [entry["line"] for entry in of_run if "line" in entry] == ['{"event":"forged"}', "\ufffd\x1b[2J", "last"]
-    assert any(entry.get("http_status") == 500 for entry in entries(daemon))
 
 
 def test_so_is_the_reason_why_it_does_not_start(daemon, daemons):
