@@ -34,10 +34,10 @@ class Use(stateful.RuleBasedStateMachine):
         self.app = Embedded(self.folder, database)
         common = {"exec": COMMAND, "cwd": str(self.folder), "retry_delay": 30, "env": {"KEY": "k"}}
         scheduled = common | {"cron": "* * * * *", "catchup": "all"}
-        self.app.add(**scheduled, name="first")
+        self.app.add(**scheduled, name="first", jitter=50)
         self.app.add(**common, name="step", after=["first"], retries=1)
         self.app.add(**common, name="tidy", after=["step"], on="always")
-        self.app.add(**scheduled, name="lone", retries=1)
+        self.app.add(**scheduled, name="lone", retries=1, jitter=50)
         self.jobs = {job["name"]: job for job in self.app.get("/jobs")}
         self.owed = {"first": set(), "lone": set()}  # The due times that must have a record.
         self.unsure = {"first": set(), "lone": set()}  # A pause or a new schedule came within their jitter.
