@@ -1,4 +1,7 @@
-"""/jobs. Each route checks its input, changes the database, and answers. A Refusal anywhere becomes a JSON error."""
+"""/jobs. Each route checks its input, changes the database, and answers. A Refusal anywhere becomes a JSON error.
+
+The app passes a route the `body` and `query` that its annotations name, and sends what it returns as JSON.
+"""
 
 from typing import Annotated, Any
 
@@ -16,10 +19,10 @@ from minutely.store.spec import JobChange, Spec
 routes = Blueprint("jobs", __name__)
 
 
-def check(data: object, may_be_over: bool = False) -> Draft:
+def check(data: object, allow_past: bool = False) -> Draft:
     """Turn a job's JSON into a draft, or refuse it: for one, if its schedule fires more than once a minute."""
     draft = drafts.parse(data, service().settings.timezone)
-    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, service().store.clock(), may_be_over)
+    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past)
     return draft
 
 
@@ -27,10 +30,10 @@ def check(data: object, may_be_over: bool = False) -> Draft:
 def create_jobs(body: Annotated[Any, Spec | list[Spec]]) -> tuple[JobView | list[JobView], int]:
     """Create a job, or an array of them: all or none."""
     checked = catalog.for_each(body if isinstance(body, list) else [body], check)
-    with writing(len(checked)) as db:
+    with writing(items=len(checked)) as db:  # Its end commits, and wakes the scheduler.
         created = catalog.save(db, checked)
     shown = views.jobs(created)
-    return shown if isinstance(body, list) else shown[0], 201
+    return (shown if isinstance(body, list) else shown[0]), 201
 
 
 @routes.get("/jobs")
@@ -52,18 +55,18 @@ def show_job(id: str) -> JobView:
 @routes.put("/jobs/<id>")
 def put_job(id: str, body: Annotated[Any, Spec]) -> tuple[JobView, int]:
     """Replace a job. A name that no job has yet creates it."""
-    draft = check(body, may_be_over=True)
-    draft.address_to(id)
+    draft = check(body, allow_past=True)
+    draft.address_to(id)  # The URL says which job it replaces.
     with writing() as db:
         catalog.match(db, [draft])
         if not draft.old and draft.spec.name != id:
             raise Refusal("the name in the body is not the one in the URL; leave it out", field="name")
         saved = catalog.save(db, [draft])
-    return views.jobs(saved)[0], 200 if draft.old else 201
+    return views.jobs(saved)[0], (200 if draft.old else 201)
 
 
 @routes.patch("/jobs/<id>")
-@needs("run")
+@needs("run")  # A token that may only run jobs may also pause them.
 def change_job(id: str, body: Annotated[Any, JobChange]) -> JobView:
     """Change some fields of a job."""
     if not isinstance(body, dict) or body.keys() - {"paused", "revision"}:

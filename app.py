@@ -29,10 +29,11 @@ def build(chosen: Settings) -> Flask:
     store = cluster.postgres_store(chosen.database) if chosen.database else SqliteStore(chosen.data)
     service = Service(chosen, store)
     service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
-    recovery.plug(service, KEEPER)
+    recovery.plug(service, KEEPER)  # It adds the supervisor, which starts exec.py and talks to it.
     sources.plug(service)  # Files are loaded before anything can fire.
     service.start_steps.append(partial(recovery.join, service))
-    for feature in (history, flows, cluster, calls, monitor, page):
+    history.plug(service)
+    for feature in (flows, cluster, calls, monitor, page):
         feature.plug(service)
     with folder.locked(chosen.data):
         store.prepare()

@@ -13,7 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.date import DateTrigger
 
-from minutely.core import firing, headstart, outlook
+from minutely.core import firing, headstart, isolation, outlook
 from minutely.core.outlook import Outlook
 from minutely.core.service import Service
 from minutely.errors import Refusal
@@ -32,8 +32,8 @@ class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
         skew = self.clock() - time.time()  # The database's clock decides, and it may be another machine's.
-        due = self.schedule.after(max(previous or now, now).timestamp() + skew)
-        return None if due is None else datetime.fromtimestamp(due - skew + 1e-6, UTC)
+        due = self.schedule.after(max(previous or now, now).timestamp() + skew + 0.001)
+        return None if due is None else datetime.fromtimestamp(due - skew, UTC)
 
 
 class Scheduler:
@@ -60,11 +60,17 @@ class Scheduler:
 
     def look(self) -> None:
         """While there is nothing to do, this takes no lock and writes nothing."""
-        if not self.service.has_started():
+        if not self.service.take_charge():
             return  # Another worker schedules. This one serves the API, and stands by.
         ahead = outlook.read(self.service)
         if ahead.has_work:
-            self.tick(ahead)
+            try:
+                self.tick(ahead)
+            except Refusal:  # The database is away, and the next look tries again.
+                raise
+            except Exception:
+                isolation.one_by_one(self.service, self.fire)
+                raise
             ahead = outlook.read(self.service)
         if ahead.is_due:
             self.service.wake()
@@ -72,35 +78,35 @@ class Scheduler:
             self.register_triggers(ahead)
 
     def register_triggers(self, ahead: Outlook) -> None:
-        """One for each distinct schedule that comes soon, and one date for a retry or any other odd time."""
-        schedules, odd_time = outlook.upcoming(self.store, ahead)
+        """One for each distinct schedule that comes soon, and one date for a retry or any other single time."""
+        schedules, single_time = outlook.upcoming(self.store, ahead)
         self.triggers.remove_all_jobs()
         for schedule in schedules:
             self.triggers.add_job(self.service.wake, ScheduleTrigger(schedule, self.store.clock))
-        if odd_time:
-            moment = datetime.fromtimestamp(time.time() + odd_time - self.store.clock() + 1e-6, UTC)
+        if single_time:
+            moment = datetime.fromtimestamp(time.time() + single_time - self.store.clock(), UTC)
             self.triggers.add_job(self.service.wake, DateTrigger(moment))
         self._registered_for = ahead.version
 
     def tick(self, ahead: Outlook) -> None:
         """Record, fire and claim, in one transaction."""
         with self.store.write() as db:
-            if ahead.is_burst_near:
+            if ahead.is_burst_near:  # Many jobs are due in a moment: do the work now, and commit on the second.
                 headstart.act_as_at(db, ahead.due)
             self.supervisor.record(db)
-            db.settle()  # First, so that a run that has just ended is no overlap.
+            db.settle()  # Let the listeners hear of it first, so that a run that has just ended is no overlap.
             if not self.service.node.is_draining:
-                firing.end_waits(db)
+                firing.end_waits(db)  # Such as the delay before a retry.
                 self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
                 db.settle()
-            claimed = self.supervisor.claim(db)
+            claimed = self.supervisor.claim(db)  # Queued runs become running, as far as there are slots.
         # Only now, with the claims on disk. Were it the other way round, a crash could start a command twice.
         self.supervisor.start(claimed)
 
     def fire(self, db: Session, most: int) -> None:
         """Make a run of each due time and move its job's next time on, as one step: so each fires once."""
         runs = []
-        for job in db.find(Job, "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?", db.now, most):
+        for job in db.find(Job, firing.DUE, db.now, most):
             try:
                 dues, last = firing.catch_up(db, job)
             except Refusal as refusal:
@@ -110,4 +116,4 @@ class Scheduler:
             job.last_due = last
             job.aim_at(job.spec.schedule.after(last))
             db.update(job)
-        firing.admit(db, runs)
+        firing.admit(db, runs)  # Each is queued, held or skipped, by its job's overlap rule.

@@ -25,12 +25,12 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
     """Start a command, and return its process, the pipe that it prints to, and the time."""
     user, group, groups = order.account or (None, None, None)
     if (started := time.monotonic()) > order.start_by:
-        raise TooLate
+        raise TooLate  # Only in a cluster.
     pipe, writer = os.pipe()  # One for both streams, which keeps their lines in order.
     try:
         if user is not None:
             os.fchown(writer, user, -1)  # Or it could not open /dev/stdout.
-        for argv in shell.spellings(order):
+        for argv in shell.spellings(order):  # Without a shell if that is safe, or else with one.
             try:
                 process = subprocess.Popen(
                     argv,
@@ -42,7 +42,7 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
                     user=user,
                     group=group,
                     extra_groups=groups,
-                    close_fds=False,  # All the keeper's close by themselves at the exec.
+                    close_fds=False,  # The keeper's descriptors close by themselves at the exec.
                     start_new_session=True,  # So that it can be ended as a whole, and `kill 0` in it hits nothing else.
                 )
                 return process, pipe, started
@@ -56,10 +56,10 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
 
 class Keeper:
     def __init__(self, files: str) -> None:
-        self.pipes = Pipes()
-        self.desk = Desk(files, self.pipes.selector)
-        self.starter: Starter[Command] = Starter(self.pipes.wake)
-        self.commands: dict[str, Command] = {}
+        self.pipes = Pipes()  # What the commands print.
+        self.desk = Desk(files, self.pipes.selector)  # The line to the daemon.
+        self.starter: Starter[Command] = Starter(self.pipes.wake)  # It calls spawn, which may block, on a thread.
+        self.commands: dict[str, Command] = {}  # By their mark, which names one attempt of one run.
         self.next_sweep = 0.0
         self.is_leaving = False
 
@@ -78,7 +78,7 @@ class Keeper:
                 self.sweep()
             if is_sweeping or self.starter.needs_more:
                 self.desk.send()
-        self.pipes.hand_over()
+        self.pipes.hand_over()  # Background children may print on after the keeper has gone.
         self.desk.close()
 
     def obey(self, kind: str, *details: Any) -> None:
@@ -86,15 +86,16 @@ class Keeper:
         if kind == "start" and not command and details[0] not in self.desk.results:
             order = Order(*details)
             command = self.commands[order.mark] = Command(order, self.desk)
-            if order.command:
+            if order.command:  # Without one, it only watches what a killed keeper left running.
                 self.starter.waiting[command] = partial(spawn, order, command.environment())
         elif kind == "stop" and command and not command.is_stopping:
             command.stop(*details[1:])
             self.next_sweep = 0
-        elif kind == "disown" and command and command.order.is_leased:
+        elif kind == "disown" and command and command.order.is_leased:  # Only in a cluster.
             command.stop("lease", "its node was taken for dead", seconds=0)
 
     def take_up(self, command: Command, outcome: Any) -> None:
+        """The outcome is what spawn returned or raised."""
         if isinstance(outcome, Exception):
             command.fail_to_start(outcome)
             return self.finish(command)
@@ -135,7 +136,7 @@ class Keeper:
     def finish(self, command: Command) -> None:
         if self.commands.pop(command.order.mark, None):
             self.pipes.release(command)
-            command.report_end()
+            command.report_end()  # With the exit status that poll() found, and the output.
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: 
     if body is not None:
         headers["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
         body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
-    secrets = [str(variable.value) for variable in given.values() if variable.is_secret]
+    secrets = [secret for variable in given.values() for secret in variable.secrets]
     for name, value in call.headers.items():
         headers[name] = text = orders.reveal(value)
         credential = text.rpartition(" ")[2]  # Without its "Bearer".

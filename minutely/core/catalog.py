@@ -136,19 +136,23 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
     old, spec, due = job.spec if draft.old else None, draft.merged(), job.due
     if draft.old and draft.revision not in (None, job.revision):
         raise Refusal(f"{job.title} has changed since that revision; read it again", "conflict", "revision")
-    is_pending = due is not None and due <= db.now and (job.next or 0) > db.store.opened
+    is_rescheduled = not old or (old.cron, old.timezone) != (spec.cron, spec.timezone)
+    is_pending = due and due <= db.now and (job.next or 0) > db.store.opened  # As during its jitter.
+    if due and is_pending and (is_rescheduled or spec.paused):
+        run, job.last_due = firing.new_run(db, job, due, "schedule"), due
+        if spec.paused:
+            life.move(db, run, "end", "paused", "it was paused after its time had come")
+        else:
+            db.announce("fired", run)
     job.spec, job.revision = spec, os.urandom(6).hex()
-    if not old or (old.cron, old.timezone) != (spec.cron, spec.timezone):
+    if is_rescheduled:
         plan = draft.plan if draft.plan and draft.plan.first else rules.validate(spec.cron, spec.timezone, db.now)
         spec.cron, job.zone, job.description = plan.text, plan.zone, plan.description
-        job.aimed, job.expires, job.is_stuck = job.aimed if is_pending else db.now, None, False
+        job.aimed, job.expires, job.is_stuck = db.now, None, False
         is_ahead = plan.first is None or plan.first > (job.last_due or 0)
-        due = due if is_pending else plan.first if is_ahead else next_due(job, db.now)
-    elif old.paused and not spec.paused:
+        due = plan.first if is_ahead else next_due(job, db.now)
+    elif old and old.paused and not spec.paused:
         due, job.aimed = next_due(job, db.now), db.now
-    elif due and is_pending and spec.paused and old.jitter:
-        job.last_due = due
-        life.move(db, firing.new_run(db, job, due, "schedule"), "end", "paused", "it was paused during its jitter")
     job.aim_at(due)
     db.save(job)
 

@@ -16,6 +16,7 @@ from minutely.store.spec import Call, Spec
 
 T = TypeVar("T")
 MAX_TEXT_BYTES = 100_000  # Linux refuses one argument or variable over 128 KiB.
+MAX_DEPTH = 50
 LABEL_FIELDS = ("name", "project", "group", "user", "nodes")
 OTHER_WORDS = {"command": "exec", "cmd": "exec", "schedule": "cron", "url": "http", "comment": "note"}
 HEALTHCHECKS = re.compile(r"https?://([^/]*hc-ping\.com/|.*/ping/[0-9a-f-]{36})", re.IGNORECASE)
@@ -51,10 +52,13 @@ def as_id(reference: str) -> int | None:
     return int(reference) if is_id(reference) and len(reference) < 16 else None
 
 
-def check_text(field: str, value: object) -> int:
+def check_text(field: str, value: object, depth: int = 0) -> int:
     """Check every text in a field's value, and return their size."""
+    if depth > MAX_DEPTH:
+        raise Refusal(f"{field} is nested more than {MAX_DEPTH} levels deep", field=field)
     if isinstance(value, list | tuple | dict):
-        size = sum(check_text(field, part) for part in (value.items() if isinstance(value, dict) else value))
+        parts = [*value, *value.values()] if isinstance(value, dict) else value
+        size = sum(check_text(field, part, depth + 1) for part in parts)
         if size > 5 * MAX_TEXT_BYTES:
             raise Refusal(f"{field} is over {5 * MAX_TEXT_BYTES} bytes in all; put it in a file", field=field)
         return size

@@ -16,6 +16,7 @@ MISSED_SECONDS = 60
 MAX_WAITING = 10_000
 RECENT_RESULTS = 12
 SERIES = ("backfill", "catchup")  # These go in order, skip nothing, and cost a job none of its regular firings.
+DUE = "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?"
 # For each job, the run that is furthest along: of its own firings, or else as a step of another job's.
 FRONTS = """WHERE id IN (SELECT (SELECT id FROM runs WHERE root = jobs.id AND ended IS NULL AND hold <= 5
     ORDER BY hold, id LIMIT 1) FROM jobs WHERE jobs.id IN ?)"""
@@ -149,7 +150,7 @@ def count_waiting(db: Session, job_ids: Iterable[int]) -> Counter[int]:
 def front_runs(db: Session, job_ids: Iterable[int]) -> dict[int, Run]:
     jobs = db.get_many(Job, job_ids)
     fronts = {run.root: run for run in db.find(Run, FRONTS, list(jobs))} if jobs else {}
-    if steps := [job.id for job in jobs.values() if job.spec.after]:
+    if steps := [job.id for job in jobs.values() if job.is_follower]:
         fronts |= {run.job: run for run in db.find(Run, STEPS_UNDER_WAY, steps)}
     return fronts
 
@@ -158,5 +159,5 @@ def _cancel_earlier(db: Session, newest: dict[int, Run]) -> None:
     own = db.find(Run, "WHERE root IN ? AND ended IS NULL AND hold <= 5", list(newest))
     for run in own + db.find(Run, STEPS_UNDER_WAY, list(newest)):
         newer = newest.get(run.root) or newest[run.job]
-        if run is not newer and not run.ended:
+        if run is not newer and not run.ended and run.trigger not in SERIES:
             life.move(db, run, "cancel", "replaced", f"replaced by run {newer.id}")

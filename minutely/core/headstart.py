@@ -15,6 +15,8 @@ def begins_at(db: Session, due: float) -> float:
     """The lock is held from then on, so an edit comes either before the whole firing or after it."""
     if not 0 < due - db.now < 1.5:
         return math.inf
+    if db.query("SELECT 1 FROM runs JOIN jobs ON jobs.id = root WHERE owner IS NOT NULL AND next + 0 = ? LIMIT 1", due):
+        return math.inf  # That command may yet end in time, and must not count as an overlap.
     count = db.value("SELECT COUNT(*) FROM (SELECT 1 FROM jobs WHERE next = ? LIMIT ?) AS due", due, MOST_JOBS)
     return due - SECONDS_TO_CLAIM - count * SECONDS_PER_JOB if count >= FEWEST_JOBS else math.inf
 

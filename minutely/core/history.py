@@ -12,6 +12,10 @@ JOBS_AT_ONCE = 200
 FLOWS_AT_ONCE = 400
 RUN_BYTES = 600  # What a run's row counts for, against --history-size.
 HAS_ENDED = "id = flow AND NOT EXISTS (SELECT 1 FROM runs step WHERE step.flow = runs.id AND step.ended IS NULL)"
+# Of a job's oldest firings, those that ended first: a run that hung for a day must not go the moment that it ends.
+# Those that ended within some seconds of each other go in the order of their ids.
+ENDED_FIRST = f"""WHERE id IN (SELECT id FROM runs WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?)
+    ORDER BY (SELECT CAST(MAX(ended + 2) / 10 AS BIGINT) FROM runs step WHERE step.flow = runs.id), id LIMIT ?"""
 
 
 def plug(service: Service) -> None:
@@ -74,9 +78,9 @@ class History:
         for job in jobs:
             excess = job.flows_kept - active[job.id] - (0 if job.id in gone else self.settings.history)
             if (count := min(excess, room)) > 0:
-                cases.append((job.id, count))
+                cases.append((job.id, count + 20, count))
                 room -= count
-        firsts = db.find_each(Run, f"WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?", cases)
+        firsts = db.find_each(Run, ENDED_FIRST, cases)
         _delete_flows(db, firsts)
         if gone:
             db.change("DELETE FROM jobs WHERE id IN ? AND NOT EXISTS (SELECT 1 FROM runs WHERE job = jobs.id)", [*gone])

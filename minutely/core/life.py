@@ -85,7 +85,7 @@ def enqueue(db: Session, run: Run, since: float | None = None) -> None:
     move(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
     run.group_name = spec.group
     # A checksum, since an index cannot hold a long list of nodes.
-    run.lane = f"{spec.group}/{run.pin}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
+    run.lane = f"{spec.group!r}/{run.pin!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
 
 
 def requeue(db: Session, run: Run, priority: int) -> None:

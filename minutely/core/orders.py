@@ -51,7 +51,7 @@ def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str, le
         env["MINUTELY_SHARD_TEXT"] = run.shard_text
     for name, variable in given.items():
         env[f"MINUTELY_VAR_{name}"] = variables.as_text(variable.value)  # The prefix keeps it from being PATH.
-        secrets += [str(variable.value)] if variable.is_secret else []
+        secrets += variable.secrets
     shell = [spec.shell] if spec.shell == "/bin/sh" else shlex.split(spec.shell)
     start_by = lease_until if spec.failover else math.inf
     return Order(*watch_order(run, job)[:5], spec.exec, shell, encoded(env), folder, account, secrets, start_by)

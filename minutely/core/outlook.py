@@ -48,12 +48,12 @@ def read(service: Service) -> Outlook:
 
 def upcoming(store: Store, ahead: Outlook) -> tuple[set[Schedule], float | None]:
     """The schedules of the jobs that fire next, and the earliest due time if none of them has it."""
-    schedules, odd_time = set(), ahead.due if store.clock() < ahead.due < math.inf else None
+    schedules, single_time = set(), ahead.due if store.clock() < ahead.due < math.inf else None
     with store.read() as db:
         jobs = db.find(Job, "WHERE next IS NOT NULL ORDER BY next LIMIT ?", MAX_TRIGGERS)
     for job in jobs:
         with suppress(Refusal):
             if job.spec.schedule.fields and job.spec.schedule.after(db.now) == job.next:
                 schedules.add(job.spec.schedule)
-                odd_time = None if job.next == ahead.due else odd_time
-    return schedules, odd_time
+                single_time = None if job.next == ahead.due else single_time
+    return schedules, single_time

@@ -51,6 +51,7 @@ class Service:
         self.head_start = math.inf  # When to begin on a burst that is due then.
         self.quit: Callable[[], None] = lambda: None  # Stops the whole daemon.
         store.planner, store.placement = firing.make_ready, queue.Slots
+        self.listen("fired", firing.admit)
         self.listen("ended", firing.note_results)
         self.listen("settled", firing.open_next)
 
@@ -70,7 +71,8 @@ class Service:
 
         self.start_steps.append(lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start())
 
-    def has_started(self) -> bool:
+    def take_charge(self) -> bool:
+        """Take the start steps that are left. False while another worker schedules."""
         while self.start_steps and self.start_steps[0]() is not False:
             del self.start_steps[0]
         return not self.start_steps

@@ -18,7 +18,7 @@ def run_now(db: Session, job: Job, values: Mapping[str, Value]) -> Run:
     if values and firing.count_waiting(db, [job.id])[job.id] >= firing.MAX_WAITING:
         raise Refusal(f"{firing.MAX_WAITING} runs of {job.title} are already waiting; send it later", "conflict")
     run = firing.new_run(db, job, db.now, "manual")
-    run.inherited = variables.store(db, run, {name: (value, False) for name, value in values.items()})
+    run.inherited = variables.store(db, run, {name: (value, ()) for name, value in values.items()})
     firing.admit(db, [run])
     return run
 

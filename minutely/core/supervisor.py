@@ -3,9 +3,9 @@
 import math
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Protocol, cast
 
@@ -13,7 +13,7 @@ from minutely import log
 from minutely.core import life, orders, outputs, queue, variables
 from minutely.core.link import Link
 from minutely.errors import Refusal
-from minutely.keeper.messages import KILL_AFTER_SECONDS, Order, Report
+from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, Order, Report
 from minutely.store.rows import Cause, Job, Node, Run, Variable
 from minutely.store.session import Session
 
@@ -47,14 +47,14 @@ class Supervisor:
         self.ends_commands = False
         self._folder = os.getcwd()
         self._keeper = ""
-        self._inbox: deque[Report] = deque()
+        self._inbox: dict[str, Report] = {}
         self._recorded: list[Report] = []
         self._followed_write: int | None = None
         self._followed_at = self._claimed_at = self._lease_at_claim = 0.0
 
     def receive(self, reports: list[Report]) -> None:
         """From any thread."""
-        self._inbox.extend(reports)
+        self._inbox.update({report.mark: report for report in reports})
         self.wake()
 
     def renew_lease(self, until: float) -> None:
@@ -64,9 +64,8 @@ class Supervisor:
     def listen(self) -> None:
         """Take in the reports, and see to it that there is a keeper."""
         is_up = self.link.is_up
-        while self._inbox:
-            report = self._inbox.popleft()
-            self.reports[report.mark] = report
+        for mark in list(self._inbox):
+            self.reports[mark] = self._inbox.pop(mark)
         if not is_up:
             self._keeper, known = self.link.connect(self.lease_until)
             # A result that has arrived stands, also if its keeper has died since.
@@ -87,23 +86,26 @@ class Supervisor:
     def record(self, db: Session) -> None:
         """Store what the commands have printed, and the results of those that have ended."""
         self._recorded, size = [], 0
-        for report in self.reports.values():
+        for report in sorted(self.reports.values(), key=attrgetter("ended")):
             if size < MAX_OUTPUT_BYTES:
                 self._recorded.append(report)
                 size += len(report.head) + len(report.tail)
-        runs = db.get_many(Run, (_run_id(report.mark) for report in self._recorded))
+        self.store_reports(db, self._recorded)
+        if not self._recorded or db.now_monotonic - self._followed_at > 0.2:
+            self._follow(db)
+
+    def store_reports(self, db: Session, reports: list[Report]) -> None:
+        runs = db.get_many(Run, (_run_id(report.mark) for report in reports))
         db.get_many(Job, (run.job for run in runs.values()))
         # The fence: a node that was taken for dead can no longer write to its runs.
         current = {run.mark: run for run in runs.values() if run.owner == self.node.id}
-        pairs = [(current[report.mark], report) for report in self._recorded if report.mark in current]
+        pairs = [(current[report.mark], report) for report in reports if report.mark in current]
         outputs.store(db, [(run, report) for run, report in pairs if report.size])
         for run, report in pairs:
             if report.started:
                 run.started = round(db.now + report.started - db.now_monotonic, 6)
             if report.ended:
                 _conclude(db, run, report)
-        if not self._recorded or db.now_monotonic - self._followed_at > 0.2:
-            self._follow(db)
 
     def pass_on_stops(self, db: Session, runs: list[Run]) -> None:
         for run in runs:
@@ -210,7 +212,7 @@ class Supervisor:
             life.finish_attempt(db, run, "crash", "the daemon died during the call", db.now)
         else:
             if not run.stop:
-                life.move(db, run, "orphan", "crash", "its keeper died while it ran, so its result cannot be known")
+                life.move(db, run, "orphan", "crash", KEEPER_DIED)
             self.marks[run.mark or ""] = db.job_of(run).title
             self.link.send(("start", *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now))))
 

@@ -13,20 +13,20 @@ MAX_VALUE_BYTES = 8192
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 
 
-def store(db: Session, run: Run, values: Mapping[str, tuple[Value, bool]]) -> dict[str, int]:
-    """Each value comes with whether it holds a secret. Returns their ids."""
+def store(db: Session, run: Run, values: Mapping[str, tuple[Value, tuple[str, ...]]]) -> dict[str, int]:
+    """Each value comes with the secrets that it holds. Returns their ids."""
     if len(values) > MAX_COUNT:
         raise Refusal(f"a run takes at most {MAX_COUNT} variables", field="vars")
     ids = {}
-    for name, (value, is_secret) in values.items():
+    for name, (value, secrets) in values.items():
         size = len(as_text(value).encode())
         if not NAME.fullmatch(name):
-            message = f"{quoted('***' if is_secret else name)} is no variable name"
+            message = f"{quoted(name)} is no variable name"
             raise Refusal(f"{message}; write key=value, with up to 64 letters, digits and _ as the key", field="vars")
         if "\0" in as_text(value) or size > MAX_VALUE_BYTES:
             raise Refusal(f"variable {name} holds a NUL byte or is over {MAX_VALUE_BYTES} bytes", field="vars")
         ids[name] = db.next_number("variable")
-        db.save(Variable(ids[name], run.flow, value, size + 100, is_secret))
+        db.save(Variable(ids[name], run.flow, value, size + 100, secrets))
         db.next_number("bytes", size + 100)
     return ids
 

@@ -112,7 +112,7 @@ def holds(text: str, variables: Mapping[str, Variable]) -> bool:
     except simpleeval.NameNotDefined as error:
         problem = f"no earlier job set the variable {quoted(error.name)}"
     except ValueError as error:
-        problem = "a variable is not a number" if any(each.is_secret for each in variables.values()) else str(error)
+        problem = "a variable is not a number" if any(each.secrets for each in variables.values()) else str(error)
     except ArithmeticError:
         problem = "it divides by zero, or a number is too large"
     raise Refusal(f"when {quoted(text)}: {problem}")

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from minutely.core import catalog
 from minutely.core.catalog import Edit
+from minutely.core.checks import as_id
 from minutely.core.search import CONNECTED
 from minutely.errors import Refusal, quoted
 from minutely.flows import condition
@@ -37,6 +38,8 @@ def link(db: Session, edits: list[Edit]) -> None:
                 raise Refusal(message, field="after")
         except Refusal as refusal:
             raise catalog.about_item(refusal, item) from None
+        job.is_follower |= bool(job.spec.after)
+        db.update(job)
         edges |= {(known[str(name)].id, job.id, GATE if job.spec.cron else STEP) for name in job.spec.after}
     ids = [edit.job.id for edit in linked]
     db.change("DELETE FROM edges WHERE child IN ?", ids)
@@ -50,9 +53,10 @@ def link(db: Session, edits: list[Edit]) -> None:
 
 
 def unlink(db: Session, jobs: list[Job]) -> None:
-    references = {str(reference) for job in jobs for reference in (job.id, job.spec.name)}
+    references = {reference for job in jobs for reference in (job.id, job.spec.name)}
     followers = db.find(Job, FOLLOWERS, [job.id for job in jobs])
-    if titles := [job.title for job in followers if references.intersection(map(str, job.spec.after))]:
+    titles = [job.title for job in followers if any((as_id(str(one)) or one) in references for one in job.spec.after)]
+    if titles:
         raise Refusal(
             f"other jobs follow it: {', '.join(titles[:20])}; change or delete them first", "conflict", "after"
         )

@@ -41,7 +41,7 @@ def advance(db: Session, ended: list[Run]) -> None:
 
 
 def free_busy(db: Session, ended: list[Run]) -> None:
-    jobs = list({run.job for run in ended if db.job_of(run).spec.after})
+    jobs = list({run.job for run in ended if db.job_of(run).is_follower})
     waiting = db.find(Run, "WHERE job IN ? AND job <> root AND ended IS NULL AND hold = 1", jobs) if jobs else []
     _start(db, sorted((run for run in waiting if run.cause == "busy"), key=lambda run: run.id))
 
@@ -158,7 +158,9 @@ def _obstacle(db: Session, step: Run, parents: list[Run]) -> tuple[Cause, str] |
         values = variables.of(db, step)
         if condition.is_default(job.spec.when):
             for other in db.get_many(Job, (id for parent in parents for id in parent.followers)).values():
-                when = other.spec.when if other.spec.on == job.spec.on else None
+                is_sibling = all(other.id in parent.followers for parent in parents)
+                is_sibling &= (other.spec.on, len(set(other.spec.after))) == (job.spec.on, len(set(job.spec.after)))
+                when = other.spec.when if is_sibling else None
                 if when and not condition.is_default(when) and condition.holds(when, values):
                     return "condition", f"the branch {other.title} was taken"
         elif not condition.holds(job.spec.when, values):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from minutely.core import firing, life, variables
 from minutely.flows.graph import GATE, JOIN
-from minutely.store.rows import Job, Run
+from minutely.store.rows import Job, Run, Variable
 from minutely.store.session import Session
 
 WAITING = "WHERE root IN ? AND ended IS NULL AND hold IN (4, 6)"
@@ -31,7 +31,8 @@ def hold_at_gates(db: Session, firsts: list[Run]) -> list[Run]:
 
 def pass_on(db: Session, ended: list[Run], has_succeeded: bool) -> None:
     """Tell the gates and joins that follow these runs' jobs."""
-    ended = [run for run in ended if db.job_of(run).is_followed and has_succeeded == (run.state == "succeeded")]
+    ended = [run for run in ended if has_succeeded or run.state != "succeeded" or run.shards > 1]
+    ended = [run for run in ended if db.job_of(run).is_followed]
     followed = list({run.job for run in ended})
     edges = db.query("SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind > 0", followed) if ended else []
     if not edges:
@@ -39,7 +40,7 @@ def pass_on(db: Session, ended: list[Run], has_succeeded: bool) -> None:
     jobs = db.get_many(Job, (child for _, child, _ in edges))
     joins = {run.job: run for run in db.find(Run, WAITING, list(jobs)) if run.cause == "join"}
     shards = db.find(Run, "WHERE flow IN ? AND job IN ?", [run.flow for run in ended], followed)
-    variables.preload(db, shards)
+    variables.preload(db, [*shards, *joins.values()])
     for run in ended if has_succeeded else ():
         for child in [child for parent, child, kind in edges if parent == run.job and kind == JOIN]:
             join = joins[child] = joins.get(child) or firing.new_run(db, jobs[child], run.due, "after")
@@ -76,8 +77,9 @@ def _copy_variables(db: Session, shards: list[Run], join: Run) -> None:
     """Copies, since the flow that they come from may be pruned first."""
     found = [item for shard in shards for item in variables.of(db, shard).items()]
     for name, variable in dict(sorted(found, key=lambda item: item[1].id)).items():
-        db.save(copy := replace(variable, id=db.next_number("variable"), flow=join.flow))
-        db.next_number("bytes", copy.weight)
+        old = db.get(Variable, join.inherited.get(name))
+        db.save(copy := replace(variable, id=old.id if old else db.next_number("variable"), flow=join.flow))
+        db.next_number("bytes", copy.weight - (old.weight if old else 0))
         join.inherited[name] = copy.id
 
 

@@ -54,6 +54,8 @@ class Application(Flask):
             raise Refusal("the URL holds a NUL byte")
         if not view or request.method == "OPTIONS" or request.blueprint == "page":
             return super().dispatch_request()
+        if role == "nobody" and (request.content_length or "HTTP_TRANSFER_ENCODING" in request.environ):
+            raise Refusal("this call takes no body")
         shapes, text = view.__annotations__, _read_text()  # First, so that a slow sender holds no turn.
         with nullcontext() if role == "nobody" else web.turns:
             given = {"query": _read_query(shapes.get("query")), "body": _read_body(text, shapes.get("body"))}

@@ -99,7 +99,7 @@ def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView
 def _run(db: Session, row: Run, is_list: bool) -> RunView:
     found = variables.of(db, row)
     is_too_much = is_list and sum(len(str(variable.value)) for variable in found.values()) > MAX_LISTED_VARIABLE_BYTES
-    values = {name: MASK if variable.is_secret else variable.value for name, variable in found.items()}
+    values = {name: MASK if variable.secrets else variable.value for name, variable in found.items()}
     return RunView(
         id=row.id, job=row.job, name=row.name, flow=row.flow, trigger=row.trigger, due=iso(row.due, row.zone),
         state=row.state, cause=row.cause, reason=row.reason, exit_code=row.exit_code, http_status=row.http_status,

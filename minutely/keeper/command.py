@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from minutely.keeper.desk import Desk
-from minutely.keeper.messages import KILL_AFTER_SECONDS, Order, Report
+from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, Order, Report
 from minutely.keeper.output import Output
 
 FENCE_SECONDS = 1  # From the end of the lease until KILL.
@@ -33,7 +33,7 @@ class Command:
         self.kill_at = math.inf
         self.tree: set[tuple[int, bytes]] = set()  # Each process with its start time, since ids are reused.
         self._cause: str | None = None if order.command else "crash"
-        self._reason = None if order.command else "its keeper died while it ran, so its result cannot be known"
+        self._reason = None if order.command else KEEPER_DIED
         self._status: int | None = None
         self._reported_size = -1
         self._has_had_term = False

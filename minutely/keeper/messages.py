@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 VERSION = 1  # After an upgrade, a daemon meets the keeper of the release before.
 KILL_AFTER_SECONDS = 5
+KEEPER_DIED = "its keeper died while it ran, so its result cannot be known"
 
 
 class Order(NamedTuple):
@@ -39,7 +40,7 @@ class Report(NamedTuple):
     head: bytes = b""
     tail: bytes = b""
     size: int = 0
-    sets: dict[str, tuple[str, bool]] | None = None  # Its variables, each with whether it holds a secret.
+    sets: dict[str, tuple[str, tuple[str, ...]]] | None = None  # Its variables, each with the secrets that it holds.
     http_status: int | None = None
 
 

@@ -17,7 +17,7 @@ class Output:
     def __init__(self, secrets: Iterable[str], log_lines: Callable[[bytes], None]) -> None:
         self.head = self.tail = b""
         self.size = 0
-        self.sets: dict[str, tuple[str, bool]] = {}
+        self.sets: dict[str, tuple[str, tuple[str, ...]]] = {}
         self._given = secrets
         self._log_lines = log_lines
         self._held = self._log_line = self._raw_line = b""
@@ -58,8 +58,10 @@ class Output:
             text = (match[1] or match[2] or b"")[:MAX_LINE_BYTES]
             name, equals, value = text.decode(errors="replace").partition("=")
             name = name.strip()[:80] if equals else f"{name[:80]} (no =)"
+            held = tuple(secret for secret in self._given if secret and os.fsencode(secret) in text)
+            name = "***" if any(secret in name or secret not in value for secret in held) else name
             if name in self.sets or len(self.sets) < MAX_VARIABLES:
-                self.sets[name] = (value, any(secret in text for secret in self._secrets))
+                self.sets[name] = (value, held)
 
 
 def _whole_lines(data: bytes, is_end: bool, rest: bytes = b"") -> tuple[bytes | None, bytes]:

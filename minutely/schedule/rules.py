@@ -104,13 +104,13 @@ def parse(text: str, zone: str) -> Schedule:
     return Schedule(zone, fields.read(MACROS.get(macro, macro).split()))
 
 
-def validate(text: str | None, zone: str, now: float, may_be_over: bool = False) -> Plan:
+def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> Plan:
     """Check a schedule that someone is setting. None fires more than once a minute, and each fires again."""
     if text and (words := text.lower().split())[:1] == ["@in"]:
         text = f"@at {times.iso(math.ceil(now + times.duration(''.join(words[1:]), 'cron')), zone)}"
     schedule = parse("@manual" if text is None else text, zone)
     first = schedule.at or schedule.after(now)
-    if schedule.fields and first is None and not may_be_over:
+    if schedule.fields and first is None and not allow_past:
         message = f'{quoted(text)} names no date that is still to come; "0 0 L * *" is each month\'s last day'
         raise refuse(message, "never_fires")
     return Plan(text, schedule.zone, first, describe(schedule) if text else None)

@@ -68,6 +68,7 @@ class Job(Row):
     deleted: float | None = None  # A deleted job stays a while, for the sake of its runs.
     expires: float | None = None
     is_followed: bool = False  # If false, no query need look for followers.
+    is_follower: bool = False  # It has or had `after`. If false, none of its runs is a step.
     flows_kept: int = 0
     last_run: int | None = None
     recent: tuple[State, ...] = ()
@@ -209,7 +210,7 @@ class Variable(Row):
     flow: int
     value: Value
     weight: int  # What it counts for, against --history-size.
-    is_secret: bool = False
+    secrets: tuple[str, ...] = ()  # Those that its value holds.
 
 
 class KeptOutput(Row):

@@ -117,6 +117,7 @@ def _convert_to_format_2(db: Session) -> None:
 
 def _convert_job(db: Session, job: Job) -> Job:
     job.revision, job.created = secrets.token_hex(6), db.now
+    job.is_follower = bool(job.spec.after)
     job.expires = job.deleted and job.deleted + 7 * 86400
     results = [state for state in job.recent if state not in ("skipped", "cancelled")]
     job.failing = int(bool(results) and results[-1] != "succeeded")

@@ -108,3 +108,12 @@ def test_a_large_variable_is_stored_once_for_a_thousand_shards(app):
     reply = app.request("GET", f"/flows/{first['flow']}")
     assert (len(reply.json["runs"]), len(reply.body) < 1_000_000) == (1001, True)
     assert app.get("/runs/900")["vars"]["v99"] == "x" * 8000
+
+
+def test_a_waiting_join_keeps_one_copy_of_each_variable(app, load):
+    for value in range(5):
+        app.wait(app.fire("eu", n=value))
+    (waiting,) = app.runs(load)
+    with app.store.read() as db:
+        assert db.value("SELECT COUNT(*) FROM variables WHERE flow = ?", waiting["flow"]) == 2
+    assert waiting["vars"] == {"n": 4, "eu": "4"}

@@ -293,3 +293,38 @@ def test_a_backfill_costs_a_job_none_of_its_regular_firings(app):
     app.tick("2030-01-01T03:00Z")
     (app.folder / "go").touch()
     assert app.states(app.get("/jobs/a")["last"]) == {"a": "succeeded", "b": "succeeded"}
+
+
+def test_a_job_that_is_followed_cannot_be_deleted_however_its_id_is_spelled(app):
+    app.add()
+    app.add(cron="@daily", after=["01"])
+    assert app.request("DELETE", "/jobs/1").status == 409
+
+
+def test_a_step_that_waits_for_its_own_job_goes_on_after_an_edit(app):
+    build(app, a=("true", ""), b=(BLOCK, "a"))
+    app.fire("b")
+    first = app.wait(app.fire("a"))
+    app.ok("PATCH", "/jobs/b", {"after": None, "cron": "@manual"})
+    (app.folder / "go").touch()
+    assert app.states(first) == {"a": "succeeded", "b": "succeeded"}
+
+
+def test_else_looks_only_at_jobs_that_follow_the_same_ones(app):
+    build(
+        app,
+        a=(sets("rows", 0), ""),
+        check=(sets("bad", 1), "a"),
+        quiet=("true", "a", {"when": "else"}),
+        warn=("true", "a check", {"when": "bad > 0"}),
+    )
+    assert set(app.states(app.fire("a")).values()) == {"succeeded"}
+
+
+def test_a_secret_inside_a_variable_stays_masked_below(app):
+    env = {"env": {"DB_PASS": "canary-canary"}}
+    build(app, a=('echo "\\${setValue(url=pg://u:$DB_PASS@h/db)}"', "", env), b=("echo ${MINUTELY_VAR_url%/*}", "a"))
+    step = app.steps(app.fire("a"))["b"]
+    assert (app.output(step), step["vars"]) == (b"pg://u:***@h\n", {"url": "***"})
+    assert app.execute('echo "\\${setValue(x$A_KEY=1)}"', env={"A_KEY": "canary_canary"})["state"] == "failed"
+    assert b"canary" not in app.request("GET", "/runs").body

@@ -1,6 +1,5 @@
 from datetime import UTC, datetime, timedelta
 from itertools import islice
-from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 import pytest

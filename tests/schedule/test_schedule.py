@@ -1,7 +1,4 @@
-from datetime import UTC, datetime, timedelta
-from itertools import islice
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 import pytest
 from harness import at
