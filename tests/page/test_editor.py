@@ -8,6 +8,7 @@ from page.browsing import button, expect, field, fill_job, press, rows, save, vi
 def open_form(page, daemon, name=None):
     visit(page, daemon)
     press(page, f"Edit {name}" if name else "New job")
+    expect(page.get_by_role("dialog")).to_be_visible()
 
 
 def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):

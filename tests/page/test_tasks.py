@@ -127,7 +127,7 @@ def test_editing_keeps_all_that_was_not_touched(daemon, page):
     job = daemon.add(["printenv", "KEY"], name="a", cron="0 0 9 L * ?", env={"KEY": "kept"}, shards=["x,y"], notify=[])
     page.goto(daemon.url)
     press(page, "Edit a")
-    field(page, "Project").fill("new")
+    field(page.get_by_role("dialog"), "Project").fill("new")
     save(page)
     expect(page.locator(".tag")).to_have_text("new")
     assert daemon.get("/jobs/a") | {"revision": job["revision"]} == job | {"project": "new"}

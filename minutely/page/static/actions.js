@@ -4,7 +4,6 @@ import { call, get } from "./api.js";
 import { button, toast } from "./controls.js";
 import { confirmFirst } from "./dialog.js";
 import { changesOf, conflictOf, withChanges } from "./editor/changes.js";
-import { editJob } from "./editor/form.js";
 import { isRefusal, Refusal } from "./errors.js";
 import { go } from "./parts.js";
 import { may } from "./session.js";
@@ -33,6 +32,15 @@ export function jobButtons(jobs, subject) {
     edit: may("admin") && named("Edit", () => editStoredJob(jobs[0].id)),
     remove: may("admin") && named("Delete", () => remove(jobs)),
   };
+}
+
+/**
+ * Shows the job form, whose scripts no view waits for.
+ * @type {typeof import("./editor/form.js").editJob}
+ */
+export async function editJob(job, save, options) {
+  const form = await import("./editor/form.js");
+  return form.editJob(job, save, options);
 }
 
 export async function createJob() {

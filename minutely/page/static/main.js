@@ -4,44 +4,44 @@ import { ignoreSecondClicks, refresh } from "./controls.js";
 import { mayDiscard } from "./dialog.js";
 import { find } from "./dom.js";
 import { Page } from "./page.js";
-import { flowView } from "./views/flow.js";
-import { flowsView } from "./views/flows.js";
-import { jobView } from "./views/job.js";
-import { jobsView } from "./views/jobs.js";
-import { nodesView } from "./views/nodes.js";
-import { runView } from "./views/run.js";
-import { runsView } from "./views/runs.js";
-import { statsView } from "./views/stats.js";
-import { timelineView } from "./views/timeline.js";
-import { workflowView } from "./views/workflow.js";
-import { workflowsView } from "./views/workflows.js";
 
-/** @typedef {(page: Page) => void} View */
-
-/** @type {Record<string, { all: View, one?: View } | undefined>} */
+/**
+ * By section, the view of its list and that of one item. Only the one that is needed delays the first screen.
+ * @typedef {() => Promise<{ show: (page: Page) => void }>} View
+ * @type {Record<string, { all: View, one?: View }>}
+ */
 const SECTIONS = {
-  jobs: { all: jobsView, one: jobView },
-  workflows: { all: workflowsView, one: workflowView },
-  flows: { all: flowsView, one: flowView },
-  runs: { all: runsView, one: runView },
-  timeline: { all: timelineView },
-  stats: { all: statsView },
-  nodes: { all: nodesView },
+  jobs: { all: () => import("./views/jobs.js"), one: () => import("./views/job.js") },
+  workflows: { all: () => import("./views/workflows.js"), one: () => import("./views/workflow.js") },
+  flows: { all: () => import("./views/flows.js"), one: () => import("./views/flow.js") },
+  runs: { all: () => import("./views/runs.js"), one: () => import("./views/run.js") },
+  timeline: { all: () => import("./views/timeline.js") },
+  stats: { all: () => import("./views/stats.js") },
+  nodes: { all: () => import("./views/nodes.js") },
 };
+const UNLOADED = { show: () => page.root.append("This part of the page could not be fetched. Reload to try again.") };
+const LOAD_THE_REST_MILLISECONDS = 1000;
 
-let page = open();
+/** @type {Page} */
+let page;
 
-function open() {
+async function open() {
   const opened = new Page(location.hash);
-  const section = SECTIONS[opened.section];
-  const view = (opened.id && section?.one) || section?.all || jobsView;
+  page = opened;
   for (const tab of find("nav").querySelectorAll("a")) {
-    tab.ariaCurrent = tab.dataset.section === opened.section ? "page" : null;
-    if (tab.ariaCurrent && !opened.id) tab.href = `#/${opened.section}`;
+    tab.ariaCurrent = tab.dataset.section === page.section ? "page" : null;
+    if (tab.ariaCurrent && !page.id) tab.href = `#/${page.section}`;
   }
-  find("main").replaceChildren(opened.root);
-  view(opened);
-  return opened;
+  find("main").replaceChildren(page.root);
+  const { all = SECTIONS.jobs.all, one = all } = SECTIONS[page.section] ?? {};
+  const view = await (page.id ? one() : all()).catch(() => UNLOADED);
+  if (page === opened) view.show(page);
+}
+
+/** While the daemon is there. A browser does not try again for a script that it could not get. */
+function loadTheRest() {
+  const views = Object.values(SECTIONS).flatMap(Object.values);
+  Promise.allSettled([...views.map((view) => view()), import("./editor/form.js")]);
 }
 
 async function navigate() {
@@ -51,7 +51,7 @@ async function navigate() {
   }
   keepFiltersInTab();
   page.close();
-  page = open();
+  open();
   find("main").focus({ preventScroll: true });
 }
 
@@ -71,3 +71,5 @@ ignoreSecondClicks();
 addEventListener("hashchange", navigate);
 addEventListener("beforeunload", beforeLeaving);
 document.addEventListener("visibilitychange", refresh);
+open();
+setTimeout(loadTheRest, LOAD_THE_REST_MILLISECONDS);

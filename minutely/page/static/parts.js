@@ -61,3 +61,9 @@ export function facts(values) {
   const pairs = given.map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value)));
   return h("dl.facts", {}, pairs);
 }
+
+/** @param {Fields} job */
+export function ownerNotice({ source }) {
+  const text = `The file “${source}” owns this job. Change it there, or its next load may undo your change.`;
+  return source ? h("p.notice", {}, text) : null;
+}

@@ -3,6 +3,7 @@
 import { labelled, select } from "../controls.js";
 import { dialog } from "../dialog.js";
 import { h } from "../dom.js";
+import { ownerNotice } from "../parts.js";
 import { LOCAL_ZONE, titleOf } from "../words.js";
 import { isSame } from "./changes.js";
 import { condition, NAMES, NUMBER, NUMBER_OR_NAMES, oneOf, text, textOrJson } from "./inputs.js";
@@ -117,12 +118,6 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
     h("details", {}, h("summary", {}, "More settings"), h("div.stack", {}, more)),
     extra,
   );
-}
-
-/** @param {Fields} job */
-export function ownerNotice({ source }) {
-  const text = `The file “${source}” owns this job. Change it there, or its next load may undo your change.`;
-  return source ? h("p.notice", {}, text) : null;
 }
 
 /** What the job does: a command or an HTTP call. Only the chosen kind is shown, checked and read. */

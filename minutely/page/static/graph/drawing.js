@@ -1,10 +1,10 @@
 // The gestures of the workflow editor. They change only the draft.
 
+import { editJob } from "../actions.js";
 import { get } from "../api.js";
 import { button, labelled, toast } from "../controls.js";
 import { dialog } from "../dialog.js";
 import { h } from "../dom.js";
-import { editJob } from "../editor/form.js";
 import { messageOf } from "../errors.js";
 import { link } from "../parts.js";
 import { may } from "../session.js";

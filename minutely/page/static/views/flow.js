@@ -16,7 +16,7 @@ const MOST_TELLING_FIRST = ["running", ...WENT_WRONG, "queued", "waiting", "succ
 const RUNS_IN_TABLE = 20;
 
 /** @param {import("../page.js").Page} page */
-export function flowView(page) {
+export function show(page) {
   const above = h("div");
   const below = h("div");
   const graph = new Graph(page);

@@ -12,7 +12,7 @@ const STATES = ["succeeded", "failed", "cancelled", "skipped", "running", "pause
  * The address has the filters of GET /flows.
  * @param {import("../page.js").Page} page
  */
-export function flowsView(page) {
+export function show(page) {
   /** @returns {Promise<Flow[]>} */
   const load = () => get("flows", { ...page.query, limit: LIMIT });
 

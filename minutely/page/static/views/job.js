@@ -4,8 +4,7 @@ import { jobButtons } from "../actions.js";
 import { get } from "../api.js";
 import { trend } from "../charts/bars.js";
 import { h, render } from "../dom.js";
-import { ownerNotice } from "../editor/form.js";
-import { badge, card, facts, heading, linkButton } from "../parts.js";
+import { badge, card, facts, heading, linkButton, ownerNotice } from "../parts.js";
 import { nextRunOf, runsTable } from "../tables.js";
 import { duration, localTime, scheduleOf, taskOf, titleOf } from "../words.js";
 
@@ -13,7 +12,7 @@ const RUNS_IN_CHART = 60;
 const RUNS_IN_TABLE = 20;
 
 /** @param {import("../page.js").Page} page */
-export function jobView(page) {
+export function show(page) {
   /** @returns {Promise<[Job, Run[]]>} */
   const load = () => Promise.all([get(`jobs/${page.id}`), get("runs", { job: page.id, limit: RUNS_IN_CHART })]);
 

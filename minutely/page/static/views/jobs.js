@@ -23,7 +23,7 @@ const ORDERS = {
 };
 
 /** @param {Page} page */
-export function jobsView(page) {
+export function show(page) {
   /** @type {Set<number>} */
   const selected = new Set();
 

@@ -9,7 +9,7 @@ import { badge, card, empty, heading, link, table } from "../parts.js";
 import { may } from "../session.js";
 
 /** @param {import("../page.js").Page} page */
-export function nodesView(page) {
+export function show(page) {
   /** @returns {Promise<[Server[], Group[], Stats]>} */
   const load = () => Promise.all([get("nodes"), get("groups"), get("stats")]);
 

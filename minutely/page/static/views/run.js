@@ -16,7 +16,7 @@ const PRIORITY_STEP = 10;
 const HIGHEST_PRIORITY = 1000;
 
 /** @param {Page} page */
-export function runView(page) {
+export function show(page) {
   const above = h("div");
   const below = h("div");
   const output = new Output();

@@ -11,7 +11,7 @@ import { STATES } from "../words.js";
  * The address has the filters of GET /runs.
  * @param {import("../page.js").Page} page
  */
-export function runsView(page) {
+export function show(page) {
   /** @returns {Promise<Run[]>} */
   const load = () => get("runs", { ...page.query, limit: LIMIT });
 

@@ -10,7 +10,7 @@ const FLOW_END_STATES = ["succeeded", "failed", "cancelled", "skipped"];
 const COUNTING = `A run counts once, in the state and on the day of its last attempt. Days are those of ${LOCAL_ZONE}.`;
 
 /** @param {import("../page.js").Page} page */
-export function statsView(page) {
+export function show(page) {
   /** @param {Stats} stats */
   function draw(stats) {
     const runs = comparison(stats, "runs", END_STATES, (day) => day.states);

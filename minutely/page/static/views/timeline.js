@@ -14,7 +14,7 @@ const FIRST_RUNS = 300; // These are drawn at once, while the rest are fetched.
 const MOST_RUNS = 5000;
 
 /** @param {Page} page */
-export function timelineView(page) {
+export function show(page) {
   let size = FIRST_RUNS;
 
   async function load() {

@@ -17,7 +17,7 @@ import { flowsTable } from "../tables.js";
 const LATEST_FLOWS = 8;
 
 /** @param {import("../page.js").Page} page */
-export function workflowView(page) {
+export function show(page) {
   const above = h("div");
   const notes = h("div");
   const below = h("div");

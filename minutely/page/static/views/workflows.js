@@ -9,7 +9,7 @@ import { nextRunOf } from "../tables.js";
 import { fromNow, scheduleOf, titleOf } from "../words.js";
 
 /** @param {import("../page.js").Page} page */
-export function workflowsView(page) {
+export function show(page) {
   /** @returns {Promise<Job[]>} */
   function load() {
     const { search, offset } = page.query;
