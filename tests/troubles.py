@@ -48,9 +48,8 @@ class Clock:
     def __init__(self, folder, name="clock"):
         self.path, self.offset = folder / name, 0
         # libfaketime breaks the absolute clock_nanosleep behind time.sleep.
-        (folder / "sitecustomize.py").write_text(
-            "import select, time; time.sleep = lambda s: select.select([], [], [], s)"
-        )
+        if not (repair := folder / "sitecustomize.py").exists():  # Another clock's daemon may be reading it.
+            repair.write_text("import select, time; time.sleep = lambda s: select.select([], [], [], s)")
         self.env = {
             "LD_PRELOAD": FAKETIME,
             "FAKETIME_TIMESTAMP_FILE": str(self.path),
