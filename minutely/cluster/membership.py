@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from msgspec.structs import replace
@@ -96,7 +97,7 @@ class Member:
             db.after_commit.append(lambda: self._away.update(away))
             for node in dead:
                 db.change("DELETE FROM nodes WHERE id = ? AND seen = ?", node.id, node.seen)
-                log.say(f"node {node.name} is silent, and taken for dead", "node_down")
+                db.after_commit.append(partial(log.say, f"node {node.name} is silent, and taken for dead", "node_down"))
             recovery.release_orphans(db, away)
             alive = {node.name for node in nodes if node not in dead}
             for name in {node.name for node in nodes}:

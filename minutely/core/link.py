@@ -24,7 +24,7 @@ class Link:
     def __init__(self, program: Path, files: Path, receive: Callable[[list[Report]], None]) -> None:
         """The keeper's socket and its own file are `files` with their endings."""
         self.program, self.files, self.receive = program, files, receive
-        self.is_up = False
+        self.is_up = self._is_closed = False
         self._socket = socket.socket(socket.AF_UNIX)
         self._process: subprocess.Popen[bytes] | None = None
         self._sending = threading.Lock()
@@ -54,6 +54,7 @@ class Link:
             self._socket.sendall(messages.pack(batch))
 
     def close(self, will_exit: bool) -> None:
+        self._is_closed = True
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         deadline = time.monotonic() + 1
@@ -96,5 +97,7 @@ class Link:
                         log.write(*details)
                 if reports := [Report(*details) for kind, *details in batch if kind == "report"]:
                     self.receive(reports)
+        if not self._is_closed:
+            log.say("the keeper is gone; starting another", "error")
         self.is_up = False
         self.receive([])

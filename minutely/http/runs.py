@@ -102,7 +102,7 @@ def list_runs(query: RunFilter) -> list[RunView]:
             "ended < ?": moment(query.until, "until"),
             "COALESCE(ended, 1e12) >= ?": moment(query.start, "from"),
             f"id >= ({FIRST_GOING})": moment(query.start, "from"),
-            "COALESCE(began, CASE WHEN state <> 'skipped' THEN ended END) < ?": moment(query.to, "to"),
+            "COALESCE(began, ended) < ?": moment(query.to, "to"),
         }
         order = "ended DESC, id DESC" if by_end else "id DESC"
         return views.runs(db, db.search(Run, filters, order, query.limit or 100))
