@@ -497,7 +497,7 @@ def crashes(folder, count, seed=1, flags=()):
                 in_mid_burst += started < len(ids)
         daemon.start()
         with suppress(AssertionError):  # What is left is judged.
-            until(lambda: sum(daemon.get("/stats")["states"].values()) >= len(ids))
+            until(lambda: daemon.get("/stats")["states"]["succeeded"] >= len(ids))
         starts, runs = Counter(map(int, lines(ledger))), all_runs(daemon)
     finally:
         daemon.close()
