@@ -151,6 +151,8 @@ def test_healthz_fails_while_the_scheduler_is_stuck(daemon):
     ],
 )
 def test_a_start_that_fails_says_why_in_one_line(daemons, tmp_path, flags, says):
+    if "--database" in flags:
+        pytest.importorskip("psycopg", reason="psycopg is not installed")
     (tmp_path / "garbage").mkdir()
     (tmp_path / "garbage/minutely.db").write_text("not a database, but long enough to be taken for one" * 9)
     daemon = daemons(*flags)
