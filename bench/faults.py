@@ -526,7 +526,7 @@ def in_namespaces(arguments):
 
 
 def main(arguments):
-    if arguments[:1] == ["inside"]:
+    if arguments[:1] == ["inside"] and os.getppid() == 1:
         return report(many_faults(Path(arguments[1]), *map(int, arguments[2:])))
     is_crashes = arguments[:1] == ["crashes"]
     numbers = (arguments[1:] or ["200"]) if is_crashes else arguments
