@@ -9,8 +9,9 @@ from queue import SimpleQueue
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
-AHEAD = 24  # Enough to keep a thread busy. The others stay in `waiting`, where they can still be called off.
-LOW_WATER = 80
+AHEAD = 96  # Enough to keep the threads busy. The others stay in `waiting`, where they can still be called off.
+LOW_WATER = 40
+REST_SECONDS_PER_START = 0.00015  # About half of what one takes.
 STUCK_SECONDS = 0.1
 
 
@@ -23,7 +24,8 @@ class Starter(Generic[Item]):
         self._todo: SimpleQueue[tuple[Item, Callable[[], object]]] = SimpleQueue()
         self._done: SimpleQueue[tuple[Item, object]] = SimpleQueue()
         self._max_open = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - 32
-        threading.Thread(target=self._work, daemon=True).start()
+        for _ in range(2):  # One prepares a start while the other waits for its exec.
+            threading.Thread(target=self._work, daemon=True).start()
 
     @property
     def needs_more(self) -> bool:
@@ -31,9 +33,9 @@ class Starter(Generic[Item]):
         return len(self.waiting) < LOW_WATER
 
     def rest(self) -> None:
-        """In a burst, let exits gather too: each waking of the loop takes the GIL from the starting thread."""
-        if self.waiting or self._todo.qsize() > 1:
-            select.select([], [], [], 0.003)
+        """In a burst, let exits gather too: each waking of the loop takes the GIL from a starting thread."""
+        if (ahead := self._todo.qsize() or len(self.waiting)) > 1:
+            select.select([], [], [], min(ahead, AHEAD) * REST_SECONDS_PER_START)
 
     def turn(self, open_files: int) -> Iterator[tuple[Item, object]]:
         """Hand out more work, and yield each item that is done, with what its function returned or raised."""

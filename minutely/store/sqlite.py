@@ -58,7 +58,11 @@ class SqliteStore(Store):
         if not self.path.exists():  # It holds secrets, and SQLite gives its side files the same mode.
             os.close(os.open(self.path, os.O_CREAT, 0o600))
         connection = sqlite3.connect(
-            self.path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=SqliteConnection
+            self.path,
+            timeout=LOCK_WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=SqliteConnection,
         )
         connection.executescript(PRAGMAS)
         return connection
