@@ -78,18 +78,16 @@ def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
     return Draft(spec, None if reference is None else str(reference), data.get("revision"), keeps_pause, old=old)
 
 
-def masked(spec: Spec) -> dict[str, Any]:
-    """Every field, with the write-only values hidden. The path of a secret's file is no secret."""
-    fields = msgspec.structs.asdict(spec)
+def masked(spec: Spec) -> Spec:
+    """With the write-only values hidden. The path of a secret's file is no secret."""
     if spec.env:
-        fields["env"] = {name: _mask(value) for name, value in spec.env.items()}
+        spec = replace(spec, env={name: _mask(value) for name, value in spec.env.items()})
     if spec.http:
         headers = {name: _mask(value) for name, value in spec.http.headers.items()}
-        fields["http"] = replace(spec.http, method=spec.http.verb, headers=headers)
+        spec = replace(spec, http=replace(spec.http, method=spec.http.verb, headers=headers))
     if spec.notify:  # Numbered, so that a client can drop one receiver and keep the others.
-        fields["notify"] = [_mask(url, str(number)) for number, url in enumerate(spec.notify, 1)]
-    fields["ping"] = spec.ping and _mask(spec.ping)
-    return fields
+        spec = replace(spec, notify=tuple(_mask(url, str(number)) for number, url in enumerate(spec.notify, 1)))
+    return replace(spec, ping=_mask(spec.ping)) if spec.ping else spec
 
 
 def _tidy(name: str, value: Any) -> Any:

@@ -57,7 +57,8 @@ class Application(Flask):
         if role == "nobody" and (request.content_length or "HTTP_TRANSFER_ENCODING" in request.environ):
             raise Refusal("this call takes no body")
         shapes, text = view.__annotations__, _read_text()  # First, so that a slow sender holds no turn.
-        with nullcontext() if role == "nobody" else web.turns:
+        is_light = role == "nobody" or (request.method == "POST" and len(text) < 10_000)
+        with nullcontext() if is_light else web.turns:
             given = {"query": _read_query(shapes.get("query")), "body": _read_body(text, shapes.get("body"))}
             result = view(**request.view_args or {}, **{name: given[name] for name in given if name in shapes})
             if isinstance(result, Response):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from minutely.core import variables
 from minutely.core.drafts import MASK, masked
@@ -64,12 +65,13 @@ class JobView(Spec, kw_only=True, omit_defaults=False, forbid_unknown_fields=Fal
 
 
 def jobs(rows: Sequence[Job]) -> list[JobView]:
-    with reading() as db:
-        found = db.get_many(Run, (row.last_run for row in rows if row.last_run))
-        last = dict(zip(found, runs(db, list(found.values())), strict=True))
+    last: dict[int | None, RunView] = {}
+    if ids := [row.last_run for row in rows if row.last_run]:
+        with reading() as db:
+            last = {view.id: view for view in runs(db, list(db.get_many(Run, ids).values()))}
     return [
         JobView(
-            **masked(row.spec),
+            *astuple(masked(row.spec)),
             id=row.id,
             revision=row.revision,
             next=iso_or_none(row.next, row.zone),

@@ -65,7 +65,7 @@ def moment(text: str, zone_name: str, field: str) -> float:
     raise Refusal(f'{quoted(text)} is no time {years}; write "2030-01-31T09:00:00+01:00"', field=field)
 
 
-@lru_cache(maxsize=1024)  # The runs of a burst share their due time.
+@lru_cache(maxsize=2048)  # The runs of a burst share their due time.
 def iso(seconds: float, zone_name: str = "UTC") -> str:
     try:
         return datetime.fromtimestamp(seconds, zone(zone_name)).isoformat()

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from minutely.core.drafts import masked
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-DEFAULTS = masked(Spec())
+DEFAULTS = asdict(Spec())
 
 
 def definitions(jobs: Sequence[Job], is_wanted: Callable[[Job], object] = bool) -> dict[int, dict[str, Any]]:
@@ -18,7 +19,7 @@ def definitions(jobs: Sequence[Job], is_wanted: Callable[[Job], object] = bool) 
     followed = {str(reference) for job in jobs for reference in job.spec.after}
     found = {}
     for job in filter(is_wanted, jobs):
-        fields: dict[str, Any] = {"name": None, "cron": None} | masked(job.spec)
+        fields: dict[str, Any] = {"name": None, "cron": None} | asdict(masked(job.spec))
         fields["name"] = job.title if str(job.id) in followed else job.name
         fields["after"] = tuple(titles.get(str(reference), reference) for reference in job.spec.after)
         fields["paused"] = job.spec.paused or job.is_parked

@@ -8,6 +8,7 @@ from typing import Any
 
 from cronsim import CronSim
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from minutely.core.drafts import masked
 from minutely.errors import quoted
@@ -64,7 +65,7 @@ def notes(plan: Plan) -> list[str]:
 def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:
     before, schedule = old.spec if old else Spec(), spec.schedule
     names = [name for name in Spec.__struct_fields__ if getattr(spec, name) != getattr(before, name)]
-    new, was = masked(spec), masked(before) if old else {}
+    new, was = asdict(masked(spec)), asdict(masked(before)) if old else {}
     fields, was = {name: new[name] for name in names}, {name: was[name] for name in names if was}
     count = round(86400 / schedule.every_seconds, 2) if schedule.every_seconds else int(bool(schedule.at))
     count = _times_of_day(*schedule.fields.five.split()[:2]) if schedule.fields else count

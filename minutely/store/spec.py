@@ -33,7 +33,7 @@ class Call(Struct, forbid_unknown_fields=True):
         return self.method or ("GET" if self.body is None else "POST")
 
 
-class Spec(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+class Spec(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     exec: Annotated[str, Meta(min_length=1)] | Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     http: Call | None = None
     cron: str | None = None
