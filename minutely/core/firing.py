@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from minutely.core import life
 from minutely.errors import Refusal
 from minutely.schedule.times import iso
-from minutely.store.rows import Job, Run, Trigger
+from minutely.store.rows import FAILURES, Hold, Job, Run, Trigger
 from minutely.store.session import Session
 
 MAX_CATCHUP = 100
@@ -17,10 +17,12 @@ MAX_WAITING = 10_000
 RECENT_RESULTS = 12
 SERIES = ("backfill", "catchup")  # These go in order, skip nothing, and cost a job none of its regular firings.
 DUE = "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?"
+HAS_FIRED = f"ended IS NULL AND hold <= {Hold.TURN}"  # A join that is still gathering its parents has not.
+IS_UNDER_WAY = f"ended IS NULL AND hold IN ({Hold.NOTHING}, {Hold.RETRY}, {Hold.PAUSE})"
 # For each job, the run that is furthest along: of its own firings, or else as a step of another job's.
-FRONTS = """WHERE id IN (SELECT (SELECT id FROM runs WHERE root = jobs.id AND ended IS NULL AND hold <= 5
+FRONTS = f"""WHERE id IN (SELECT (SELECT id FROM runs WHERE root = jobs.id AND {HAS_FIRED}
     ORDER BY hold, id LIMIT 1) FROM jobs WHERE jobs.id IN ?)"""
-STEPS_UNDER_WAY = "WHERE job IN ? AND job <> root AND ended IS NULL AND hold IN (0, 2, 3)"
+STEPS_UNDER_WAY = f"WHERE job IN ? AND job <> root AND {IS_UNDER_WAY}"
 
 
 def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
@@ -125,7 +127,7 @@ def note_results(db: Session, ended: list[Run]) -> None:
         job = db.job_of(run)
         run.project = job.project or ""
         job.recent = (*job.recent[1 - RECENT_RESULTS :], run.state)
-        if run.state in ("failed", "timed_out", "lost"):
+        if run.state in FAILURES:
             job.failing, job.failed_at = 1, run.ended
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.
@@ -143,7 +145,7 @@ def open_next(db: Session, ended: list[Run]) -> None:
 
 
 def count_waiting(db: Session, job_ids: Iterable[int]) -> Counter[int]:
-    counts = "SELECT root, COUNT(*) FROM runs WHERE root IN ? AND ended IS NULL AND hold = 5 GROUP BY root"
+    counts = f"SELECT root, COUNT(*) FROM runs WHERE root IN ? AND ended IS NULL AND hold = {Hold.TURN} GROUP BY root"
     return Counter(dict(db.query(counts, ids))) if (ids := list(job_ids)) else Counter()
 
 
@@ -156,7 +158,7 @@ def front_runs(db: Session, job_ids: Iterable[int]) -> dict[int, Run]:
 
 
 def _cancel_earlier(db: Session, newest: dict[int, Run]) -> None:
-    own = db.find(Run, "WHERE root IN ? AND ended IS NULL AND hold <= 5", list(newest))
+    own = db.find(Run, f"WHERE root IN ? AND {HAS_FIRED}", list(newest))
     for run in own + db.find(Run, STEPS_UNDER_WAY, list(newest)):
         newer = newest.get(run.root) or newest[run.job]
         if run is not newer and not run.ended and run.trigger not in SERIES:

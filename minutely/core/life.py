@@ -6,7 +6,7 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from minutely.errors import Refusal
-from minutely.store.rows import Attempt, Cause, Run, State
+from minutely.store.rows import Attempt, Cause, Hold, Run, State
 from minutely.store.session import Session
 
 Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
@@ -40,8 +40,15 @@ ENDINGS: dict[State, tuple[Cause | None, ...]] = {
     "skipped": ("overlap", "missed", "gate", "blocked", "paused", "condition", "unneeded"),
 }
 STATE_OF_CAUSE = {cause: state for state, causes in ENDINGS.items() for cause in causes}
-# Sorted by this, a job's first run is the one that is furthest along. If that waits its turn, nothing is ahead.
-HOLDS: dict[Cause | None, int] = {"parents": 1, "busy": 1, "retry": 2, "pause": 3, "gate": 4, "turn": 5, "join": 6}
+HOLD_OF_CAUSE: dict[Cause | None, Hold] = {
+    "parents": Hold.STEPS,
+    "busy": Hold.STEPS,
+    "retry": Hold.RETRY,
+    "pause": Hold.PAUSE,
+    "gate": Hold.GATE,
+    "turn": Hold.TURN,
+    "join": Hold.JOIN,
+}
 
 SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so nothing starves.
 MAX_RETRY_DELAY_SECONDS = 3600
@@ -67,7 +74,7 @@ def move(
         raise Refusal(f"cannot {event} run {run.id}, which is {run.state}", "conflict")
     run.state = STATE_OF_PHASE.get(phase) or STATE_OF_CAUSE[cause]
     run.cause, run.reason = cause, reason
-    run.hold = HOLDS[cause] if phase == "waiting" else 0
+    run.hold = HOLD_OF_CAUSE[cause].value if phase == "waiting" else 0
     run.turn, run.ended = (None, at or db.now) if phase == "ended" else (at, None)
     run.lane = None
     if phase in ("waiting", "queued", "ended"):

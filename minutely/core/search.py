@@ -5,23 +5,23 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from minutely.core import catalog
-from minutely.store.rows import Job
+from minutely.core import catalog, life
+from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 OVERDUE_SECONDS = 60
 IS_RUNNING = "id IN (SELECT job FROM runs WHERE state = 'running')"
 # A queued run's turn is when it joined the queue, less a minute for each point of priority.
 IS_OVERDUE = """(next IS NOT NULL AND next < {long_ago} OR id IN (SELECT job FROM runs JOIN jobs own ON own.id = job
-    WHERE state = 'queued' AND turn + 60 * own.priority < {long_ago}))"""
+    WHERE state = 'queued' AND turn + {point} * own.priority < {long_ago}))"""
 CONNECTED = """
 WITH RECURSIVE near(id) AS (
     SELECT id FROM jobs WHERE id IN ?
     UNION SELECT CASE WHEN parent = near.id THEN child ELSE parent END
     FROM near JOIN edges ON parent = near.id OR child = near.id)
 SELECT id FROM near"""
-STARTS_WORKFLOW = """EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id)
-    AND NOT EXISTS (SELECT 1 FROM edges WHERE child = jobs.id AND kind = 0)"""
+STARTS_WORKFLOW = f"""EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id)
+    AND NOT EXISTS (SELECT 1 FROM edges WHERE child = jobs.id AND kind = {Edge.STEP})"""
 SORT_COLUMNS = {"id": "id", "name": "LOWER(name)", "next": "next", "duration": "mean_seconds"}
 
 
@@ -63,4 +63,4 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
 
 
 def is_overdue(db: Session) -> str:
-    return IS_OVERDUE.format(long_ago=int(db.now - OVERDUE_SECONDS))
+    return IS_OVERDUE.format(long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY)

@@ -10,13 +10,10 @@ from minutely.core.checks import as_id
 from minutely.core.search import CONNECTED
 from minutely.errors import Refusal, quoted
 from minutely.flows import condition
-from minutely.store.rows import Job
+from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 MAX_STEPS = 2000
-# The kinds of edge. A step runs in its parents' flow. The others start a flow of their own: a gate at its own
-# time, once its parents have succeeded, and a join as soon as its parents, which are of different flows, have.
-STEP, GATE, JOIN = 0, 1, 2
 FOLLOWERS = "WHERE id IN (SELECT child FROM edges WHERE parent IN ?) AND deleted IS NULL ORDER BY id"
 
 
@@ -40,7 +37,8 @@ def link(db: Session, edits: list[Edit]) -> None:
             raise catalog.about_item(refusal, item) from None
         job.is_follower |= bool(job.spec.after)
         db.update(job)
-        edges |= {(known[str(name)].id, job.id, GATE if job.spec.cron else STEP) for name in job.spec.after}
+        kind = Edge.GATE if job.spec.cron else Edge.STEP
+        edges |= {(known[str(name)].id, job.id, kind.value) for name in job.spec.after}
     ids = [edit.job.id for edit in linked]
     db.change("DELETE FROM edges WHERE child IN ?", ids)
     db.insert("edges", ("parent", "child", "kind"), list(edges))
@@ -77,7 +75,7 @@ def _find_joins(db: Session, ids: list[int], items: dict[int, int | None]) -> No
     without_cron = set()
     for parent, child, kind in db.query("SELECT parent, child, kind FROM edges WHERE child IN ?", ids):
         parents[child].append(parent)
-        if kind != GATE:
+        if kind != Edge.GATE:
             without_cron.add(child)
     try:
         order = list(TopologicalSorter(parents).static_order())
@@ -99,5 +97,5 @@ def _find_joins(db: Session, ids: list[int], items: dict[int, int | None]) -> No
         if size > MAX_STEPS:
             title = db.get_many(Job, [id])[id].title
             raise Refusal(f"the flow of {title} has over {MAX_STEPS} jobs; split it", field="after")
-    db.change("UPDATE edges SET kind = ? WHERE child IN ? AND kind = ?", STEP, ids, JOIN)
-    db.change("UPDATE edges SET kind = ? WHERE child IN ?", JOIN, joins)
+    db.change(f"UPDATE edges SET kind = {Edge.STEP} WHERE child IN ? AND kind = {Edge.JOIN}", ids)
+    db.change(f"UPDATE edges SET kind = {Edge.JOIN} WHERE child IN ?", joins)

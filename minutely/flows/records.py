@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from minutely.store.rows import Run, State
+from minutely.store.rows import FAILURES, Run, State
 from minutely.store.session import Session
 
 FlowState = State | Literal["paused"]
@@ -18,7 +18,7 @@ def state_of(steps: Sequence[Run]) -> FlowState:
         has_begun = any(step.began for step in steps)
         return "paused" if active[0].is_paused else "running" if has_begun else steps[0].state
     states = {step.state for step in steps}
-    if states & {"failed", "timed_out", "lost"}:
+    if states.intersection(FAILURES):
         return "failed"
     if "cancelled" in states:
         return "cancelled"

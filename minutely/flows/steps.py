@@ -7,14 +7,15 @@ from msgspec.structs import replace
 from minutely.core import firing, life, steering, variables
 from minutely.errors import Refusal
 from minutely.flows import condition, waits
-from minutely.store.rows import Cause, Job, Run
+from minutely.store.rows import FAILURES, Cause, Edge, Hold, Job, Run
 from minutely.store.session import Session
 
-EDGES_BELOW = """
+EDGES_BELOW = f"""
 WITH RECURSIVE below(root, id) AS (
     SELECT id, id FROM jobs WHERE id IN ?
-    UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = 0)
-SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = 0 ORDER BY child, parent"""
+    UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP})
+SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP} ORDER BY child, parent"""
+BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND hold = {Hold.STEPS}"
 Links = dict[int, list[int]]
 
 
@@ -34,21 +35,21 @@ def advance(db: Session, ended: list[Run]) -> None:
     flows = list({run.flow for run in ended})
     if all(run.state == "succeeded" for run in ended):
         jobs = list({id for run in ended for id in run.followers})
-        waiting = db.find(Run, "WHERE flow IN ? AND job IN ? AND hold = 1", flows, jobs)
+        waiting = db.find(Run, f"WHERE flow IN ? AND job IN ? AND hold = {Hold.STEPS}", flows, jobs)
     else:  # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
-        waiting = db.find(Run, "WHERE flow IN ? AND hold = 1", flows)
+        waiting = db.find(Run, f"WHERE flow IN ? AND hold = {Hold.STEPS}", flows)
     _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))
 
 
 def free_busy(db: Session, ended: list[Run]) -> None:
     jobs = list({run.job for run in ended if db.job_of(run).is_follower})
-    waiting = db.find(Run, "WHERE job IN ? AND job <> root AND ended IS NULL AND hold = 1", jobs) if jobs else []
+    waiting = db.find(Run, BUSY, jobs) if jobs else []
     _start(db, sorted((run for run in waiting if run.cause == "busy"), key=lambda run: run.id))
 
 
 def has_failed(run: Run) -> bool:
     """So does a step that a failure blocked, so that no join runs on half its input."""
-    return run.cause == "blocked" or run.state in ("failed", "timed_out", "cancelled", "lost")
+    return run.cause == "blocked" or run.state in (*FAILURES, "cancelled")
 
 
 def _open_steps(db: Session, firsts: list[Run]) -> None:
@@ -172,7 +173,7 @@ def _start(db: Session, ready: list[Run]) -> None:
     """The first job's overlap rule covers its own flows. A step's covers its runs in those of other jobs."""
     jobs = {run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"}
     going: dict[int, list[Run]] = defaultdict(list)
-    by_hand = "SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold IN (0, 2, 3)"
+    by_hand = f"SELECT id FROM runs WHERE root IN ? AND job = root AND {firing.IS_UNDER_WAY}"
     clause = f"WHERE id IN (SELECT id FROM runs {firing.STEPS_UNDER_WAY} UNION ALL {by_hand})"
     for run in db.find(Run, clause, list(jobs), list(jobs)) if jobs else ():
         going[run.job].append(run)

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from minutely.core import firing, life, variables
-from minutely.flows.graph import GATE, JOIN
-from minutely.store.rows import Job, Run, Variable
+from minutely.store.rows import Edge, Hold, Job, Run, Variable
 from minutely.store.session import Session
 
-WAITING = "WHERE root IN ? AND ended IS NULL AND hold IN (4, 6)"
-UNENDED = """WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AND ended IS NULL
-    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < 5)"""
+WAITING = f"WHERE root IN ? AND ended IS NULL AND hold IN ({Hold.GATE}, {Hold.JOIN})"
+UNENDED = f"""WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AND ended IS NULL
+    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < {Hold.TURN})"""
+WAITING_EDGES = f"SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind <> {Edge.STEP}"
 
 
 def hold_at_gates(db: Session, firsts: list[Run]) -> list[Run]:
     """Returns those that may go on."""
-    parents = _parents(db, (run.job for run in firsts if run.since is not None), GATE)
+    parents = _parents(db, (run.job for run in firsts if run.since is not None), Edge.GATE)
     free = []
     for run in firsts:
         missing = [job for job in parents.get(run.job, ()) if run.since is not None and job.succeeded_due <= run.since]
@@ -34,7 +34,7 @@ def pass_on(db: Session, ended: list[Run], has_succeeded: bool) -> None:
     ended = [run for run in ended if has_succeeded or run.state != "succeeded" or run.shards > 1]
     ended = [run for run in ended if db.job_of(run).is_followed]
     followed = list({run.job for run in ended})
-    edges = db.query("SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind > 0", followed) if ended else []
+    edges = db.query(WAITING_EDGES, followed) if ended else []
     if not edges:
         return
     jobs = db.get_many(Job, (child for _, child, _ in edges))
@@ -42,7 +42,7 @@ def pass_on(db: Session, ended: list[Run], has_succeeded: bool) -> None:
     shards = db.find(Run, "WHERE flow IN ? AND job IN ?", [run.flow for run in ended], followed)
     variables.preload(db, [*shards, *joins.values()])
     for run in ended if has_succeeded else ():
-        for child in [child for parent, child, kind in edges if parent == run.job and kind == JOIN]:
+        for child in [child for parent, child, kind in edges if parent == run.job and kind == Edge.JOIN]:
             join = joins[child] = joins.get(child) or firing.new_run(db, jobs[child], run.due, "after")
             join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
             _copy_variables(db, [shard for shard in shards if (shard.flow, shard.job) == (run.flow, run.job)], join)
@@ -55,7 +55,7 @@ def check_again(db: Session, groups: list[list[int]]) -> None:
     waiting = db.find(Run, WAITING, [id for ids in groups for id in ids])
     db.get_many(Job, (run.job for run in waiting))
     joins = [run for run in waiting if run.cause == "join"]
-    parents = _parents(db, (run.job for run in joins), JOIN)
+    parents = _parents(db, (run.job for run in joins), Edge.JOIN)
     ids = [job.id for jobs in parents.values() for job in jobs]
     going = db.find(Run, UNENDED, ids, ids) if ids else []
     for join in joins:
@@ -83,9 +83,9 @@ def _copy_variables(db: Session, shards: list[Run], join: Run) -> None:
         join.inherited[name] = copy.id
 
 
-def _parents(db: Session, job_ids: Iterable[int], kind: int) -> dict[int, list[Job]]:
+def _parents(db: Session, job_ids: Iterable[int], kind: Edge) -> dict[int, list[Job]]:
     ids = list(job_ids)
-    edges = db.query("SELECT parent, child FROM edges WHERE child IN ? AND kind = ?", ids, kind) if ids else []
+    edges = db.query(f"SELECT parent, child FROM edges WHERE child IN ? AND kind = {kind}", ids) if ids else []
     jobs, parents = db.get_many(Job, (parent for parent, _ in edges)), defaultdict(list)
     for parent, child in sorted(edges):
         parents[child].append(jobs[parent])

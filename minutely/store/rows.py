@@ -5,6 +5,7 @@ A new field with a default needs no migration; any other change needs one, in sc
 """
 
 import zlib
+from enum import IntEnum
 from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
@@ -23,6 +24,27 @@ Cause = Literal[
 ]
 # fmt: on
 Value = str | int | float | bool
+FAILURES: tuple[State, ...] = ("failed", "timed_out", "lost")
+
+
+class Hold(IntEnum):
+    """What a run waits for, as a column. Sorted by it, a job's first run is the one that is furthest along."""
+
+    NOTHING = 0
+    STEPS = 1  # Its parents, or a run of its job in another flow.
+    RETRY = 2
+    PAUSE = 3
+    GATE = 4
+    TURN = 5  # The earlier firings of its job.
+    JOIN = 6
+
+
+class Edge(IntEnum):
+    """How a job follows another."""
+
+    STEP = 0  # It runs in its parents' flow. The other two start a flow of their own:
+    GATE = 1  # at its own time, once its parents have succeeded...
+    JOIN = 2  # ...or as soon as its parents, which are of different flows, have.
 
 
 class Row(Struct, omit_defaults=True, gc=False):
@@ -170,7 +192,7 @@ class Run(Row):
     attempts: tuple[Attempt, ...] = ()  # The earlier ones.
     retried: int = 0
     # Waiting and queueing
-    hold: int = 0
+    hold: int = 0  # A Hold, as a plain number, which SQLite takes faster.
     turn: float | None = None  # Queued: its place in line. Waiting: when the wait ends by itself.
     is_paused: bool = False
     priority: int = 0

@@ -20,7 +20,10 @@ CLOCK_STEP_SECONDS = 2
 
 
 class Connection(Protocol):
-    """In SQL, ? is a value and `IN ?` takes a list. A change may wait, and travel with the next query."""
+    """In SQL, ? is a value and `IN ?` takes a list. A change may wait, and travel with the next query.
+
+    Some queries write `state || ''` or `id + 0`. That keeps the database from that column's index, for a better one.
+    """
 
     def begin(self) -> tuple[int, str]:
         """Take the write lock, and return the format and the document of the meta row."""
