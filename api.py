@@ -1,6 +1,7 @@
-"""/jobs. Each route checks its input, changes the database, and answers. A Refusal anywhere becomes a JSON error.
+"""/jobs. Each route checks its input, changes the database, and answers.
 
 The app passes a route the `body` and `query` that its annotations name, and sends what it returns as JSON.
+A Refusal is the exception for bad input. Raised anywhere, it becomes a JSON error.
 """
 
 from typing import Annotated, Any
@@ -20,8 +21,9 @@ routes = Blueprint("jobs", __name__)
 
 
 def check(data: object, allow_past: bool = False) -> Draft:
-    """Turn a job's JSON into a draft, or refuse it: for one, if its schedule fires more than once a minute."""
+    """Turn a job's JSON into a draft, which is checked but not yet saved."""
     draft = drafts.parse(data, service().settings.timezone)
+    # This refuses a schedule that fires more than once a minute. Its plan has the first due time, for save().
     draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past)
     return draft
 

@@ -29,9 +29,9 @@ def build(chosen: Settings) -> Flask:
     store = cluster.postgres_store(chosen.database) if chosen.database else SqliteStore(chosen.data)
     service = Service(chosen, store)
     service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
-    recovery.plug(service, KEEPER)  # It adds the supervisor, which starts exec.py and talks to it.
+    recovery.plug_supervisor(service, KEEPER)  # The supervisor starts exec.py, and talks to it.
     sources.plug(service)  # Files are loaded before anything can fire.
-    service.start_steps.append(partial(recovery.join, service))
+    service.start_steps.append(partial(recovery.take_over, service))  # The runs of the daemon before.
     history.plug(service)
     for feature in (flows, cluster, calls, monitor, page):
         feature.plug(service)

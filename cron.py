@@ -1,6 +1,7 @@
 """The scheduler: a due time becomes a run, the run is claimed and started, and its result is recorded.
 
-APScheduler says when to look, and the database says what is due. So a restart or a second worker changes nothing.
+APScheduler says when to look, and the database says what is due. So a restart changes nothing, and nor does
+a second worker, which is one of gunicorn's processes.
 """
 
 import threading
@@ -38,7 +39,8 @@ class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
 
 class Scheduler:
     def __init__(self, service: Service) -> None:
-        self.service, self.store, self.supervisor = service, service.store, service.supervisor
+        self.service, self.store = service, service.store
+        self.supervisor = service.supervisor  # Our end of the socket to exec.py: orders go out, and reports come in.
         # A trigger only wakes the loop, so it needs no pool of threads, and it is never too late to do so.
         self.triggers = BackgroundScheduler(
             timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
@@ -47,34 +49,34 @@ class Scheduler:
 
     def start(self) -> None:
         self.triggers.start()
-        self.service.attempt(self.look)  # The first request then finds all that a crash left mended.
+        self.service.try_and_log(self.look)  # The first request then finds all that a crash left mended.
         threading.Thread(target=self.loop, name="scheduler", daemon=True).start()
 
     def loop(self) -> None:
         """Whatever fails, it goes on: results wait in the keeper, and due times in the database."""
         while not self.supervisor.is_drained():
-            self.service.wait()
-            self.service.attempt(self.look)
+            self.service.wait()  # For a trigger, a write through the API, or a report from the keeper.
+            self.service.try_and_log(self.look)
         self.triggers.shutdown(wait=False)
         self.service.finish()
 
     def look(self) -> None:
         """While there is nothing to do, this takes no lock and writes nothing."""
-        if not self.service.take_charge():
+        if not self.service.take_charge():  # The first call takes over from the daemon before.
             return  # Another worker schedules. This one serves the API, and stands by.
         ahead = outlook.read(self.service)
-        if ahead.has_work:
+        if ahead.has_work:  # A due time, a queued run or a report.
             try:
                 self.tick(ahead)
             except Refusal:  # The database is away, and the next look tries again.
                 raise
             except Exception:
-                isolation.one_by_one(self.service, self.fire)
+                isolation.one_by_one(self.service, self.fire)  # Again, job by job, so that a bad one fails alone.
                 raise
             ahead = outlook.read(self.service)
         if ahead.is_due:
             self.service.wake()
-        elif ahead.version != self._registered_for:
+        elif ahead.version != self._registered_for:  # A job was edited, or the next due time is another.
             self.register_triggers(ahead)
 
     def register_triggers(self, ahead: Outlook) -> None:
@@ -93,12 +95,12 @@ class Scheduler:
         with self.store.write() as db:
             if ahead.is_burst_near:  # Many jobs are due in a moment: do the work now, and commit on the second.
                 headstart.act_as_at(db, ahead.due)
-            self.supervisor.record(db)
-            db.settle()  # Let the listeners hear of it first, so that a run that has just ended is no overlap.
-            if not self.service.node.is_draining:
+            self.supervisor.record_results(db)
+            db.tell_listeners()  # Features act on the results now: a flow that has just ended holds up no firing.
+            if not self.service.node.is_draining:  # That is, unless the daemon is stopping.
                 firing.end_waits(db)  # Such as the delay before a retry.
                 self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
-                db.settle()
+                db.tell_listeners()
             claimed = self.supervisor.claim(db)  # Queued runs become running, as far as there are slots.
         # Only now, with the claims on disk. Were it the other way round, a crash could start a command twice.
         self.supervisor.start(claimed)
@@ -108,12 +110,12 @@ class Scheduler:
         runs = []
         for job in db.find(Job, firing.DUE, db.now, most):
             try:
-                dues, last = firing.catch_up(db, job)
+                dues, last = firing.catch_up(db, job)  # The times to run, nearly always one, and the latest.
             except Refusal as refusal:
                 firing.give_up(db, job, refusal)
                 continue
             runs += [firing.new_run(db, job, due, "catchup" if len(dues) > 1 else "schedule") for due in dues]
             job.last_due = last
-            job.aim_at(job.spec.schedule.after(last))
+            job.set_next(job.spec.schedule.after(last))
             db.update(job)
-        firing.admit(db, runs)  # Each is queued, held or skipped, by its job's overlap rule.
+        firing.admit(db, runs)  # Each is queued; or, if its job is still running, it waits or is skipped.

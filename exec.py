@@ -30,7 +30,7 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
     try:
         if user is not None:
             os.fchown(writer, user, -1)  # Or it could not open /dev/stdout.
-        for argv in shell.spellings(order):  # Without a shell if that is safe, or else with one.
+        for argv in shell.ways_to_start(order):  # Without a shell if that is safe, or else with one.
             try:
                 process = subprocess.Popen(
                     argv,
@@ -57,7 +57,7 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
 class Keeper:
     def __init__(self, files: str) -> None:
         self.pipes = Pipes()  # What the commands print.
-        self.desk = Desk(files, self.pipes.selector)  # The line to the daemon.
+        self.desk = Desk(files, self.pipes.selector)  # The socket to the daemon, and the unstored results.
         self.starter: Starter[Command] = Starter(self.pipes.wake)  # It calls spawn, which may block, on a thread.
         self.commands: dict[str, Command] = {}  # By their mark, which names one attempt of one run.
         self.next_sweep = 0.0
@@ -66,30 +66,35 @@ class Keeper:
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: setattr(self, "is_leaving", True))
         while self.commands or (self.desk.is_needed and not self.is_leaving):
-            self.starter.rest()
-            self.pipes.wait_and_read(0 if self.starter.waiting else SWEEP_SECONDS if self.commands else 1)
+            self.starter.rest()  # Only in a burst, to leave the processor to the starts.
+            self.pipes.wait_and_read(self.seconds_to_wait())
             for message in self.desk.receive(self.commands):
                 self.obey(*message)
-            for command, outcome in self.starter.turn(self.pipes.count):
+            for command, outcome in self.starter.turn(self.pipes.count):  # The spawns that have returned.
                 self.take_up(command, outcome)
             for command in list(self.pipes.closed):
                 self.reap(command)
             if is_sweeping := time.monotonic() >= self.next_sweep:
                 self.sweep()
-            if is_sweeping or self.starter.needs_more:
+            if is_sweeping or self.starter.needs_more:  # In a burst, the reports leave in batches.
                 self.desk.send()
         self.pipes.hand_over()  # Background children may print on after the keeper has gone.
         self.desk.close()
 
-    def obey(self, kind: str, *details: Any) -> None:
-        command = self.commands.get(details[0])
-        if kind == "start" and not command and details[0] not in self.desk.results:
-            order = Order(*details)
-            command = self.commands[order.mark] = Command(order, self.desk)
+    def seconds_to_wait(self) -> float:
+        if self.starter.waiting:
+            return 0
+        return SWEEP_SECONDS if self.commands else 1
+
+    def obey(self, kind: str, mark: str, *details: Any) -> None:
+        command = self.commands.get(mark)
+        if kind == "start" and not command and mark not in self.desk.results:
+            order = Order(mark, *details)
+            command = self.commands[mark] = Command(order, self.desk)
             if order.command:  # Without one, it only watches what a killed keeper left running.
                 self.starter.waiting[command] = partial(spawn, order, command.environment())
         elif kind == "stop" and command and not command.is_stopping:
-            command.stop(*details[1:])
+            command.stop(*details)
             self.next_sweep = 0
         elif kind == "disown" and command and command.order.is_leased:  # Only in a cluster.
             command.stop("lease", "its node was taken for dead", seconds=0)
@@ -136,7 +141,7 @@ class Keeper:
     def finish(self, command: Command) -> None:
         if self.commands.pop(command.order.mark, None):
             self.pipes.release(command)
-            command.report_end()  # With the exit status that poll() found, and the output.
+            command.report_end()  # Its exit status and output. The desk keeps them until the daemon has stored them.
 
 
 if __name__ == "__main__":

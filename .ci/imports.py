@@ -17,5 +17,6 @@ with tempfile.TemporaryDirectory() as folder:
     (package / "_root/__init__.py").touch()
     for name in ("api.py", "cron.py", "exec.py"):
         shutil.copy(ROOT / name, package / "_root")
-    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache", "--config", ROOT / "pyproject.toml"]
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
     sys.exit(subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": folder}).returncode)

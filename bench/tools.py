@@ -84,7 +84,7 @@ def add_history(daemon, rounds):
                 run.began = run.started = db.now
                 run.is_open = True
                 life.move(db, run, "end", None if run.id % 97 else "exit", at=db.now + run.id % 13)
-            db.settle()
+            db.tell_listeners()
             db.now = now
     store.finish()
 

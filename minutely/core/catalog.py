@@ -119,7 +119,7 @@ def park(db: Session, jobs: Sequence[Job], is_parked: bool = True) -> None:
     changed = [job for job in jobs if job.is_parked != is_parked]
     for job in changed:
         job.is_parked = is_parked
-        job.aim_at(None if is_parked else next_due(job, db.now))
+        job.set_next(None if is_parked else next_due(job, db.now))
         db.save(job)
     _cancel_unstarted_runs(db, changed if is_parked else [], "its file does not hold its job any more")
 
@@ -153,7 +153,7 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
         due = plan.first if is_ahead else next_due(job, db.now)
     elif old and old.paused and not spec.paused:
         due, job.aimed = next_due(job, db.now), db.now
-    job.aim_at(due)
+    job.set_next(due)
     db.save(job)
 
 

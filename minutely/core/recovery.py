@@ -18,7 +18,7 @@ from minutely.store.session import Session
 CORRECTION_SECONDS = 3 * 3600  # As in Debian's cron: after a longer step back, times that have fired fire again.
 
 
-def plug(service: Service, keeper_program: Path) -> None:
+def plug_supervisor(service: Service, keeper_program: Path) -> None:
     """Of the processes that share a data folder, the one that gets the seat schedules."""
     node, store = service.node, service.store
     name = f"minutely.{zlib.crc32(node.name.encode()):08x}" if store.is_shared else "minutely"
@@ -45,7 +45,7 @@ def plug(service: Service, keeper_program: Path) -> None:
     service.listen("clock_set_back", follow_clock)
 
 
-def join(service: Service) -> None:
+def take_over(service: Service) -> None:
     """The daemons that held this seat before are surely dead. This one inherits their runs."""
     me = service.node
     with service.store.write() as db:
@@ -90,7 +90,7 @@ def follow_clock(db: Session, steps: list[float]) -> None:
             job.succeeded_due = db.now
         with suppress(Refusal):
             if job.due and (due := catalog.next_due(job, db.now)):
-                job.aim_at(min(due, job.due))
+                job.set_next(min(due, job.due))
         db.save(job)
     for run in db.find(Run, "WHERE ended IS NULL"):
         run.turn = run.turn and run.turn - step
@@ -104,7 +104,7 @@ def _wake_jobs(db: Session, me: Node, is_boot: bool) -> None:
     for job in db.find(Job, "WHERE at_boot = 1 AND deleted IS NULL"):
         if job.is_stuck:
             with suppress(Refusal):
-                job.aim_at(catalog.next_due(job, db.now))
+                job.set_next(catalog.next_due(job, db.now))
                 job.is_stuck = False
                 db.save(job)
         elif is_boot and not job.spec.paused and not job.is_parked:

@@ -92,7 +92,7 @@ class Service:
             while True:
                 self.wakes.get_nowait()
 
-    def attempt(self, work: Callable[[], None]) -> None:
+    def try_and_log(self, work: Callable[[], None]) -> None:
         """One round of the scheduler's loop. A failure is logged once, and shows in /healthz until it is over."""
         try:
             work()

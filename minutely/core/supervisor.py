@@ -83,7 +83,7 @@ class Supervisor:
     def was_busy_lately(self) -> bool:
         return time.monotonic() - self._claimed_at < 1
 
-    def record(self, db: Session) -> None:
+    def record_results(self, db: Session) -> None:
         """Store what the commands have printed, and the results of those that have ended."""
         self._recorded, size = [], 0
         for report in sorted(self.reports.values(), key=attrgetter("ended")):

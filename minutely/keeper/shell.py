@@ -15,7 +15,7 @@ SHELL_WORDS = frozenset(
 )
 
 
-def spellings(order: Order) -> list[list[str]]:
+def ways_to_start(order: Order) -> list[list[str]]:
     """The argument lists to try, in order. If the plain words fail, the shell says why, or knows better."""
     text = order.command
     if not isinstance(text, str):

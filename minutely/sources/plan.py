@@ -163,7 +163,7 @@ class Plan:
         try:
             saved = catalog.save(db, list(some.values()))
             catalog.delete(db, list(db.get_many(Job, [job.id for job in doomed]).values()))
-            db.settle()
+            db.tell_listeners()
         except Refusal as refusal:  # Its item is a place among `some`.
             if not ("item" in refusal.place or (len(some) == 1 and refusal.field)):
                 raise

@@ -149,7 +149,7 @@ class Job(Row):
     def due(self) -> int | None:
         return None if self.next is None else round(self.next - self.jitter_seconds)
 
-    def aim_at(self, due: int | None) -> None:
+    def set_next(self, due: int | None) -> None:
         is_off = self.spec.paused or self.is_parked or self.deleted
         self.next = None if due is None or is_off else due + self.jitter_seconds
 

@@ -60,11 +60,11 @@ class Session:
         self.now, self.now_monotonic = round(self.store.clock(), 6), time.monotonic()
         if self.now < meta.time - CLOCK_STEP_SECONDS:
             self.announce("clock_set_back", meta.time - self.now)
-            self.settle()
+            self.tell_listeners()
             self.is_changed = True
 
     def commit(self) -> None:
-        self.settle()
+        self.tell_listeners()
         if self.is_changed or self._unwritten or self.store.trouble:
             self.meta.time = self.now
             self.next_number("write")
@@ -79,7 +79,7 @@ class Session:
     def announce(self, topic: str, item: Any) -> None:
         self._news[topic].append(item)
 
-    def settle(self) -> None:
+    def tell_listeners(self) -> None:
         """Pass the news to its listeners, in batches, and then the news that they make in turn."""
         while self._news:
             topic = next(iter(self._news))
