@@ -132,7 +132,8 @@ def note_results(db: Session, ended: list[Run]) -> None:
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.
             job.failing, job.succeeded_at = 0, run.ended
-            job.succeeded_due = max(job.succeeded_due, min(run.due, db.now))
+            if (due := min(run.due, db.now)) >= job.succeeded_due:
+                job.succeeded_due, job.succeeded_flow = due, run.flow
             db.announce("succeeded", run)
         db.update(run)
         db.update(job)

@@ -23,7 +23,7 @@ def run_now(db: Session, job: Job, values: Mapping[str, Value]) -> Run:
     return run
 
 
-def due_times(job: Job, from_text: str, to_text: str) -> list[int]:
+def due_times(job: Job, from_text: str, to_text: str, now: float) -> list[int]:
     """For a backfill: with both ends, and one more than may wait if there are so many."""
     schedule = job.spec.schedule
     if schedule.event:
@@ -33,6 +33,8 @@ def due_times(job: Job, from_text: str, to_text: str) -> list[int]:
     end = times.moment(f"{to_text}T23:59:59" if is_whole_day else to_text, schedule.zone, "to")
     if end < start:
         raise Refusal('"to" is earlier than "from"; swap them', field="to")
+    if is_whole_day and times.moment(to_text, schedule.zone, "to") <= now < end:
+        end = now  # The rest of today is still to fire.
     firings = schedule.firings(start - (schedule.every_seconds or 1e-3))
     return list(islice(takewhile(lambda due: due <= end, firings), firing.MAX_WAITING + 1))
 
@@ -74,5 +76,6 @@ def retry(db: Session, chosen: Sequence[Run]) -> None:
 def reopen(db: Session, run: Run) -> None:
     db.announce("reopened", replace(run))
     life.renew(run, run)
-    run.retried, run.is_paused, run.since = 0, False, None
+    run.retried, run.is_paused = 0, False
+    run.since, run.waits_for = None, ()  # It is wanted now, so it waits at no gate.
     life.move(db, run, "wait", "parents", "waits for the jobs that it follows")

@@ -1,7 +1,5 @@
 """Workflows: jobs that follow others, with conditions and variables."""
 
-from functools import partial
-
 from minutely.core.service import Service
 from minutely.flows import graph, records, routes, steps, waits
 
@@ -11,8 +9,7 @@ def plug(service: Service) -> None:
     service.listen("saved", graph.link)
     service.listen("deleted", graph.unlink)
     service.listen("relinked", waits.check_again)
-    service.listen("succeeded", partial(waits.pass_on, has_succeeded=True))
-    service.listen("settled", partial(waits.pass_on, has_succeeded=False))
+    service.listen("succeeded", waits.pass_on)
     service.listen("ended", steps.advance)
     service.listen("settled", steps.free_busy)
     for topic in ("waiting", "queued", "ended"):

@@ -106,7 +106,7 @@ def _retry(db: Session, flow: list[Run]) -> None:
     failed = [run for run in flow if (steps.has_failed(run) and run.cause != "blocked") or run.cause == "paused"]
     if not failed:
         raise Refusal("no run of this flow has failed, so there is nothing to retry", "conflict")
-    steering.retry(db, failed)
+    steering.retry(db, [run for run in failed if not db.job_of(run).deleted] or failed)
 
 
 def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
@@ -116,8 +116,10 @@ def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
     for run in flow:
         run.is_paused = is_paused
         db.update(run)
-        if (run.state == "queued" and is_paused) or run.cause == "pause":
-            life.enqueue(db, run)
+        if run.state == "queued" and is_paused:
+            life.enqueue(db, run)  # Which now holds it.
+    if not is_paused:
+        steps.resume(db, [run for run in flow if run.cause == "pause"])
     db.change("UPDATE flows SET state = ? WHERE id = ?", "paused" if is_paused else "running", flow[0].flow)
 
 

@@ -32,13 +32,22 @@ def plan(db: Session, runs: list[Run]) -> None:
 def advance(db: Session, ended: list[Run]) -> None:
     if not (ended := [run for run in ended if run.followers]):
         return
-    flows = list({run.flow for run in ended})
-    if all(run.state == "succeeded" for run in ended):
-        jobs = list({id for run in ended for id in run.followers})
-        waiting = db.find(Run, f"WHERE flow IN ? AND job IN ? AND hold = {Hold.STEPS}", flows, jobs)
-    else:  # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
+    flows, jobs = list({run.flow for run in ended}), list({id for run in ended for id in run.followers})
+    waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs)
+    if any(run.state != "succeeded" for run in ended) or any(run.ended for run in waiting):
+        # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
         waiting = db.find(Run, f"WHERE flow IN ? AND hold = {Hold.STEPS}", flows)
     _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))
+
+
+def resume(db: Session, held: list[Run]) -> None:
+    """A step's job may have been paused, or its condition changed, while its flow was paused."""
+    for run in held:
+        if run.parents and not run.began:
+            life.move(db, run, "wait", "parents", "waits for the jobs that it follows")
+        else:
+            life.enqueue(db, run)
+    _consider(db, [run for run in held if run.cause == "parents"])
 
 
 def free_busy(db: Session, ended: list[Run]) -> None:
@@ -80,15 +89,7 @@ def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
         return []
     flow = db.find(Run, "WHERE flow = ?", retried[0].flow)
     db.get_many(Job, (run.job for run in flow))
-    followers = {run.job: run.followers for run in flow}
-    below: set[int] = set()
-    unvisited = [run.job for run in retried]
-    while unvisited:
-        unvisited += (found := set(followers[unvisited.pop()]) - below)
-        below |= found
-    again = [
-        run for run in flow if run.job in below and (run.state == "skipped" or db.job_of(run).spec.on != "success")
-    ]
+    again = [run for run in _below(flow, retried) if run.state == "skipped" or db.job_of(run).spec.on != "success"]
     again = [run for run in again if run.cause != "parents"]
     if going := next((run for run in again if not run.ended), None):
         raise Refusal(f"run {going.id} is still dealing with the last attempt; retry after it", "conflict")
@@ -114,15 +115,36 @@ def _consider(db: Session, steps: list[Run]) -> None:
     undecided: dict[tuple[int, int], list[Run]] = defaultdict(list)
     for step in steps:
         undecided[step.flow, step.job].append(step)
+    early = _cancelled_early(db, parents)
     ready, keys = [], deque(undecided)
     while keys:
         shards = undecided.get(key := keys.popleft(), [])
         own_parents = [run for id in shards[0].parents for run in runs_of[key[0], id]] if shards else []
-        if shards and all(parent.ended for parent in own_parents):
+        if shards and all(parent.ended and parent.id not in early for parent in own_parents):
             del undecided[key]
             ready += [step for step in shards if _decide(db, step, own_parents)]
             keys += [(key[0], id) for id in shards[0].followers if shards[0].ended]
     _start(db, ready)
+
+
+def _cancelled_early(db: Session, parents: list[Run]) -> set[int]:
+    """The ids of the steps that ended while one above them goes on. A clean-up below them must wait for that one."""
+    flows = list({run.flow for run in parents if run.state == "cancelled" and run.parents and not run.began})
+    runs = db.find(Run, "WHERE flow IN ?", flows) if flows else []
+    return {run.id for run in _below(runs, [run for run in runs if not run.ended]) if run.ended}
+
+
+def _below(runs: list[Run], tops: list[Run]) -> list[Run]:
+    """Of all the runs of some flows, those that follow the `tops`, directly or not."""
+    followers = {(run.flow, run.job): run.followers for run in runs}
+    below: set[tuple[int, int]] = set()
+    unvisited = [(run.flow, run.job) for run in tops]
+    while unvisited:
+        flow, job = unvisited.pop()
+        found = {(flow, follower) for follower in followers[flow, job]} - below
+        below |= found
+        unvisited += found
+    return [run for run in runs if (run.flow, run.job) in below]
 
 
 def _decide(db: Session, step: Run, parents: list[Run]) -> bool:

@@ -72,7 +72,7 @@ def run_job(id: str, body: Event) -> tuple[RunView, int]:
 def backfill_job(id: str, body: Period) -> tuple[list[RunView], int]:
     """Run a job for each of its times in a period, in order."""
     with reading() as db:
-        dues = steering.due_times(catalog.find(db, id), body.start, body.to)
+        dues = steering.due_times(catalog.find(db, id), body.start, body.to, db.now)
     with writing(len(dues)) as db:
         runs = steering.backfill(db, catalog.find(db, id), dues)
     with reading() as db:

@@ -97,7 +97,9 @@ class Job(Row):
     failing: int = 0
     failed_at: float | None = None
     succeeded_at: float | None = None
-    succeeded_due: float = 0
+    succeeded_due: float = 0  # The latest due time that has succeeded...
+    succeeded_flow: int = 0  # ...and its flow.
+    used_up: dict[int, float] = {}  # By job that this gate follows: its last run by hand that opened the gate.
     successes: int = 0
     mean_seconds: float | None = None
     peak_seconds: float = 0
@@ -164,6 +166,12 @@ class Attempt(Struct, gc=False):
     http_status: int | None = None
 
 
+class Success(Struct, gc=False):
+    due: float
+    period: float = 0  # Of its schedule. With 0 it belongs to no round; flows/rounds.py explains those.
+    next_round: float = 0
+
+
 class Run(Row):
     """Only core/life.py changes its state."""
 
@@ -216,7 +224,7 @@ class Run(Row):
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
     since: float | None = None  # At a gate: the successes that it waits for must be due later than this.
-    heard: tuple[int, ...] = ()  # At a join: the jobs that have succeeded.
+    heard: dict[int, Success] = {}  # By job. At a join: its set so far. At a gate: the runs by hand that count.
     waits_for: tuple[int, ...] = ()
     inherited: dict[str, int] = {}  # The ids of its variables, by name.
     sets: dict[str, int] = {}

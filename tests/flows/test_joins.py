@@ -117,3 +117,84 @@ def test_a_waiting_join_keeps_one_copy_of_each_variable(app, load):
     with app.store.read() as db:
         assert db.value("SELECT COUNT(*) FROM variables WHERE flow = ?", waiting["flow"]) == 2
     assert waiting["vars"] == {"n": 4, "eu": "4"}
+
+
+def nightly(app, **hours):
+    """Jobs that set their due day as a variable, unless a file forbids it; and a join that notes those days."""
+    for name, hour in hours.items():
+        command = (
+            f'day=$(echo $MINUTELY_DUE | cut -c9-10); test ! -e {name}-$day && echo "\\${{setValue({name}=$day)}}"'
+        )
+        app.add(command, name=name, cron=f"0 {hour} * * *")
+    app.add(f"echo {'+'.join(f'$MINUTELY_VAR_{name}' for name in hours)} >> merged", after=list(hours))
+
+
+def live_through(app, days, hours):
+    for day in days:
+        for hour in sorted(hours):
+            app.settle(f"2030-01-{day:02}T{hour:02}:00:00Z")
+    return lines(app.folder / "merged")
+
+
+@pytest.mark.parametrize("failures", [["a-02"], ["b-02"], ["c-02"], ["a-02", "a-03"], ["c-02", "a-03"]])
+def test_staggered_jobs_stay_in_step_through_failed_nights(app, failures):
+    nightly(app, a=1, b=2, c=3)
+    for name in failures:
+        (app.folder / name).touch()
+    good_days = [day for day in ("01", "02", "03", "04") if not any(name.endswith(day) for name in failures)]
+    assert live_through(app, range(1, 5), [1, 2, 3]) == [f"{day}+{day}+{day}" for day in good_days]
+
+
+def test_a_failed_night_can_be_mended(app):
+    nightly(app, a=1, b=2)
+    (app.folder / "a-01").touch()
+    assert live_through(app, [1], [1, 2]) == []
+    (app.folder / "a-01").unlink()
+    app.ok("POST", "/runs/1/retry")
+    app.settle()
+    assert live_through(app, [2], [1, 2]) == ["01+01", "02+02"]
+
+
+def test_jobs_round_the_clock_are_joined_each_day(lite):
+    hours = {f"h{hour}": hour for hour in range(1, 24, 3)}
+    nightly(lite, **hours)
+    assert live_through(lite, [1, 2], hours.values()) == ["+".join([day] * 8) for day in ("01", "02")]
+
+
+def test_backfills_never_mix_days(app):
+    nightly(app, a=1, b=2)
+    for name in "ab":
+        app.ok("POST", f"/jobs/{name}/backfill", {"from": "2029-12-11", "to": "2029-12-13"})
+        app.settle()
+    app.ok("POST", "/jobs/b/backfill", {"from": "2029-12-20", "to": "2029-12-20"})
+    app.settle()
+    assert live_through(app, [1], [1, 2]) == ["13+13", "01+01"]
+
+
+def test_a_run_by_hand_opens_a_gate_once(app):
+    app.add("rm mended", name="extract", cron="0 1 * * *")
+    gate = app.add(cron="0 6 * * *", after=["extract"])
+    live_through(app, [1], [1, 6, 9])
+    (app.folder / "mended").touch()
+    app.fire("extract")
+    app.settle()
+    live_through(app, [2], [1, 6])
+    assert [(run["state"], run["cause"]) for run in app.runs(gate)] == [("succeeded", None), ("waiting", "gate")]
+
+
+@pytest.mark.parametrize("hour", [1, 7])
+def test_a_gate_gets_the_variables_of_the_success_that_opens_it(app, hour):
+    nightly(app, a=hour)
+    gate = app.add("echo $MINUTELY_VAR_a", cron="0 6 * * *", after=["a"], when="a > 0")
+    live_through(app, [1], [hour, 6])
+    assert app.output(app.runs(gate)[0]) == b"01\n"
+
+
+def test_a_gate_that_gave_up_can_be_retried(app):
+    app.add("false", name="extract", cron="0 1 * * *")
+    gate = app.add(cron="0 6 * * *", after=["extract"], overlap="allow")
+    live_through(app, [1, 2], [1, 6])
+    skipped = app.runs(gate)[0]
+    assert (skipped["state"], skipped["cause"]) == ("skipped", "gate")
+    app.ok("POST", f"/runs/{skipped['id']}/retry")
+    assert app.wait(skipped)["state"] == "succeeded"

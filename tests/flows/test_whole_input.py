@@ -143,3 +143,51 @@ def test_a_retry_does_not_start_a_step_beside_a_run_by_hand(app):
     (app.folder / "go").touch()
     app.until(lambda: all(run["ended"] for run in app.runs()))
     assert not (app.folder / "doubled").exists()
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_clean_up_below_a_cancelled_step_waits_for_the_steps_above(app, depth):
+    app.add("touch input; until [ -e go ]; do sleep 0.01; done; cat input", name="step0")
+    for number in range(1, depth + 1):
+        app.add(name=f"step{number}", after=[f"step{number - 1}"])
+    tidy = app.add("rm input", name="tidy", after=[f"step{depth}"], on="always")
+    first = app.wait(app.fire("step0"), "running")
+    app.ok("POST", f"/runs/{app.get(f'/jobs/step{depth}')['last']['id']}/cancel")
+    app.tick()
+    assert app.runs(tidy)[0]["state"] == "waiting"
+    (app.folder / "go").touch()
+    states = app.states(first)
+    assert (states["step0"], states[f"step{depth}"], states["tidy"]) == ("succeeded", "cancelled", "succeeded")
+
+
+def test_a_step_that_was_held_back_during_a_pause_does_not_run(app):
+    app.add("until [ -e go ]; do sleep 0.01; done", name="first")
+    for name in ("paused", "off", "on"):
+        app.add(name=name, after=["first"], shards=2)
+    first = app.wait(app.fire("first"), "running")
+    app.ok("POST", f"/flows/{first['flow']}/pause")
+    (app.folder / "go").touch()
+    app.settle()
+    app.ok("PATCH", "/jobs", [{"id": "paused", "paused": True}, {"id": "off", "when": "false"}])
+    app.ok("POST", f"/flows/{first['flow']}/resume")
+    assert app.states(first) == {"first": "succeeded", "paused": "skipped", "off": "skipped", "on": "succeeded"}
+    assert sum(run["state"] == "succeeded" for run in app.runs()) == 3
+
+
+def test_a_flow_with_a_deleted_step_can_be_retried(app):
+    app.add("until [ -e go ]; do sleep 0.01; done", name="first")
+    app.add(name="gone", after=["first"])
+    app.add("test -e mended", name="load", after=["first"])
+    first = app.fire("first")
+    app.ok("DELETE", "/jobs/gone")
+    (app.folder / "go").touch()
+    assert app.states(first)["load"] == "failed"
+    (app.folder / "mended").touch()
+    app.ok("POST", f"/flows/{first['flow']}/retry")
+    assert app.states(first)["load"] == "succeeded"
+
+
+def test_a_backfill_to_today_stops_at_the_present(lite):
+    job = lite.add(cron="0 */12 * * *")
+    runs = lite.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2029-12-31", "to": "2030-01-01"})
+    assert [run["due"][:13] for run in runs] == ["2029-12-31T00", "2029-12-31T12", "2030-01-01T00"]
