@@ -8,6 +8,7 @@ import msgspec
 from minutely.core import orders
 from minutely.errors import Refusal
 from minutely.http.outgoing import Request
+from minutely.keeper.output import MIN_SECRET_LENGTH
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run, Variable
 
@@ -38,6 +39,6 @@ def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: 
     for name, value in call.headers.items():
         headers[name] = text = orders.reveal(value)
         credential = text.rpartition(" ")[2]  # Without its "Bearer".
-        if not isinstance(value, str) or (SECRET_HEADER.search(name) and len(credential) >= orders.MIN_SECRET_LENGTH):
+        if not isinstance(value, str) or (SECRET_HEADER.search(name) and len(credential) >= MIN_SECRET_LENGTH):
             secrets += [text, credential]
     return Request(call.verb, call.url, headers, body), secrets

@@ -6,11 +6,13 @@ from contextlib import closing
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from minutely.cli import jobs, runs
 from minutely.cli.tables import as_json, show
 from minutely.errors import Refusal
 from minutely.http.client import api
+from minutely.keeper.messages import folder_id
 from minutely.settings import DEFAULT_BIND, default_data
 
 HELP = ["-h", "--help"]
@@ -74,7 +76,7 @@ def backup(file: Path, data: Path | None) -> None:
     import sqlite3
     import tempfile
 
-    live = Path(data or click.get_current_context().find_root().params["data"], "minutely.db").resolve()
+    live = Path(data or _folder_to_back_up(), "minutely.db").resolve()
     if os.environ.get("MINUTELY_DATABASE") or not os.access(live, os.R_OK):
         raise Refusal(f"no database in use can be read at {live}; give --data, or for PostgreSQL use pg_dump")
     if str(file).removesuffix("-wal").removesuffix("-shm") == str(live) or (file.exists() and not file.is_file()):
@@ -88,6 +90,21 @@ def backup(file: Path, data: Path | None) -> None:
     except (OSError, sqlite3.Error) as error:
         raise Refusal(f"cannot copy {live} to {file}: {getattr(error, 'strerror', error)}") from None
     click.echo(f"copied {live} to {file}")
+
+
+def _folder_to_back_up() -> Path:
+    """An old database in the usual folder must not be copied in place of the one that was meant."""
+    root = click.get_current_context().find_root()
+    folder: Path = root.params["data"]
+    if root.get_parameter_source("data") == ParameterSource.COMMANDLINE:
+        return folder
+    is_guess = root.get_parameter_source("data") == ParameterSource.DEFAULT
+    if root.get_parameter_source("url") == ParameterSource.COMMANDLINE or (is_guess and "MINUTELY_URL" in os.environ):
+        raise Refusal("a backup is made from a data folder, not through a URL; give that daemon's --data")
+    mark = os.environ.get("MINUTELY_MARK")
+    if is_guess and mark and not (folder.is_dir() and mark.startswith(f"{folder_id(str(folder))}.")):
+        raise Refusal(f"the daemon that runs this job does not keep its data in {folder}; give its --data")
+    return folder
 
 
 def main() -> None:

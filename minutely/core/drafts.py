@@ -40,16 +40,26 @@ class Draft:
         spec, old = self.spec, self.old.spec if self.old else Spec()
         spec.paused = old.paused if self.keeps_pause else spec.paused
         spec.cron = self.plan.text if self.plan else spec.cron
-        spec.env = _unmask("env", spec.env, old.env)
+        missing: list[tuple[str, str]] = []
+
+        def unmask(field: str, name: str, value: Secret, kept: Secret | None) -> Secret:
+            if value == MASK and kept is None:
+                missing.append((field, name))
+            return kept if value == MASK and kept is not None else value
+
+        spec.env = {name: unmask("env", name, value, old.env.get(name)) for name, value in spec.env.items()}
         if spec.http:
-            spec.http.headers = _unmask("http", spec.http.headers, old.http.headers if old.http else {})
+            new, before = spec.http.headers, old.http.headers if old.http else {}
+            spec.http.headers = {name: unmask("http", name, value, before.get(name)) for name, value in new.items()}
         if spec.ping:
-            spec.ping = _unmask("ping", {"URL": spec.ping}, {"URL": old.ping} if old.ping else {})["URL"]
+            spec.ping = unmask("ping", "URL", spec.ping, old.ping)
         if spec.notify:
-            kept = {f"{MASK}{number}": url for number, url in enumerate(old.notify or (), 1)}
-            if any(str(url).startswith(MASK) and url not in kept for url in spec.notify):
-                raise Refusal("a notify URL is masked, but has no value to keep; send one", field="notify")
-            spec.notify = tuple(kept.get(str(url), url) for url in spec.notify)
+            urls = {f"{MASK}{number}": url for number, url in enumerate(old.notify or (), 1)}
+            spec.notify = tuple(urls.get(str(url), url) for url in spec.notify)
+            missing += [("notify", url) for url in map(str, spec.notify) if url.startswith(MASK)]
+        if missing:
+            names = ", ".join(f"{field} {quoted(name)}" for field, name in missing[:20])
+            raise Refusal(f"{names} is masked, but has no value to keep; send one", field=missing[0][0])
         return spec
 
 
@@ -111,9 +121,3 @@ def _merge(old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...]
 
 def _mask(value: Secret, number: str = "") -> Secret:
     return MASK + number if isinstance(value, str) else value
-
-
-def _unmask(field: str, new: dict[str, Secret], old: dict[str, Secret]) -> dict[str, Secret]:
-    if missing := [quoted(name) for name, value in new.items() if value == MASK and name not in old]:
-        raise Refusal(f"{field} {', '.join(missing[:20])} is masked, but has no value to keep; send one", field=field)
-    return {name: old[name] if value == MASK else value for name, value in new.items()}

@@ -13,13 +13,13 @@ from minutely.core import catalog, variables
 from minutely.core.checks import MAX_TEXT_BYTES
 from minutely.errors import Refusal
 from minutely.keeper.messages import Order
+from minutely.keeper.output import MIN_SECRET_LENGTH
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run, Variable
 from minutely.store.spec import Secret
 
-MIN_SECRET_LENGTH = 8
 RAW = "surrogateescape"  # A path or a variable of the machine need not be UTF-8.
-SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|CREDENTIAL", re.IGNORECASE)
 URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
 

@@ -58,7 +58,7 @@ class Service:
     def listen(self, topic: str, listener: Callable[[Session, list[Any]], object]) -> None:
         self.store.listeners[topic].append(listener)
 
-    def repeat(self, seconds: float, work: Callable[[], None]) -> None:
+    def repeat(self, seconds: float, work: Callable[[], object]) -> None:
         """Have the worker that schedules do this again and again, on a thread of its own."""
 
         def loop() -> None:

@@ -35,7 +35,7 @@ class Desk:
         self._file = open(os.open(f"{files}.keeper", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)  # noqa: SIM115
         fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # One keeper for each data folder.
         self.id = self._inherit() or os.urandom(6).hex()
-        self.folder_id = "{0.st_dev}-{0.st_ino}".format(os.stat(os.path.dirname(files)))
+        self.folder_id = messages.folder_id(os.path.dirname(files))
         self._listener = socket.socket(socket.AF_UNIX)
         with messages.address(files) as address:
             with suppress(FileNotFoundError):

@@ -66,6 +66,12 @@ class Channel:
         return list(batch)
 
 
+def folder_id(folder: str) -> str:
+    """Each command's MINUTELY_MARK starts with this, for its daemon's data folder."""
+    status = os.stat(folder)
+    return f"{status.st_dev}-{status.st_ino}"
+
+
 @contextmanager
 def address(files: str) -> Iterator[str]:
     """A socket's path may have about 100 bytes. On Linux, an open folder has a shorter one."""

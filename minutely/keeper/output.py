@@ -7,6 +7,7 @@ from functools import cached_property
 
 HEAD_BYTES = TAIL_BYTES = 64 * 1024
 MAX_LINE_BYTES = 16 * 1024
+MIN_SECRET_LENGTH = 8
 MAX_VARIABLES = 101  # One more than the daemon takes, so that it can say so.
 SET_VALUE = re.compile(rb"^[ \t]*\$\{setValue\((?:(.*)\)\}[ \t\r]*|(.{8300,}))$", re.MULTILINE)
 
@@ -23,8 +24,14 @@ class Output:
         self._held = self._log_line = self._raw_line = b""
 
     @cached_property
+    def _secret_texts(self) -> list[str]:
+        """A secret of several lines is often printed in pieces, so each line is one too."""
+        lines = [line.strip() for secret in self._given if "\n" in secret for line in secret.split("\n")]
+        return [*filter(None, self._given), *(line for line in lines if len(line) >= MIN_SECRET_LENGTH)]
+
+    @cached_property
     def _secrets(self) -> list[bytes]:
-        return sorted(map(os.fsencode, filter(None, self._given)), key=len, reverse=True)
+        return sorted(map(os.fsencode, self._secret_texts), key=len, reverse=True)
 
     def feed(self, data: bytes) -> None:
         """No data means the end."""
@@ -58,7 +65,7 @@ class Output:
             text = (match[1] or match[2] or b"")[:MAX_LINE_BYTES]
             name, equals, value = text.decode(errors="replace").partition("=")
             name = name.strip()[:80] if equals else f"{name[:80]} (no =)"
-            held = tuple(secret for secret in self._given if secret and os.fsencode(secret) in text)
+            held = tuple(secret for secret in self._secret_texts if os.fsencode(secret) in text)
             name = "***" if any(secret in name or secret not in value for secret in held) else name
             if name in self.sets or len(self.sets) < MAX_VARIABLES:
                 self.sets[name] = (value, held)

@@ -23,6 +23,8 @@ DUE = "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY ur
 class Courier:
     def __init__(self, service: Service) -> None:
         self.store, self.stopped = service.store, service.stopped
+        # A daemon that runs nothing may be a restored copy, whose news would be false for the real one.
+        self._is_held = not service.settings.max_running and not service.store.is_shared
         self._lock = threading.Lock()
         self._under_way: set[int] = set()
         self._results: list[tuple[Alert, int, str]] = []
@@ -34,7 +36,7 @@ class Courier:
     def dispatch(self) -> None:
         """Record the deliveries that are over, and start the next. An outage of the database only delays them."""
         with self._lock, suppress(Refusal):
-            if self.stopped.is_set():
+            if self.stopped.is_set() or self._is_held:
                 return
             if results := self._results[:]:
                 with self.store.write() as db:

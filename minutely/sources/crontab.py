@@ -122,22 +122,28 @@ def _guess_format(reading: Reading) -> str:
     """The lines that are clear decide for the whole file."""
     is_account, which = cache(_is_account), cache(shutil.which)
 
+    def is_program(word: str, path: str | None) -> bool:
+        return word in SHELL_WORDS or bool(INTERPRETER.fullmatch(word) or which(word, path=path))
+
     def sign(command: str, path: str | None) -> str:
         """An account may be missing here, and so may a program. A few names, such as man and sync, are both."""
         if not (words := ACCOUNT_AND_MORE.match(command)):
             return "user"
         first, second = words.groups()
-        is_program = first in SHELL_WORDS or bool(INTERPRETER.fullmatch(first) or which(first, path=path))
-        if is_program != is_account(first):
-            return "user" if is_program else "system"
-        return "doubt" if second in SHELL_WORDS or COMMAND_START.match(second) or which(second, path=path) else "none"
+        is_command = is_program(second, path) or COMMAND_START.match(second)
+        if is_program(first, path) == is_account(first):
+            return "doubt" if is_command else "none"
+        if not is_account(first):
+            return "user"
+        # Debian has an account called backup, but `backup db` more likely means a program that is missing here.
+        return "system" if is_command or first == "root" or not second.isalnum() else "doubt"
 
     signs = [sign(job["exec"], job["env"].get("PATH")) for job in reading.jobs]
     if "system" in signs and "user" in signs:
         other = reading.line_of(signs.index("user"), None)
         item, problem = signs.index("system"), f"an account, but line {other} has none"
     elif "doubt" in signs and "system" not in signs and "user" not in signs:
-        item, problem = signs.index("doubt"), "either an account or a program: this machine has neither, or both"
+        item, problem = signs.index("doubt"), "either an account or a program, and this machine cannot tell which"
     else:
         return "system" if "system" in signs else "user"
     fix = 'say which with --format, or with a line "# format: system" (a user column) or "# format: user"'

@@ -17,7 +17,7 @@ MAX_DEPTH, MAX_VALUES = 20, 1_000_000
 # In the other fields a bare word is the text that was typed, as in `exec: true`, `cwd: ~` and `PIN: 0123`.
 NOT_TEXT = ("paused", "failover", "retries", "priority", "shards", "timeout", "retry_delay", "jitter")
 LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d{0,30})(\.\d+(e[-+]\d\d)?)?", re.ASCII | re.IGNORECASE)
-QUOTES = """a value that starts with one of * @ ! [ { or holds ": " needs quotes, as in cron: "*/5 * * * *\""""
+QUOTES = """a value that starts with one of * & # @ ! [ { or holds ": " needs quotes, as in cron: "*/5 * * * *\""""
 
 
 def read(text: str) -> Reading:
@@ -66,12 +66,12 @@ class Walk:
         self.line = event.start_mark.line + 1
         if len(path) <= 2:
             self.lines.setdefault(path, self.line)
-        if isinstance(event, yaml.AliasEvent):
+        if isinstance(event, yaml.AliasEvent):  # No error repeats the value, which may be a password.
             if event.anchor not in self.anchors:
-                raise Refusal(f"the alias {quoted(event.anchor)} has no anchor above it; {QUOTES}")
+                raise Refusal(f"YAML reads this as an alias, which has no anchor above it; {QUOTES}")
             return self.weigh(self.anchors[str(event.anchor)], len(path))
         if event.tag:
-            raise Refusal(f"YAML reads {quoted(event.tag)} as a tag; {QUOTES}")
+            raise Refusal(f"YAML reads this as a tag; {QUOTES}")
         value = self.weigh(getattr(event, "value", None), len(path))
         if isinstance(event, yaml.SequenceStartEvent):
             value = []
@@ -126,5 +126,7 @@ def _explain(error: Any, lines: list[str]) -> Refusal:
 def _bare_word(word: str, path: tuple[Any, ...]) -> Any:
     if len(path) == 2 and (word in ("", "null") or (word == "~" and path[1] != "cwd")):
         return None
+    if len(path) > 2 and not word:  # Such as `PASS: &secret`, `PASS: #secret`, `{PASS:secret}` and `{PASS: sec,ret}`.
+        raise Refusal(f'a value is missing here, or YAML misreads it; write NAME: "value", or "" for none; {QUOTES}')
     is_typed = path[1] in NOT_TEXT if len(path) == 2 else path[1:3] == ("http", "body")
     return json.loads(word.lower()) if is_typed and LITERAL.fullmatch(word) else word

@@ -12,6 +12,9 @@ from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
 NEARBY = 5
+Said = tuple[str, ...] | None  # The settings that a crontab line gave. None for all.
+Key = Callable[[Spec, Said], object]
+Pair = tuple[float, Draft, Job]  # With a score for how well the two fit.
 
 
 def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence[Job]) -> None:
@@ -30,14 +33,16 @@ def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence
         draft.spec.after = tuple(ids.get(str(reference), reference) for reference in draft.spec.after)
 
 
-def by_command(drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job]) -> None:
-    """`own` are in the order of the file as it was. With the schedule first, so that twins each keep their job."""
-    _by_key(drafts, drafts, own, lambda spec: (command(spec), spec.cron))
+def by_command(drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job], may_delete: bool) -> None:
+    """`own` are in the order of the file as it was. The surest signs come first, so that twins each keep their job."""
     nameless = [draft for draft in drafts if not draft.spec.name]
-    _by_key(drafts, nameless, own, command)
-    _in_place(drafts, own)
+    _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron, _setting(spec, said)))
+    _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron))
+    _by_key(drafts, nameless, own, lambda spec, said: command(spec))
+    # A file that has no line in common with the one before may be another file, and must not overwrite its jobs.
+    _in_place(drafts, own, trusts_schedule=may_delete or any(draft.old for draft in drafts))
     nameless = [draft for draft in drafts if (draft.spec.name or "job ").startswith("job ")]
-    _by_key(drafts, nameless, others, lambda spec: (command(spec), spec.cron, spec.cwd, spec.user))
+    _by_key(drafts, nameless, others, lambda spec, said: (command(spec), spec.cron, spec.cwd, spec.user))
 
 
 def on_top_of(old: Job, line: Spec, said: Iterable[str]) -> Spec:
@@ -53,39 +58,74 @@ def command(spec: Spec) -> str:
     return spec.http.url if spec.http else " ".join(spec.exec) if isinstance(spec.exec, tuple) else spec.exec or ""
 
 
-def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], key: Callable[[Spec], object]) -> None:
+def _setting(spec: Spec, said: Said) -> frozenset[tuple[str, object]]:
+    """What tells two lines with one command apart, without what was set through the API."""
+    fields = {"user": spec.user, "timezone": spec.timezone, "cwd": None if spec.cwd == "~" else spec.cwd}
+    fields |= {f"env.{name}": str(value) for name, value in spec.env.items()}
+    is_said = {"timezone", *(said or fields)}
+    return frozenset((name, value) for name, value in fields.items() if value and name in is_said)
+
+
+def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], key: Key) -> None:
+    """Pair those with the same key. Of several, the ones that have the most in common go together."""
     taken = {draft.old.id for draft in every if draft.old}
-    twins: dict[object, deque[Job]] = defaultdict(deque)
+    old_twins: dict[object, list[Job]] = defaultdict(list)
+    new_twins: dict[object, list[Draft]] = defaultdict(list)
     for job in jobs:
         if job.id not in taken:
-            twins[key(job.spec)].append(job)
-    for draft in some if twins else ():
-        if not draft.old and (found := twins.get(key(draft.spec))):
-            draft.old = found.popleft()
+            old_twins[key(job.spec, job.said)].append(job)
+    for draft in some if old_twins else ():
+        if not draft.old:
+            new_twins[key(draft.spec, None)].append(draft)
+    for shared_key, drafts in new_twins.items():
+        found = old_twins[shared_key]
+        if len(drafts) == len(found) == 1:
+            drafts[0].old = found[0]
+            continue
+        settings = {job.id: _setting(job.spec, job.said) for job in found}
+        pairs: list[Pair] = []
+        for place, draft in enumerate(drafts):
+            setting = _setting(draft.spec, None)
+            pairs += [(len(setting & settings[job.id]), draft, job) for job in _near(found, place)]
+        _pair_best_first(pairs)
 
 
-def _in_place(drafts: Sequence[Draft], own: Sequence[Job]) -> None:
-    """Pair what is left below the same neighbour, if the schedule is the same or the command much alike."""
+def _in_place(drafts: Sequence[Draft], own: Sequence[Job], trusts_schedule: bool) -> None:
+    """Pair what is left below the same neighbour, if the command is much alike or the schedule the same."""
     taken = {draft.old.id for draft in drafts if draft.old}
     below: dict[int, list[Job]] = defaultdict(list)
     neighbour = 0
     for job in own:
         neighbour = job.id if job.id in taken else neighbour
         below[neighbour] += [] if job.id in taken else [job]
-    pairs, neighbour, place = [], 0, 0
+    pairs: list[Pair] = []
+    neighbour = place = 0
     for draft in drafts:
         if draft.old:
             neighbour, place = (draft.old.id, 0) if draft.old.id in below else (neighbour, place)
         elif not draft.spec.name:
-            nearby = below[neighbour][max(place - NEARBY, 0) : place + NEARBY]
-            pairs += [(_likeness(draft.spec, job.spec), draft, job) for job in nearby]
+            for job in _near(below[neighbour], place):
+                likeness, is_same_time = _likeness(draft.spec, job.spec), draft.spec.cron == job.spec.cron
+                if likeness > 0.5 or (is_same_time and trusts_schedule):
+                    pairs.append((likeness + is_same_time / 2, draft, job))
             place += 1
-    for likeness, draft, job in sorted(pairs, key=lambda pair: -pair[0]):
-        if likeness > 0.5 and not draft.old and job.id not in taken:
+    _pair_best_first(pairs)
+
+
+def _near(jobs: list[Job], place: int) -> list[Job]:
+    """Comparing each with all would take the square of a long file's time."""
+    return jobs[max(place - NEARBY, 0) : place + NEARBY]
+
+
+def _pair_best_first(pairs: list[Pair]) -> None:
+    taken = set()
+    for _, draft, job in sorted(pairs, key=lambda pair: -pair[0]):
+        if not draft.old and job.id not in taken:
             draft.old = job
             taken.add(job.id)
 
 
 def _likeness(new: Spec, old: Spec) -> float:
+    """The share of their commands' words that they have in common."""
     words, old_words = set(command(new).split()), set(command(old).split())
-    return 2 * len(words & old_words) / (len(words) + len(old_words)) + 0.51 * (new.cron == old.cron)
+    return 2 * len(words & old_words) / (len(words) + len(old_words))

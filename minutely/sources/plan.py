@@ -82,12 +82,14 @@ class Plan:
         named = catalog.lookup(db, [draft.reference for draft in self.drafts if draft.reference])
         for draft in self.drafts:
             draft.old = named.get(draft.reference or "")
+        may_delete = bool(self.options.prune)
         if self.reading.is_crontab:
-            matching.by_command(self.drafts, self.own, [])
+            matching.by_command(self.drafts, self.own, [], may_delete)
         elif self.source:
             others = db.find(Job, "WHERE COALESCE(source, '') <> ? AND deleted IS NULL ORDER BY id", self.source)
             matching.by_export(self.drafts, self.reading.jobs, self.own + others)
-            matching.by_command(self.drafts, *([job for job in jobs if not job.name] for jobs in (self.own, others)))
+            own, others = ([job for job in jobs if not job.name] for jobs in (self.own, others))
+            matching.by_command(self.drafts, own, others, may_delete)
 
     def _decide(self, item: int, draft: Draft) -> None:
         old, said = draft.old, self.said[item]

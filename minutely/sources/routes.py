@@ -1,8 +1,9 @@
 """The calls that take many jobs at once, and the one that gives them back."""
 
 import re
+import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Annotated, Any, Literal
 
 from flask import Blueprint, Response
@@ -22,6 +23,7 @@ FIRST_SCHEDULE = re.compile(r"^\s*(?:(?:CRON_)?TZ=[\w/+-]+\s+)?(?:@\w+|(?:[\d*?]
 LATER_SCHEDULE = re.compile(r"[\d*]\s+[\d*]\S{0,50}\s+[\d*]\S{0,50}\s+\*\s|@(?:[a-z]{3,6}ly|reboot|every)\s")
 
 routes = Blueprint("sources", __name__)
+one_at_a_time = threading.Lock()  # Or plans for the same jobs could outdate each other again and again.
 
 
 class FileOptions(Options):
@@ -77,7 +79,8 @@ def _carry_out(read_again: Callable[[], Reading], options: Options) -> list[JobV
         plan = Plan(service(), found, options)
         return preview(plan) if options.dry_run else views.jobs(plan.apply())
 
-    for _ in range(10):
-        with suppress(Outdated):
-            return attempt()
-    return attempt()
+    with nullcontext() if options.dry_run else one_at_a_time:
+        for _ in range(10):  # An edit by another route, or through another node, can still outdate a plan.
+            with suppress(Outdated):
+                return attempt()
+        return attempt()

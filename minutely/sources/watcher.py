@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 from minutely import log
@@ -12,9 +13,11 @@ from minutely.sources.plan import Options, Outdated, Plan, check, read
 from minutely.sources.preview import notes
 from minutely.sources.reading import read_file
 from minutely.store.rows import Job, Source
+from minutely.store.session import Session
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 5
+OWN_JOBS = "WHERE source = ? AND deleted IS NULL"
 
 
 def watch(service: Service, path: Path | None, source: str, format: str) -> None:
@@ -23,18 +26,39 @@ def watch(service: Service, path: Path | None, source: str, format: str) -> None
         service.start_steps.append(watcher.start)
         service.repeat(POLL_SECONDS, watcher.look)
     elif not service.store.is_shared:  # In a cluster, another node may have the file.
-        service.start_steps.append(lambda: record(service, source, None, parks_all=True))
+        service.start_steps.append(partial(hold_jobs, service, source))
+
+
+def hold_jobs(service: Service, source: str) -> None:
+    """The flag was left out. Its jobs must not run, which is an error until they are deleted or taken over."""
+    error = f"the daemon was started without {source}, so its jobs do not run; give the flag, or delete them"
+
+    def look() -> bool:
+        with service.store.write() as db:
+            has_jobs = bool(db.query(f"SELECT 1 FROM jobs {OWN_JOBS} LIMIT 1", source))
+            _note_error(db, source, error if has_jobs else None, f"{source} is not watched, and has no jobs left")
+        return has_jobs
+
+    with service.store.write() as db:
+        catalog.park(db, db.find(Job, OWN_JOBS, source))
+    if look():
+        log.say(error, "source")
+        service.repeat(POLL_SECONDS, look)
 
 
 def record(service: Service, source: str, error: str | None, parks_all: bool = False) -> None:
-    """Store whether the file loads, for alerts, metrics and the page."""
     with service.store.write() as db:
         if parks_all:
-            catalog.park(db, db.find(Job, "WHERE source = ? AND deleted IS NULL", source))
-        row = db.get(Source, source) or Source(source)
-        if row.error != error:
-            db.announce("trouble" if error else "recovered", ("source", source, error or f"{source} loads again"))
-            db.save(Source(source, error, row.jobs))
+            catalog.park(db, db.find(Job, OWN_JOBS, source))
+        _note_error(db, source, error, f"{source} loads again")
+
+
+def _note_error(db: Session, source: str, error: str | None, all_clear: str) -> None:
+    """Store whether the file loads, for alerts, metrics and the page."""
+    row = db.get(Source, source) or Source(source)
+    if row.error != error:
+        db.announce("trouble" if error else "recovered", ("source", source, error or all_clear))
+        db.save(Source(source, error, row.jobs))
 
 
 class Watcher:

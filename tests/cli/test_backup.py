@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 from harness import ROOT, Postgres, is_alive, lines, until
 
@@ -59,3 +60,26 @@ def test_a_backup_that_cannot_be_made_replaces_nothing(daemon, tmp_path):
         assert (result.returncode, says in result.stderr) == (1, True), result.stderr
     assert copy.read_text() == "last night's"
     assert daemon.execute("true")["state"] == "succeeded"
+
+
+def test_it_never_copies_another_database_than_the_one_that_was_meant(daemon, daemons, tmp_path):
+    usual = daemons("--data", tmp_path / "state/minutely", name="usual").start()
+    env = {"XDG_STATE_HOME": str(tmp_path / "state"), "PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "minutely", "backup", "copy.db"]
+    assert b"give its --data" in daemon.output(daemon.execute(command, env=env))
+    assert "--data" in daemon.cli("--url", usual.url, "backup", tmp_path / "copy.db").stderr
+    assert not (tmp_path / "copy.db").exists()
+    assert usual.execute(command, env=env)["state"] == "succeeded"
+
+
+def test_a_trial_restore_sends_no_alerts(daemon, daemons, receivers):
+    hook, restored = receivers(), daemons("--max-running", 0, name="restored")
+    run = daemon.wait(daemon.fire(daemon.add("sleep 60", notify=hook.url)), "running")
+    restored.data.mkdir()
+    daemon.cli("backup", restored.data / "minutely.db")
+    restored.start().wait(run)
+    restored.stop()  # Which would give the last alerts time to leave.
+    assert hook.got == []
+    restored.flags = []
+    restored.start()
+    assert until(hook.events) == ["lost"]

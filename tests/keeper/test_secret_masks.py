@@ -26,6 +26,7 @@ def test_a_traced_command_leaks_nothing(daemons, database, receivers):
         ({"my_key": SECRET}, "***"),
         ({"DbPassword": SECRET}, "***"),
         ({"CLIENT_SECRET": "a.c*[x](y)\\1"}, "***"),
+        ({"MYSQL_PWD": SECRET}, "***"),
         ({"Credentials": "pässwörd"}, "***"),
         ({"KEY": "-----BEGIN-----\nabcdefgh\n-----END-----"}, "***"),
         ({"DATABASE_URL": f"postgresql://ana:{SECRET}@db/shop"}, "postgresql://ana:***@db/shop"),
@@ -73,3 +74,11 @@ def test_live_output_does_not_show_the_first_half(app):
 def test_a_reason_does_not_repeat_a_secret(lite):
     run = lite.execute('echo "\\${setValue(bad $KEY=1)}"', env={"KEY": SECRET})
     assert (run["state"], SECRET in json.dumps(run)) == ("failed", False)
+
+
+def test_each_line_of_a_secret_is_masked(lite):
+    (lite.folder / "login").write_text(f"user=admin\r\n{SECRET}\r\n")
+    command = 'echo $LOGIN | tr -d "\\r"; echo "\\${setValue(word=$(tail -n 1 login))}" >&2'
+    run = lite.execute(command, env={"LOGIN": {"file": str(lite.folder / "login")}})
+    assert lite.output(run).startswith(b"*** ***\n")
+    assert run["vars"] == {"word": "***"}

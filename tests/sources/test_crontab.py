@@ -192,3 +192,26 @@ def test_a_crontab_that_lost_its_line_breaks_to_curl_is_refused(lite, text):
 def test_its_size_is_bounded(lite):
     for text in ("@daily a\n" * 20_001, f"A={'x' * 90_000}\n" + "@daily a\n" * 400):
         assert lite.request("PUT", "/crontab", text.encode()).status == 413
+
+
+@pytest.mark.parametrize("top", ["PATH=/bin", "PATH=/usr/bin:/bin"])
+@pytest.mark.parametrize("cron", ["@daily", "@weekly"])
+@pytest.mark.parametrize(
+    ("names", "ids"), [(["blog"], [2]), (["blog", "shop"], [2, 1]), (["new", "shop", "blog"], [3, 1, 2])]
+)
+@pytest.mark.parametrize("variable", ["DB", "HOME"])
+def test_lines_that_differ_only_in_a_variable_each_keep_their_job(lite, top, cron, names, ids, variable):
+    put(lite, "PATH=/bin\n" + "".join(f"{variable}=/{name}\n@daily echo dump\n" for name in ("shop", "blog")))
+    lite.ok("PATCH", "/jobs/2", {"env": {"PASSWORD": "through the API"}})
+    jobs = put(lite, f"{top}\n" + "".join(f"{variable}=/{name}\n{cron} echo dump\n" for name in names))
+    assert [job["id"] for job in jobs] == ids
+
+
+def test_another_crontab_under_the_same_name_overwrites_no_job(lite):
+    put(lite, "0 1 * * * echo alice backup\n", "prune=false")
+    put(lite, "0 1 * * * echo bob cleans up\n", "prune=false")
+    assert [job["exec"] for job in lite.get("/jobs")] == ["echo alice backup", "echo bob cleans up"]
+
+
+def test_an_account_before_a_word_that_is_no_program_is_in_doubt(lite):
+    assert refusal(lite, "@daily nobody shopdb now\n")["code"] == "ambiguous"

@@ -127,3 +127,12 @@ def test_a_mangled_file_is_read_or_refused(lite, text):
             start = chance.randrange(len(parts) + 1)
             parts[start : start + chance.choice([0, 1, 8])] = [chance.choice(pieces)]
         assert apply(lite, "".join(parts), "dry_run=true").status < 500, "".join(parts)
+
+
+@pytest.mark.parametrize(
+    "env",
+    ["PASS: !hunter2", "PASS: *hunter2", "PASS: &hunter2", "PASS: #hunter2", "{PASS:hunter2}", "{PASS: a,hunter2}"],
+)
+def test_a_password_that_yaml_misreads_is_refused_and_not_repeated(lite, env):
+    error = apply(lite, f"- exec: x\n  cron: '@daily'\n  env:\n    {env}\n").json
+    assert (error["line"], "needs quotes" in error["error"], "hunter2" in error["error"]) == (4, True, False)

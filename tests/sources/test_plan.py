@@ -163,10 +163,10 @@ def test_an_export_loads_on_another_daemon_which_names_the_secrets_that_it_needs
     daemon.ok("DELETE", "/jobs/its-own")
     assert export(daemon) == export(lite)
     lite.add(name="one", env={"KEY": "a", "OTHER": "b", "FROM_FILE": {"file": "/run/secrets/x"}})
-    lite.add(name="two", ping="http://localhost:9092/ping")
+    lite.add(name="two", ping="http://localhost:9092/ping", notify="http://localhost:9092/hook", env={"A": "b"})
     first, second = daemon.request("PUT", "/apply?source=f", export(lite)).json["error"].splitlines()
-    assert 'env "KEY", "OTHER" is masked' in first
-    assert "ping" in second
+    assert 'env "KEY", env "OTHER" is masked' in first
+    assert 'env "A", ping "URL", notify "***1" is masked' in second
 
 
 def test_a_one_off_job_that_ran_does_not_run_again_from_a_file(lite, daemon):

@@ -98,3 +98,15 @@ def test_a_job_file_that_does_not_load_keeps_its_jobs_and_raises_the_alarm(daemo
     path.write_text("- {name: a, cron: '@daily', exec: two, when: true}\n- {after: a, exec: three}\n")
     until(lambda: receiver.events() == ["source", "recovery"])
     assert (jobs(daemon), error(daemon)) == ([(1, "two"), (2, "three")], None)
+
+
+def test_a_forgotten_flag_is_reported_until_its_jobs_are_gone(embed, tmp_path, receivers, quick):
+    (tmp_path / "tab").write_text("@hourly true\n")
+    hook = receivers()
+    app = embed(None, "--crontab", tmp_path / "tab", "--notify", hook.url)
+    app.restart(crontab=None)
+    assert until(hook.events) == ["source"]
+    assert "without --crontab" in error(app)
+    app.ok("DELETE", "/jobs/1")
+    until(lambda: hook.events() == ["source", "recovery"])
+    assert (error(app), hook.got[1]["text"]) == (None, "--crontab is not watched, and has no jobs left")
