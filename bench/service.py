@@ -47,6 +47,8 @@ def api():
 
 def idle():
     """over a minute, with 1,000 jobs"""
+    with scratch() as folder, running(folder, program=[*PLAIN_SERVICE[:-1], "bench.empty:app"]) as empty:
+        report("floor: an empty service, with no keeper", f"{megabytes(empty):.1f} MB PSS")
     with scratch() as folder, running(folder) as daemon:
         report("no jobs", f"{megabytes(daemon):.1f} MB PSS")
         post_all(daemon, distant_jobs(1000))
@@ -59,6 +61,7 @@ def idle():
         time.sleep(60)
         cpu, written = (after - earlier for after, earlier in zip(used(), before, strict=True))
         report("1,000 jobs", f"{megabytes(daemon):.1f} MB PSS  {cpu / 60:.3%} of a core  {written} bytes written")
+        report("of that, the keeper", f"{daemon.keeper().memory_full_info().pss / 1e6:.1f} MB PSS")
 
 
 def many_jobs():

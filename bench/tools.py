@@ -65,7 +65,7 @@ def spawn_all(argvs):
 
 
 def own_processes(daemon):
-    return [*daemon.processes(), daemon.keeper()]
+    return [process for process in (*daemon.processes(), daemon.keeper()) if process]
 
 
 def add_history(daemon, rounds):
