@@ -12,7 +12,7 @@ from minutely.core.service import Service
 from minutely.core.supervisor import Supervisor, log_results
 from minutely.errors import Refusal
 from minutely.store import folder
-from minutely.store.rows import Job, Node, Run, Server, Success
+from minutely.store.rows import Job, Node, Run, Server
 from minutely.store.session import Session
 
 CORRECTION_SECONDS = 3 * 3600  # As in Debian's cron: after a longer step back, times that have fired fire again.
@@ -96,8 +96,8 @@ def follow_clock(db: Session, steps: list[float]) -> None:
     for run in db.find(Run, "WHERE ended IS NULL"):
         run.turn = run.turn and run.turn - step
         run.since = run.since and (run.since - step if step > CORRECTION_SECONDS else run.since)
-        if step > CORRECTION_SECONDS:
-            run.heard = {id: Success(min(success.due, db.now)) for id, success in run.heard.items()}
+        if run.cause == "join":
+            run.due = min(run.due, db.now)
         db.update(run)
     db.store.opened = min(db.store.opened, db.now)
 

@@ -119,7 +119,7 @@ def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
         if run.state == "queued" and is_paused:
             life.enqueue(db, run)  # Which now holds it.
     if not is_paused:
-        steps.resume(db, [run for run in flow if run.cause == "pause"])
+        steps.resume(db, flow)
     db.change("UPDATE flows SET state = ? WHERE id = ?", "paused" if is_paused else "running", flow[0].flow)
 
 

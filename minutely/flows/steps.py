@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from minutely.core import firing, life, steering, variables
 from minutely.errors import Refusal
-from minutely.flows import condition, waits
+from minutely.flows import condition, gates
 from minutely.store.rows import FAILURES, Cause, Edge, Hold, Job, Run
 from minutely.store.session import Session
 
@@ -22,7 +22,7 @@ Links = dict[int, list[int]]
 def plan(db: Session, runs: list[Run]) -> None:
     """The planner. It gets the first runs of new firings, and the runs that are retried by hand."""
     retried = [run for run in runs if run.is_open]
-    firsts = waits.hold_at_gates(db, [run for run in runs if not run.is_open])
+    firsts = gates.hold(db, [run for run in runs if not run.is_open])
     _open_steps(db, firsts)
     lone = [run for run in firsts if not db.job_of(run).spec.when]
     firing.make_ready(db, lone)
@@ -40,10 +40,12 @@ def advance(db: Session, ended: list[Run]) -> None:
     _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))
 
 
-def resume(db: Session, held: list[Run]) -> None:
+def resume(db: Session, flow: list[Run]) -> None:
     """A step's job may have been paused, or its condition changed, while its flow was paused."""
+    held = [run for run in flow if run.cause == "pause"]
+    begun = {run.job for run in flow if run.began}  # Once one shard has run, the others must too.
     for run in held:
-        if run.parents and not run.began:
+        if run.parents and run.job not in begun:
             life.move(db, run, "wait", "parents", "waits for the jobs that it follows")
         else:
             life.enqueue(db, run)
@@ -129,7 +131,7 @@ def _consider(db: Session, steps: list[Run]) -> None:
 
 def _cancelled_early(db: Session, parents: list[Run]) -> set[int]:
     """The ids of the steps that ended while one above them goes on. A clean-up below them must wait for that one."""
-    flows = list({run.flow for run in parents if run.state == "cancelled" and run.parents and not run.began})
+    flows = list({run.flow for run in parents if run.state == "cancelled" and run.parents})
     runs = db.find(Run, "WHERE flow IN ?", flows) if flows else []
     return {run.id for run in _below(runs, [run for run in runs if not run.ended]) if run.ended}
 

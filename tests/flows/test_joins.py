@@ -3,6 +3,8 @@
 import pytest
 from harness import lines
 
+from minutely.flows import joins
+
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
 
 
@@ -137,12 +139,13 @@ def live_through(app, days, hours):
 
 
 @pytest.mark.parametrize("failures", [["a-02"], ["b-02"], ["c-02"], ["a-02", "a-03"], ["c-02", "a-03"]])
-def test_staggered_jobs_stay_in_step_through_failed_nights(app, failures):
-    nightly(app, a=1, b=2, c=3)
+@pytest.mark.parametrize("hours", [(1, 2, 3), (6, 7, 19)])
+def test_staggered_jobs_stay_in_step_through_failed_nights(app, failures, hours):
+    nightly(app, **dict(zip("abc", hours, strict=True)))
     for name in failures:
         (app.folder / name).touch()
     good_days = [day for day in ("01", "02", "03", "04") if not any(name.endswith(day) for name in failures)]
-    assert live_through(app, range(1, 5), [1, 2, 3]) == [f"{day}+{day}+{day}" for day in good_days]
+    assert live_through(app, range(1, 5), hours) == [f"{day}+{day}+{day}" for day in good_days]
 
 
 def test_a_failed_night_can_be_mended(app):
@@ -161,14 +164,15 @@ def test_jobs_round_the_clock_are_joined_each_day(lite):
     assert live_through(lite, [1, 2], hours.values()) == ["+".join([day] * 8) for day in ("01", "02")]
 
 
-def test_backfills_never_mix_days(app):
+def test_backfills_are_merged_day_by_day(app):
     nightly(app, a=1, b=2)
     for name in "ab":
         app.ok("POST", f"/jobs/{name}/backfill", {"from": "2029-12-11", "to": "2029-12-13"})
         app.settle()
     app.ok("POST", "/jobs/b/backfill", {"from": "2029-12-20", "to": "2029-12-20"})
     app.settle()
-    assert live_through(app, [1], [1, 2]) == ["13+13", "01+01"]
+    assert live_through(app, [1], [1, 2]) == ["11+11", "12+12", "13+13", "01+01"]
+    assert [run for run in app.runs() if not run["ended"]] == []
 
 
 def test_a_run_by_hand_opens_a_gate_once(app):
@@ -198,3 +202,47 @@ def test_a_gate_that_gave_up_can_be_retried(app):
     assert (skipped["state"], skipped["cause"]) == ("skipped", "gate")
     app.ok("POST", f"/runs/{skipped['id']}/retry")
     assert app.wait(skipped)["state"] == "succeeded"
+
+
+def test_a_night_goes_over_midnight(lite):
+    nightly(lite, a=22, b=2)
+    assert live_through(lite, [1, 2, 3], [2, 22]) == ["01+02", "02+03"]
+
+
+def test_a_join_of_a_join_stays_in_step(app):
+    nightly(app, a=1, b=2)
+    app.add('echo "\\${setValue(c=$(echo $MINUTELY_DUE | cut -c9-10))}"', name="c", cron="0 3 * * *")
+    app.add("echo $MINUTELY_VAR_a+$MINUTELY_VAR_c >> top", after=[3, "c"])
+    (app.folder / "a-02").touch()
+    live_through(app, range(1, 5), [1, 2, 3])
+    assert lines(app.folder / "top") == ["01+01", "03+03", "04+04"]
+
+
+@pytest.mark.parametrize("path", ["/runs/2/retry", "/jobs/b/run"])
+def test_an_extra_success_does_not_spoil_the_next_night(app, path):
+    nightly(app, a=1, b=2)
+    live_through(app, [1, 2], [1, 2, 10])
+    app.ok("POST", path.replace("2", str(app.runs({"id": 2})[0]["id"])))
+    app.settle()
+    assert live_through(app, [3], [1, 2]) == ["01+01", "02+02", "03+03"]
+
+
+def test_each_day_that_is_caught_up_is_merged(app):
+    nightly(app, a=1, b=2)
+    app.ok("PATCH", "/jobs", [{"id": name, "catchup": "all"} for name in "ab"])
+    assert live_through(app, [3], [3]) == ["01+01", "02+02", "03+03"]
+
+
+def test_a_weekly_job_is_joined_with_that_days_daily_one(app):
+    nightly(app, a=1, b=1)
+    slower = "sleep 0.1; " + app.get("/jobs/b")["exec"]
+    app.ok("PATCH", "/jobs", [{"id": "a", "cron": "0 1 * * THU"}, {"id": "b", "exec": slower}])
+    assert live_through(app, range(1, 5), [1]) == ["03+03"]
+
+
+def test_only_so_many_rounds_wait(lite, monkeypatch):
+    monkeypatch.setattr(joins, "MAX_ROUNDS", 2)
+    nightly(lite, a=1, b=2)
+    lite.ok("PATCH", "/jobs/a", {"paused": True})
+    live_through(lite, range(1, 5), [2])
+    assert [run["state"] for run in lite.runs({"id": 3})] == ["skipped", "skipped", "waiting", "waiting"]

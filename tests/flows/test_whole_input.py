@@ -191,3 +191,16 @@ def test_a_backfill_to_today_stops_at_the_present(lite):
     job = lite.add(cron="0 */12 * * *")
     runs = lite.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2029-12-31", "to": "2030-01-01"})
     assert [run["due"][:13] for run in runs] == ["2029-12-31T00", "2029-12-31T12", "2030-01-01T00"]
+
+
+def test_a_step_whose_first_shard_has_run_runs_the_others_after_a_pause(app):
+    app.add(name="first")
+    part = app.add("until [ -e go ]; do sleep 0.01; done", name="part", after=["first"], shards=3, group="one")
+    first = app.fire("first")
+    app.until(lambda: any(run["state"] == "running" for run in app.runs(part)))
+    app.ok("POST", f"/flows/{first['flow']}/pause")
+    (app.folder / "go").touch()
+    app.ok("PATCH", "/jobs/part", {"when": "false"})
+    app.ok("POST", f"/flows/{first['flow']}/resume")
+    app.settle()
+    assert [run["state"] for run in app.runs(part)] == ["succeeded"] * 3

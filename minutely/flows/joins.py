@@ -1,0 +1,70 @@
+"""A join has no time of its own. It waits for a success of each of its parents, which are of different flows."""
+
+from collections import defaultdict
+
+from minutely.core import firing, life, variables
+from minutely.flows import rounds, waits
+from minutely.store.rows import Edge, Hold, Job, Run
+from minutely.store.session import Session
+
+MAX_ROUNDS = 400  # That wait at one join: a year's backfill.
+UNENDED = f"""WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AND ended IS NULL
+    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < {Hold.TURN})"""
+
+
+def hear(db: Session, succeeded: list[Run]) -> None:
+    """Put each success into the set of its round, which is a waiting run of the join."""
+    if not (news := waits.with_followers(db, succeeded, Edge.JOIN)):
+        return
+    join_ids = list({job.id for _, job in news})
+    leaders = rounds.leaders(db, join_ids)
+    waiting = waits.waiting_runs(db, join_ids, Hold.JOIN)
+    sets = {(join.job, rounds.round_of(leaders[join.job], join.due)): join for join in waiting}
+    keys = [(job.id, rounds.round_of(leaders[job.id], run.due)) for run, job in news]
+    variables.preload(db, (sets[key] for key in keys if key in sets))
+    shards = waits.runs_of(db, {(run.flow, run.job) for run, _ in news})
+    for (run, job), key in zip(news, keys, strict=True):
+        join = sets[key] = sets.get(key) or firing.new_run(db, job, run.due, "after")
+        join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
+        waits.copy_variables(db, shards[run.flow, run.job], join)
+        life.move(db, join, "wait", "join")
+
+
+def check_below(db: Session, ended: list[Run]) -> None:
+    if news := waits.with_followers(db, ended, Edge.JOIN):
+        check(db, [[job.id for _, job in news]])
+
+
+def check(db: Session, groups: list[list[int]]) -> None:
+    """What the waiting runs of these jobs wait for may have changed."""
+    joins = waits.waiting_runs(db, [id for ids in groups for id in ids], Hold.JOIN)
+    parents = waits.parents(db, {run.job for run in joins}, Edge.JOIN)
+    ids = [job.id for jobs in parents.values() for job in jobs]
+    going = db.find(Run, UNENDED, ids, ids) if ids else []
+    earlier: dict[int, list[Run]] = defaultdict(list)
+    full = []
+    for join in sorted(joins, key=lambda run: run.due):
+        _note_missing(db, join, parents[join.job], going)
+        left_behind = earlier[join.job]
+        while left_behind and (not join.waits_for or len(left_behind) >= MAX_ROUNDS):
+            old = left_behind.pop(0)
+            life.move(db, old, "end", "unneeded", f"a later round came while it still {old.reason}")
+        if join.waits_for:
+            left_behind.append(join)
+        elif not parents[join.job]:
+            life.move(db, join, "end", "unneeded", "its job no longer follows jobs of different flows")
+        elif db.job_of(join).paused or db.job_of(join).is_parked:
+            life.move(db, join, "end", "paused", "its job is paused")
+        else:
+            full.append(join)
+    firing.admit(db, full)
+
+
+def _note_missing(db: Session, join: Run, parents: list[Job], going: list[Run]) -> None:
+    # An older success must not stand in for the run that is still going.
+    behind = {run.job for run in going if run.due <= join.due}
+    missing = [job for job in parents if job.id not in join.heard or job.id in behind]
+    ids, reason = tuple(job.id for job in missing), waits.in_words(missing)
+    if (ids, reason) != (join.waits_for, join.reason):  # Or each success would write every waiting round.
+        join.waits_for = ids
+        life.move(db, join, "wait", "join", reason)
