@@ -44,8 +44,8 @@ def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
 @click.option("--follow", "-f", is_flag=True, help="Go on until the run ends.")
 def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> None:
     """Print the output of a job's latest run."""
-    if not job and not run_id:
-        raise Refusal("name a job, or a run with --run")
+    if bool(job) == bool(run_id):
+        raise Refusal("name either a job, or a run with --run")
     while not run_id:
         latest = api().call("GET", "runs", job=api().call("GET", "jobs", job)["id"])
         run_id = next((each["id"] for each in latest if each["started"] or (follow and not each["ended"])), None)

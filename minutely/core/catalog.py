@@ -68,8 +68,15 @@ def match(db: Session, drafts: Sequence[Draft]) -> None:
     def match_one(draft: Draft) -> None:
         reference = draft.reference or ""
         draft.old = found.get(reference) or (find(db, reference) if is_id(reference) else None)
+        check_still_there(draft)
 
     for_each(drafts, match_one)
+
+
+def check_still_there(draft: Draft) -> None:
+    """An edit of a job as it was read must not undo somebody's DELETE."""
+    if draft.revision and draft.reference and not draft.old:
+        raise Refusal("the job of that revision is gone; to create it anew, leave revision out", "conflict", "revision")
 
 
 def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
@@ -99,6 +106,7 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
     if edits:
         db.next_number("edit")
     _update_unstarted_runs(db, edits)
+    _call_off_moved_runs(db, edits)
     return list(saved.values())
 
 
@@ -137,6 +145,7 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
     if draft.old and draft.revision not in (None, job.revision):
         raise Refusal(f"{job.title} has changed since that revision; read it again", "conflict", "revision")
     is_rescheduled = not old or (old.cron, old.timezone) != (spec.cron, spec.timezone)
+    keeps_interval = old and old.cron == spec.cron and due and "@every" in (spec.cron or "").lower()  # In any zone.
     is_pending = due and due <= db.now and (job.next or 0) > db.store.opened  # As during its jitter.
     if due and is_pending and (is_rescheduled or spec.paused):
         run, job.last_due = firing.new_run(db, job, due, "schedule"), due
@@ -150,7 +159,8 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
         spec.cron, job.zone, job.description = plan.text, plan.zone, plan.description
         job.aimed, job.expires, job.is_stuck = db.now, None, False
         is_ahead = plan.first is None or plan.first > (job.last_due or 0)
-        due = plan.first if is_ahead else next_due(job, db.now)
+        if not keeps_interval:
+            due = plan.first if is_ahead else next_due(job, db.now)
     elif old and old.paused and not spec.paused:
         due, job.aimed = next_due(job, db.now), db.now
     job.set_next(due)
@@ -175,6 +185,14 @@ def _update_unstarted_runs(db: Session, edits: Sequence[Edit]) -> None:
     for run in _unstarted_runs(db, list(before)):
         has_own_priority = run.priority != before[run.job].priority
         life.requeue(db, run, run.priority if has_own_priority else db.job_of(run).priority)
+
+
+def _call_off_moved_runs(db: Session, edits: Sequence[Edit]) -> None:
+    """A retry for a one-off job's old time would do the new work early, and it would be done again on time."""
+    moved = [job.id for job, old, _ in edits if old and job.is_once and job.next and old.cron != job.spec.cron]
+    for run in _unstarted_runs(db, moved):
+        if run.trigger == "schedule" and run.due != db.job_of(run).due:
+            life.move(db, run, "cancel", "replaced", "its job was given a new time")
 
 
 def _cancel_unstarted_runs(db: Session, jobs: Sequence[Job], reason: str) -> None:

@@ -132,6 +132,8 @@ def _check_call(spec: Spec, call: Call) -> None:
     check_web_address(call.url, "http")
     if "@" in urlsplit(call.url).netloc:
         raise Refusal("the URL of http is shown to all; put its password in an Authorization header", field="http")
+    if len({name.lower() for name in call.headers}) < len(call.headers):
+        raise Refusal("a header is given twice, in different cases", field="http")
     for name, value in call.headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not str(value).isprintable():
             raise Refusal(f"the header {quoted(name)} has a character that HTTP does not allow", field="http")

@@ -106,6 +106,8 @@ def _tidy(name: str, value: Any) -> Any:
         return times.duration(value, name)
     if name in LIST_FIELDS and isinstance(value, str | int | dict):
         return [value]
+    if name == "http" and isinstance(value, dict) and isinstance(value.get("method"), str):
+        return value | {"method": value["method"].upper()}
     if isinstance(value, str):
         return {"url": value} if name == "http" else value.strip(" ") if name in checks.LABEL_FIELDS else value
     return value
@@ -115,7 +117,11 @@ def _merge(old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...]
     merged = old | changes
     for name in nested:
         if isinstance(changes.get(name), dict):
-            merged[name] = _merge(old.get(name) or {}, changes[name], ("headers",) if name == "http" else ())
+            before = old.get(name) or {}
+            if name == "headers":  # Their names are the same in any case.
+                changed = {header.lower() for header in changes[name]}
+                before = {header: value for header, value in before.items() if header.lower() not in changed}
+            merged[name] = _merge(before, changes[name], ("headers",) if name == "http" else ())
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from minutely.core import life
 from minutely.errors import Refusal
 from minutely.schedule.times import iso
-from minutely.store.rows import FAILURES, Hold, Job, Run, Trigger
+from minutely.store.rows import Hold, Job, Run, Trigger
 from minutely.store.session import Session
 
 MAX_CATCHUP = 100
@@ -47,7 +47,7 @@ def catch_up(db: Session, job: Job) -> tuple[list[int], int]:
         dues = []
     if first not in dues:
         span = f"from {iso(first, job.zone)} until before {iso(dues[0] if dues else last + 1, job.zone)}"
-        reason = f"missed the firings {span}, as no scheduler was running"
+        reason = "its time had passed" if job.is_once else f"missed the firings {span}, as no scheduler was running"
         life.move(db, new_run(db, job, first, "schedule"), "end", "missed", reason)
     return dues, last
 
@@ -76,7 +76,8 @@ def admit(db: Session, runs: Sequence[Run]) -> None:
             opened.append(run)
             continue
         in_series = run.trigger in SERIES or (db.get(Run, front.flow) or front).trigger in SERIES
-        is_event = bool(run.inherited) or run.trigger == "after"  # No later firing could stand in for it.
+        is_once = run.trigger == "schedule" and db.job_of(run).is_once
+        is_event = run.inherited or run.trigger == "after" or is_once  # No later firing could stand in for it.
         if overlap == "skip" and not in_series and not is_event:
             life.move(db, run, "end", "overlap", f"run {front.id} is still {'going' if front.started else front.state}")
         elif waiting[run.job] >= MAX_WAITING and not is_event:
@@ -127,7 +128,7 @@ def note_results(db: Session, ended: list[Run]) -> None:
         job = db.job_of(run)
         run.project = job.project or ""
         job.recent = (*job.recent[1 - RECENT_RESULTS :], run.state)
-        if run.state in FAILURES:
+        if run.is_failure:
             job.failing, job.failed_at = 1, run.ended
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.

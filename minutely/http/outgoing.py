@@ -24,6 +24,16 @@ class Request(NamedTuple):
     body: bytes | None
 
 
+class FinalResponse(HTTPResponse):
+    """http.client passes over a 100, but would take another interim answer, such as 103 Early Hints, for the last."""
+
+    def begin(self) -> None:
+        super().begin()
+        while 101 < self.status < 200:
+            self.headers = None  # type: ignore[assignment]
+            super().begin()
+
+
 class Client:
     """One connection, which is kept for the next request to the same server."""
 
@@ -83,6 +93,7 @@ class Client:
             self._connection.connect()
         except OSError as error:
             raise OSError(f"through the proxy: {explain(error)}") if proxy else error from None
+        self._connection.response_class = FinalResponse
         self._socket, self._server = self._connection.sock, url[:2]
 
     def _ask(self, request: Request, url: SplitResult, seconds: float) -> HTTPResponse:

@@ -5,7 +5,7 @@ from functools import partial
 
 from minutely.core.service import Service
 from minutely.monitor import stats
-from minutely.monitor.alerts import Alerts
+from minutely.monitor.alerts import Alerts, forget_quiet_hours
 from minutely.monitor.delivery import Courier
 from minutely.monitor.routes import routes
 from minutely.store.session import Session
@@ -21,6 +21,7 @@ def plug(service: Service) -> None:
     logging.getLogger("apprise").propagate = False  # Its warnings may quote a URL, which is a secret.
     courier = Courier(service)
     alerts = Alerts(service, courier.wake)
+    service.listen("saved", forget_quiet_hours)
     service.listen("running", alerts.on_start)
     service.listen("attempt_ended", alerts.on_attempt_end)
     service.listen("ended", alerts.on_end)

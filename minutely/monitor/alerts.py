@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from minutely.core.catalog import Edit
 from minutely.core.service import Service
 from minutely.http import views
 from minutely.monitor.receivers import Alert
@@ -47,7 +48,7 @@ class Alerts:
 
     def on_end(self, db: Session, runs: list[Run]) -> None:
         bad = [run for run in runs if run.ended and run.state != "succeeded"]
-        news = [("failure" if run.state == "failed" else EVENT_OF_CAUSE.get(run.cause or ""), run) for run in bad]
+        news = [(_event_of(run), run) for run in bad]
         self._alert(db, [(event, run) for event, run in news if event])
         tried = [run for run in bad if run.began or run.state == "failed"]
         self._ping(db, [(str(run.exit_code) if run.cause == "exit" else "fail", run) for run in tried])
@@ -104,6 +105,20 @@ class Alerts:
 
     def _link(self, page: str) -> dict[str, Any]:
         return {"url": f"{self.settings.public_url.rstrip('/')}/#/{page}"} if self.settings.public_url else {}
+
+
+def forget_quiet_hours(db: Session, edits: list[Edit]) -> None:
+    """A new receiver has not heard of the trouble yet."""
+    for job, before, _ in edits:
+        if before and before.notify != job.spec.notify:
+            job.troubles |= {event: 0 for event in job.troubles if event in WORDS}
+            db.update(job)
+
+
+def _event_of(run: Run) -> str | None:
+    if run.state == "failed" or (run.cause == "replaced" and run.is_failure):
+        return "failure"
+    return EVENT_OF_CAUSE.get(run.cause or "")
 
 
 def _is_news(db: Session, event: str, run: Run) -> bool:

@@ -106,8 +106,11 @@ def parse(text: str, zone: str) -> Schedule:
 
 def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> Plan:
     """Check a schedule that someone is setting. None fires more than once a minute, and each fires again."""
-    if text and (words := text.lower().split())[:1] == ["@in"]:
-        text = f"@at {times.iso(math.ceil(now + times.duration(''.join(words[1:]), 'cron')), zone)}"
+    if text and re.search(r"@(?i:in|every)\s+\d+ ?M\s*$", text):
+        raise refuse(f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"', "ambiguous")
+    if text and (delay := re.fullmatch(r"\s*(\S*TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL)):
+        due = math.ceil(now + times.duration("".join(delay[2].lower().split()), "cron"))
+        text = f"{delay[1] or ''}@at {times.iso(due, zone)}"
     schedule = parse("@manual" if text is None else text, zone)
     first = schedule.at or schedule.after(now)
     if schedule.fields and first is None and not allow_past:

@@ -11,7 +11,7 @@ from minutely.sources import export
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-NEARBY = 5
+FEW, NEARBY = 50, 5
 Said = tuple[str, ...] | None  # The settings that a crontab line gave. None for all.
 Key = Callable[[Spec, Said], object]
 Pair = tuple[float, Draft, Job]  # With a score for how well the two fit.
@@ -37,6 +37,7 @@ def by_command(drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job
     """`own` are in the order of the file as it was. The surest signs come first, so that twins each keep their job."""
     nameless = [draft for draft in drafts if not draft.spec.name]
     _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron, _setting(spec, said)))
+    _by_key(drafts, nameless, own, lambda spec, said: (command(spec), _setting(spec, said)))
     _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron))
     _by_key(drafts, nameless, own, lambda spec, said: command(spec))
     # A file that has no line in common with the one before may be another file, and must not overwrite its jobs.
@@ -107,14 +108,15 @@ def _in_place(drafts: Sequence[Draft], own: Sequence[Job], trusts_schedule: bool
             for job in _near(below[neighbour], place):
                 likeness, is_same_time = _likeness(draft.spec, job.spec), draft.spec.cron == job.spec.cron
                 if likeness > 0.5 or (is_same_time and trusts_schedule):
-                    pairs.append((likeness + is_same_time / 2, draft, job))
+                    is_same_setting = _setting(draft.spec, None) == _setting(job.spec, job.said)
+                    pairs.append((likeness + is_same_time / 2 + is_same_setting / 4, draft, job))
             place += 1
     _pair_best_first(pairs)
 
 
 def _near(jobs: list[Job], place: int) -> list[Job]:
     """Comparing each with all would take the square of a long file's time."""
-    return jobs[max(place - NEARBY, 0) : place + NEARBY]
+    return jobs if len(jobs) <= FEW else jobs[max(place - NEARBY, 0) : place + NEARBY]
 
 
 def _pair_best_first(pairs: list[Pair]) -> None:

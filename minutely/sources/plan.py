@@ -95,6 +95,7 @@ class Plan:
         old, said = draft.old, self.said[item]
         if not old and is_id(draft.reference or ""):
             raise Refusal(f"there is no job {draft.reference}; leave out the id to create one", "not_found", "id")
+        catalog.check_still_there(draft)
         if old and old.id in self.kept:
             raise Refusal("the array holds this job twice; send each once", "conflict")
         self.kept.add(old.id if old else 0)

@@ -166,12 +166,6 @@ class Attempt(Struct, gc=False):
     http_status: int | None = None
 
 
-class Success(Struct, gc=False):
-    due: float
-    period: float = 0  # Of its schedule. With 0 it belongs to no round; flows/rounds.py explains those.
-    next_round: float = 0
-
-
 class Run(Row):
     """Only core/life.py changes its state."""
 
@@ -224,10 +218,15 @@ class Run(Row):
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
     since: float | None = None  # At a gate: the successes that it waits for must be due later than this.
-    heard: dict[int, Success] = {}  # By job. At a join: its set so far. At a gate: the runs by hand that count.
+    heard: tuple[int, ...] = ()  # At a join or a gate: the jobs whose success it has taken.
     waits_for: tuple[int, ...] = ()
     inherited: dict[str, int] = {}  # The ids of its variables, by name.
     sets: dict[str, int] = {}
+
+    @property
+    def is_failure(self) -> bool:
+        """Also one that was replaced between its retries, or its job could fail for ever without a word."""
+        return self.state in FAILURES or (self.cause == "replaced" and self.retried > 0)
 
 
 class Variable(Row):

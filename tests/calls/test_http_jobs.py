@@ -282,3 +282,31 @@ def test_a_scheduled_call_is_made_on_time_and_never_early(lite, sites):
 def test_a_call_that_cannot_be_made_is_refused(lite, fields):
     reply = lite.request("POST", "/jobs", {"cron": "@manual"} | fields)
     assert (reply.status, reply.json["field"] in fields) == (400, True)
+
+
+def test_interim_answers_are_passed_over(lite, sites):
+    def hint_first(handler):
+        handler.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
+        handler.reply()
+
+    run = call(lite, {"url": sites(hint_first).url, "method": "post"})
+    assert (run["http_status"], lite.output(run)) == (200, b"done")
+
+
+def test_an_events_variables_join_those_in_the_body(lite, sites):
+    site = sites()
+    lite.wait(lite.fire(lite.add(None, http={"url": site.url, "body": {"vars": {"own": 1, "a": 1}}}), a=2))
+    assert site.calls[0].json == {"vars": {"own": 1, "a": 2}}
+
+
+def test_a_header_is_the_same_in_any_case(lite):
+    lite.add(None, http={"url": "http://localhost", "headers": {"Authorization": "old", "X-Kind": "old"}})
+    job = lite.ok("PATCH", "/jobs/1", {"http": {"headers": {"authorization": None, "x-kind": "new"}}})
+    assert list(job["http"]["headers"]) == ["x-kind"]
+    assert lite.request("PATCH", "/jobs/1", {"http": {"headers": {"a": "1", "A": "2"}}}).status == 400
+
+
+def test_a_headers_file_with_a_line_break_is_named(lite):
+    (lite.folder / "key").write_text("hunter2\n\n")
+    run = call(lite, {"url": "http://localhost", "headers": {"X-Key": {"file": "key"}}})
+    assert "the header X-Key holds a line break" in run["reason"]

@@ -72,3 +72,29 @@ def test_it_leaves_a_week_after_its_run_ends_and_never_has_a_metric_series(app):
 def test_a_bad_time_is_refused(lite, cron):
     reply = lite.request("POST", "/jobs", {"cron": cron, "exec": "true"})
     assert (reply.status, reply.json["field"]) == (400, "cron")
+
+
+def test_a_time_that_comes_while_the_last_run_is_going_waits_its_turn(app):
+    job = {"cron": "@in 1m", "exec": "until [ -e go ]; do sleep 0.01; done"}
+    for _ in range(2):
+        app.ok("PUT", "/jobs/again", job)
+        app.tick(app.now + 60)
+    (app.folder / "go").touch()
+    app.settle()
+    assert [run["state"] for run in app.runs()] == ["succeeded"] * 2
+
+
+def test_moving_it_calls_off_the_retry_for_the_old_time(app):
+    app.ok("PUT", "/jobs/r", {"cron": "@in 1m", "exec": "false", "retries": 3, "retry_delay": "5m"})
+    app.settle(app.now + 60)
+    app.ok("PUT", "/jobs/r", {"cron": "@in 1d", "exec": "echo new >> ran", "retries": 3})
+    app.settle(app.now + 3600)
+    assert lines(app.folder / "ran") == []
+    app.settle(app.now + DAY)
+    assert lines(app.folder / "ran") == ["new"]
+
+
+def test_how_a_delay_may_be_written(lite):
+    assert lite.add(cron="TZ=Asia/Tokyo @IN 1H 5m")["next"] == "2030-01-01T10:05:30+09:00"
+    for cron in ("@in 1M", "@every 1M"):
+        assert lite.request("POST", "/jobs", {"cron": cron, "exec": "true"}).json["code"] == "ambiguous"

@@ -109,3 +109,19 @@ def test_an_edit_does_not_cut_a_retrys_delay_short(app):
     assert app.get("/runs/1")["state"] == "waiting"
     app.settle(app.now + 3600)
     assert app.wait(run)["state"] == "succeeded"
+
+
+def test_an_edit_of_a_job_as_it_was_read_does_not_undo_its_deletion(app):
+    job = app.add(name="old")
+    app.ok("DELETE", "/jobs/old")
+    assert app.request("PUT", "/jobs/old", job).status == 409
+    assert (
+        app.request("PUT", "/jobs", [{name: job[name] for name in ("name", "cron", "exec", "revision")}]).status == 409
+    )
+    assert app.get("/jobs") == []
+
+
+def test_a_new_zone_does_not_restart_an_interval(lite):
+    lite.add(cron="@every 24h")
+    lite.tick(lite.now + 3600)
+    assert lite.ok("PATCH", "/jobs/1", {"timezone": "Asia/Tokyo"})["next"] == "2030-01-02T09:00:30+09:00"

@@ -218,3 +218,22 @@ def test_the_round_trips_of_a_transaction_do_not_grow_with_its_alerts_and_pings(
         daemon.ok("POST", "/jobs", [job | {"ping": f"{site.url}/{number}"} for number in range(100)])
         until(lambda: len(site.calls) == 300, 60)
         assert max(relay.transactions) < 30
+
+
+def test_a_job_that_is_always_replaced_between_its_retries_is_failing(app, receivers):
+    hook = receivers()
+    app.add("false", cron="* * * * *", retries=3, retry_delay="5m", overlap="replace", notify=hook.url)
+    for _ in range(2):
+        app.settle(app.now + 60)
+    delivered(app)
+    assert (hook.events(), app.get("/jobs/1")["failing"]) == (["failure"], True)
+
+
+def test_a_new_receiver_hears_of_a_failure_that_goes_on(app, receivers):
+    hooks = [receivers(), receivers()]
+    job = app.add("false")
+    for hook in hooks:
+        app.ok("PATCH", "/jobs/1", {"notify": hook.url})
+        app.wait(app.fire(job))
+    delivered(app)
+    assert [hook.events() for hook in hooks] == [["failure"], ["failure"]]

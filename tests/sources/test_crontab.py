@@ -215,3 +215,16 @@ def test_another_crontab_under_the_same_name_overwrites_no_job(lite):
 
 def test_an_account_before_a_word_that_is_no_program_is_in_doubt(lite):
     assert refusal(lite, "@daily nobody shopdb now\n")["code"] == "ambiguous"
+
+
+@pytest.mark.parametrize(
+    ("after", "ids"),
+    [
+        ("DB=shop\n0 2 * * * echo dump\nDB=blog\n0 3 * * * echo dump\n", [1, 2]),
+        ("DB=shop\n0 2 * * * echo dump\nDB=blog\n0 1 * * * echo dump\n", [1, 2]),
+        ("DB=blog\n0 3 * * * echo dump all\n", [2]),
+    ],
+)
+def test_twins_keep_their_jobs_when_their_lines_change(lite, after, ids):
+    put(lite, "DB=shop\n0 1 * * * echo dump\nDB=blog\n0 2 * * * echo dump\n")
+    assert [job["id"] for job in put(lite, after)] == ids
