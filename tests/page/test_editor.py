@@ -119,11 +119,53 @@ def test_a_typed_expression_sets_the_picker(daemon, page):
         ("20 7 1 * 5", "custom", "20 7 * * *"),
         ("25 6 * 2 *", "custom", "25 6 * * *"),
         ("@at 2090-03-01T18:40:00+00:00", "once", "40 18 * * *"),
+        ("@weekly", "weekly", "0 0 * * *"),
+        ("15 30 8 ? * MON", "custom", "30 8 * * *"),
     ):
         field(page, "Cron expression").fill(typed)
         expect(field(page, "Repeat")).to_have_value(kind)
         field(page, "Repeat").select_option("daily")
         expect(field(page, "Cron expression")).to_have_value(as_daily)
+    field(page, "Repeat").select_option("custom")
+    expect(field(page, "Cron expression")).to_have_value(typed)
+
+
+def test_passing_over_every_week_chooses_no_day(daemon, page):
+    open_form(page, daemon)
+    for kind, cron in (("weekly", "0 9 * * 1"), ("hourly", "0 * * * *")):
+        field(page, "Repeat").select_option(kind)
+        expect(field(page, "Cron expression")).to_have_value(cron)
+
+
+def test_typing_into_a_secret_replaces_its_mask(daemon, page):
+    job = daemon.add("printenv WORD", name="a", env={"WORD": "old"})
+    open_form(page, daemon, "a")
+    page.get_by_text("More settings").click()
+    field(page, "Value of the variable").click()
+    page.keyboard.type("new")
+    save(page)
+    assert daemon.output(daemon.wait(daemon.fire(job))) == b"new\n"
+
+
+def test_a_receivers_mask_is_not_sent_once_it_means_another(daemon, page):
+    daemon.add(name="a", notify=["http://127.0.0.1:1/one", "http://127.0.0.1:1/two"])
+    open_form(page, daemon, "a")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Remove the receiver").first.click()
+    field(page, "Note").fill("mine")
+    daemon.ok("PATCH", "/jobs/a", {"notify": ["http://127.0.0.1:1/new", "***1", "***2"]})
+    press(page, "Save")
+    expect(page.get_by_role("dialog")).to_contain_text("Your change to the receivers no longer fits")
+    save(page)
+    assert (len(daemon.get("/jobs/a")["notify"]), daemon.get("/jobs/a")["note"]) == (3, "mine")
+
+
+def test_an_edit_of_a_body_keeps_its_long_numbers(daemon, page):
+    daemon.add(None, name="a", http={"url": "http://127.0.0.1:1", "body": {"id": 2**63 - 1, "kind": "old"}})
+    open_form(page, daemon, "a")
+    field(page, "Body").fill(field(page, "Body").input_value().replace("old", "new"))
+    save(page)
+    assert daemon.get("/jobs/a")["http"]["body"] == {"id": 2**63 - 1, "kind": "new"}
 
 
 def test_a_one_off_time_in_berlin_as_seen_from_new_york(daemon, tabs):

@@ -170,3 +170,50 @@ def test_a_lost_answer_is_not_called_a_failure_and_saving_again_is_harmless(daem
     stored = daemon.get("/jobs/a")
     save(page)
     assert stored["project"] == "new" and daemon.get("/jobs") == [stored]
+
+
+def test_a_step_that_is_inserted_into_a_branch_keeps_the_branches_apart(daemon, page):
+    daemon.add("echo '${setValue(rows=2)}'", name="extract")
+    daemon.add(name="load", after=["extract"], when="rows > 0")
+    daemon.add(name="quiet", after=["extract"], when="else")
+    visit(page, daemon, "workflows/1")
+    press(page, "The edge from extract to load")
+    press(page, "Insert a step")
+    fill_job(page, "check")
+    press(page, "Done")
+    save(page)
+    states = daemon.states(daemon.fire("extract"))
+    assert [states[name] for name in ("check", "load", "quiet")] == ["succeeded", "succeeded", "skipped"]
+    press(page, "The edge from extract to check")
+    press(page, "Remove the edge")
+    expect(step(page, "check")).to_be_focused()
+    expect(page.locator(".notice")).to_contain_text("quiet has no condition beside it")
+
+
+def test_a_pause_moves_with_the_schedule(daemon, page):
+    daemon.add(name="old", cron="@yearly", paused=True)
+    visit(page, daemon, "workflows/1")
+    add_step(page, "new")
+    step(page, "new").drag_to(step(page, "old"))
+    save(page)
+    assert {job["name"]: job["paused"] for job in daemon.get("/jobs")} == {"old": False, "new": True}
+
+
+def test_deleting_a_step_that_someone_else_has_changed_or_deleted(daemon, page):
+    daemon.add(name="top")
+    for name in ("changed", "gone"):
+        daemon.add(name=name, after=["top"])
+    visit(page, daemon, "workflows/1")
+    for name in ("changed", "gone"):
+        step(page, name).click()
+        press(page, "Delete this step")
+    daemon.ok("PATCH", "/jobs/changed", {"exec": "date"})
+    daemon.ok("DELETE", "/jobs/gone")
+    press(page, "Save")
+    press(page, "Delete and save")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text("Someone else has changed changed (exec)")
+    assert list(shape(daemon)) == ["top", "changed"]
+    press(page, "Save")
+    press(page, "Delete and save")
+    expect(page.locator("#toast")).to_have_text("Saved")
+    assert list(shape(daemon)) == ["top"]

@@ -3,7 +3,7 @@
 import { call, get } from "./api.js";
 import { button, toast } from "./controls.js";
 import { confirmFirst } from "./dialog.js";
-import { changesOf, conflictOf, withChanges } from "./editor/changes.js";
+import { changesOf, conflictOf, withChanges, withoutStaleMasks } from "./editor/changes.js";
 import { isRefusal, Refusal } from "./errors.js";
 import { go } from "./parts.js";
 import { may } from "./session.js";
@@ -53,7 +53,7 @@ export async function editStoredJob(/** @type {number} */ id) {
   let known = opened;
   /** @param {Fields} edited */
   async function save(edited) {
-    const changes = changesOf(opened, edited);
+    const changes = withoutStaleMasks(changesOf(opened, edited), opened, known);
     try {
       await call("PATCH", `jobs/${id}`, { ...changes, revision: known.revision });
     } catch (error) {

@@ -1,6 +1,7 @@
 // Calls the public API. Paths are relative, so the page works under any prefix.
 
 import { Refusal } from "./errors.js";
+import { parseJson } from "./json.js";
 import { askForToken, session } from "./session.js";
 
 const TIMEOUT_MILLISECONDS = 30_000;
@@ -71,5 +72,5 @@ async function exchange(method, path, body) {
 
 /** @param {ArrayBuffer} bytes */
 function parse(bytes) {
-  return JSON.parse(new TextDecoder().decode(bytes));
+  return parseJson(new TextDecoder().decode(bytes));
 }

@@ -17,6 +17,8 @@ const MESSAGES = {
   never_fires: "No such date is still to come.",
   "conflict name": "That name is taken. Choose another.",
   "conflict revision": "Someone else has changed this job.",
+  "invalid retries": "Retries is a whole number from 0 to 100.",
+  "invalid priority": "Priority is a whole number from -1000 to 1000.",
   "invalid timezone": "There is no such time zone. Try a large city, such as Berlin.",
 };
 

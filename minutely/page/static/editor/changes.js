@@ -9,6 +9,20 @@ const NOT_EDITED = ["revision", "next", "last", "recent", "failing", "descriptio
 /** @param {unknown} one @param {unknown} other */
 export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
 
+/** @param {unknown} value */
+export const isMask = (value) => /^\*\*\*\d*$/.test(String(value));
+
+/**
+ * A receiver's mask stands for a place in the list, so after someone else's change it would mean another receiver.
+ * @param {Fields} changes
+ * @param {Fields} opened
+ * @param {Fields} theirs
+ */
+export function withoutStaleMasks(changes, opened, theirs) {
+  const { notify, ...others } = changes;
+  return notify?.some(isMask) && !isSame(opened.notify, theirs.notify) ? others : changes;
+}
+
 /**
  * @param {Fields} before
  * @param {Fields} after
@@ -49,8 +63,11 @@ export function withChanges(job, changes, merged = MERGED) {
  */
 export function conflictOf(opened, theirs, mine) {
   const changed = Object.keys(changesOf(opened, theirs)).filter((name) => !NOT_EDITED.includes(name));
-  const clashes = changed.filter((name) => !isSame(opened[name], mine[name]));
+  const changes = changesOf(opened, mine);
+  const kept = withoutStaleMasks(changes, opened, theirs);
+  const clashes = changed.filter((name) => name in kept);
   const what = changed.join(", ") || "a secret"; // Its mask reads the same before and after.
   const warning = clashes.length ? ` You changed ${clashes.join(", ")} too, and yours would win.` : "";
-  return `Someone else has changed ${titleOf(opened)} (${what}).${warning}`;
+  const dropped = kept === changes ? "" : " Your change to the receivers no longer fits; make it again after saving.";
+  return `Someone else has changed ${titleOf(opened)} (${what}).${warning}${dropped}`;
 }

@@ -14,6 +14,15 @@
  */
 
 export const STEPS = ["1", "2", "5", "10", "15", "20", "30"];
+const MACROS = new Map([
+  ["@hourly", "0 * * * *"],
+  ["@daily", "0 0 * * *"],
+  ["@midnight", "0 0 * * *"],
+  ["@weekly", "0 0 * * 0"],
+  ["@monthly", "0 0 1 * *"],
+  ["@yearly", "0 0 1 1 *"],
+  ["@annually", "0 0 1 1 *"],
+]);
 const WEEKDAY_NAMES = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 
 /** @param {number} first @param {number} last */
@@ -50,8 +59,10 @@ export function readCron(/** @type {string} */ text) {
   if (text === "@manual") return { kind: "manual" };
   const once = /^@at (?<date>[\d-]{10})T(?<hour>\d\d):(?<minute>\d\d)/.exec(text);
   if (once) return { kind: "once", ...once.groups };
-  const fields = text.split(/\s+/);
-  return fields.length === 5 ? readFields(fields) : { kind: "custom" };
+  const fields = (MACROS.get(text.toLowerCase()) ?? text).split(/\s+/);
+  if (fields.length === 5) return readFields(fields);
+  const [, minute, hour] = fields; // Seconds come first.
+  return { ...(fields.length > 5 && readFields([minute, hour, "*", "*", "*"])), kind: "custom" };
 }
 
 /** @param {string[]} fields @returns {Partial<Choices>} */

@@ -4,6 +4,7 @@ import { get } from "../api.js";
 import { labelled, select } from "../controls.js";
 import { h, render } from "../dom.js";
 import { messageOf, Refusal } from "../errors.js";
+import { parseJson } from "../json.js";
 
 /**
  * @typedef {{ element: HTMLElement, read: () => unknown }} Input
@@ -41,7 +42,7 @@ export function textOrJson(start) {
     show: (value) => (typeof value === "string" ? value : JSON.stringify(value)),
     read(text, field) {
       try {
-        return start.test(text) ? JSON.parse(text) : text;
+        return start.test(text) ? parseJson(text) : text;
       } catch {
         throw new Refusal({ field, error: "This starts like JSON, but is not. Check its quotes and brackets." });
       }

@@ -36,6 +36,8 @@ export class Picker {
   #preview = h("div.preview", { id: "preview", "aria-live": "polite" });
   #latestQuestion = {};
   #zone;
+  #typed = "";
+  #isMondayAGuess = false;
 
   /**
    * Each part, and the kinds that use it.
@@ -72,6 +74,8 @@ export class Picker {
   }
 
   #onTyped() {
+    this.#typed = this.#expression.value;
+    this.#isMondayAGuess = false;
     this.#show(readCron(this.#expression.value.trim()));
     this.#update();
   }
@@ -82,10 +86,8 @@ export class Picker {
     // The minute is one choice with two inputs, so each passes a valid value to the other.
     if (changed === this.#minute && this.#minute.validity.valid) this.#show({ minute: this.#minute.value });
     if (changed === this.#time && this.#time.value) this.#minute.value = this.#clock().minute;
-    if (changed === this.#kind) {
-      if (kind === "weekly" && !this.#weekdays.read().length) this.#weekdays.show(["1"]);
-      if (kind === "monthly" && !this.#days.read().length) this.#days.show(["1"]);
-    }
+    if (changed === this.#kind) this.#guessDays(kind);
+    if (changed instanceof Node && this.#weekdays.element.contains(changed)) this.#isMondayAGuess = false;
     const expression = writeCron({
       kind,
       ...this.#clock(),
@@ -96,8 +98,17 @@ export class Picker {
       days: this.#days.read(),
       weekdays: this.#weekdays.read(),
     });
-    this.#expression.value = expression ?? this.#expression.value;
+    const wasCustom = readCron(this.#typed.trim()).kind === "custom";
+    this.#expression.value = expression ?? (wasCustom ? this.#typed : this.#expression.value);
     this.#update();
+  }
+
+  /** A week or a month needs a day. A guess is taken back, so that passing over "Every week" chooses nothing. */
+  #guessDays(/** @type {string} */ kind) {
+    if (this.#isMondayAGuess) this.#weekdays.show([]);
+    this.#isMondayAGuess = kind === "weekly" && !this.#weekdays.read().length;
+    if (this.#isMondayAGuess) this.#weekdays.show(["1"]);
+    if (kind === "monthly" && !this.#days.read().length) this.#days.show(["1"]);
   }
 
   #clock() {

@@ -3,6 +3,7 @@
 import { button, select } from "../controls.js";
 import { h } from "../dom.js";
 import { Refusal } from "../errors.js";
+import { isMask } from "./changes.js";
 
 /** @import { InputMaker } from "./inputs.js" */
 
@@ -70,6 +71,9 @@ function secretInput(label, value) {
   const origin = select(ORIGINS, isFile ? "file" : "text", { "aria-label": `${label}: where it comes from` });
   const input = h("input.mono", { value: isFile ? value.file : value, "aria-label": label, autocomplete: "off" });
   const shown = input.value;
+  input.addEventListener("beforeinput", () => {
+    if (isMask(input.value) && input.value === shown) input.value = ""; // Or the mask would become part of the secret.
+  });
   origin.addEventListener("change", () => {
     const wantsFile = origin.value === "file";
     input.placeholder = wantsFile ? "/run/secrets/name" : "";

@@ -1,6 +1,6 @@
 // A workflow while it is edited. It knows what the daemon has and what has been changed, and nothing of the page.
 
-import { changesOf, conflictOf, withChanges } from "../editor/changes.js";
+import { changesOf, conflictOf, withChanges, withoutStaleMasks } from "../editor/changes.js";
 import { Refusal } from "../errors.js";
 import { titleOf } from "../words.js";
 
@@ -91,7 +91,7 @@ export class Draft {
     const byId = new Map([...this.steps, ...this.deleted].map((step) => [step.stored.id, step]));
     const loaded = jobs.map((job) => {
       const step = byId.get(job.id) ?? this.add({});
-      step.job = withChanges(job, changesOf(step.stored, step.job));
+      step.job = withChanges(job, withoutStaleMasks(changesOf(step.stored, step.job), step.stored, job));
       step.stored = job;
       return step;
     });
@@ -114,7 +114,8 @@ export class Draft {
     return this.steps.flatMap((step) => {
       const theirs = jobs.find((job) => job.id === step.stored.id);
       const isInConflict = theirs && step.isChanged && theirs.revision !== step.stored.revision;
-      return isInConflict ? [conflictOf(step.stored, theirs, { ...step.stored, ...step.changes() })] : [];
+      const mine = { ...step.stored, ...step.changes(), after: step.stored.after }; // Edges are merged, and never clash.
+      return isInConflict ? [conflictOf(step.stored, theirs, mine)] : [];
     });
   }
 
@@ -148,7 +149,10 @@ export class Draft {
     if (parent.ancestry().includes(child)) throw new Refusal({ code: "cycle" });
     const firsts = parent.firsts();
     const wouldNeverFire = child.isScheduled && !child.parents.length && !firsts.some((step) => step.isScheduled);
-    if (wouldNeverFire) for (const first of firsts) passSchedule(child, first);
+    if (wouldNeverFire) {
+      for (const first of firsts) passSchedule(child, first);
+      child.job = { ...child.job, paused: false }; // The pause was the schedule's, and has moved with it.
+    }
     if (wouldNeverFire || !child.isScheduled) child.job = { ...child.job, cron: null };
     child.parents = [...child.parents, parent];
   }
@@ -159,11 +163,17 @@ export class Draft {
   }
 
   /**
+   * An `else` looks only at the steps beside it, so the new step takes over the child's side of such a choice.
    * @param {Step} step A new one.
    * @param {Step} parent
    * @param {Step} child
    */
   insert(step, parent, child) {
+    const isBranch = child.job.when && [child, ...this.#beside(child)].some((each) => each.job.when === "else");
+    if (isBranch && child.parents.length === 1 && !step.job.when) {
+      step.job = { ...step.job, on: child.job.on, when: child.job.when };
+      child.job = { ...child.job, on: "success", when: null };
+    }
     step.parents = [parent];
     child.parents = child.parents.map((each) => (each === parent ? step : each));
   }
@@ -184,8 +194,24 @@ export class Draft {
     }
   }
 
-  /** Where a step waits for a job that no schedule starts, although it also follows one that has a schedule. */
   warnings() {
+    const isLoneElse = (/** @type {Step} */ step) =>
+      step.job.when === "else" && !this.#beside(step).some((other) => other.job.when);
+    const always = this.steps
+      .filter(isLoneElse)
+      .map((step) => `${step.name} has no condition beside it, so its else always holds.`);
+    return [...always, ...this.#idleWarnings()];
+  }
+
+  /** The other steps that follow the same ones. @param {Step} step */
+  #beside(step) {
+    const isBeside = (/** @type {Step} */ other) =>
+      other.parents.length === step.parents.length && !without(other.parents, step.parents).length;
+    return without(this.steps, [step]).filter(isBeside);
+  }
+
+  /** Where a step waits for a job that no schedule starts, although it also follows one that has a schedule. */
+  #idleWarnings() {
     const joins = this.steps.filter((step) => step.parents.length > (step.isScheduled ? 0 : 1));
     const idle = joins.flatMap((step) => {
       const firsts = step.parents.flatMap((parent) => parent.firsts());

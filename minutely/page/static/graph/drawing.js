@@ -125,6 +125,7 @@ export class Drawing {
       const wantsStep = await dialog({ title, action: "Insert a step" }, h("div.actions", {}, remove));
       if (wantsStep) await this.addStep((step) => this.draft.insert(step, parent, child));
       this.onChange();
+      if (!wantsStep && !child.parents.includes(parent)) this.graph.reveal(child.key); // The focus was on the edge.
     };
     return button("⋯", offer, { kind: "handle", label: title });
   }

@@ -1,6 +1,7 @@
 // Sends a draft to the daemon.
 
 import { call, get } from "../api.js";
+import { conflictOf } from "../editor/changes.js";
 import { isRefusal, messageOf, Refusal } from "../errors.js";
 
 /** @import { Draft, Step } from "./draft.js" */
@@ -15,6 +16,7 @@ const UNCERTAIN = ["unanswered", "unavailable", "internal"];
 export async function saveDraft(draft) {
   const changed = draft.steps.filter((step) => step.isChanged);
   changed.forEach(checkTrigger);
+  await checkDeleted(draft);
   if (changed.length) {
     const saved = await sendChanges(draft, changed);
     changed.forEach((step, index) => {
@@ -33,6 +35,26 @@ function checkTrigger(step) {
   const { on = "success" } = step.job;
   if (!step.parents.length && on !== "success") {
     throw new Refusal({ error: `Nothing was saved. ${step.name} runs on ${on}, so it must follow a step.` });
+  }
+}
+
+/**
+ * DELETE takes no revision, so look whether someone else has changed those steps, or deleted them already.
+ * @param {Draft} draft
+ */
+async function checkDeleted(draft) {
+  for (const step of [...draft.deleted]) {
+    const opened = step.stored;
+    try {
+      step.stored = await get(`jobs/${opened.id}`);
+    } catch (error) {
+      if (!isRefusal(error, "not_found")) throw error;
+      draft.deleted = draft.deleted.filter((other) => other !== step);
+    }
+    if (step.stored.revision !== opened.revision) {
+      const conflict = conflictOf(opened, step.stored, opened);
+      throw new Refusal({ error: `Nothing was saved. ${conflict} Save again to delete it all the same.` });
+    }
   }
 }
 
