@@ -41,7 +41,8 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
             own = {
                 "bind": f"fd://{listener.detach()}",
                 "when_ready": _ignore_reloads,
-                "worker_tmp_dir": str(chosen.data),
+                # gunicorn touches a file there each second. In memory, that wakes no disk.
+                "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(chosen.data),
             }
             for name, value in (options(chosen) | own).items():
                 self.cfg.set(name, value)
