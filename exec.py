@@ -76,7 +76,8 @@ class Keeper:
                 self.reap(command)
             if is_sweeping := time.monotonic() >= self.next_sweep:
                 self.sweep()
-            if is_sweeping or self.starter.needs_more:  # In a burst, the reports leave in batches.
+            # Reports leave at once, unless many commands wait to start: then they gather until the next sweep.
+            if is_sweeping or not self.starter.has_backlog:
                 self.desk.send()
         self.pipes.hand_over()  # Background children may print on after the keeper has gone.
         self.desk.close()

@@ -294,13 +294,14 @@ class Embedded(Api):
 
 
 def keepers(data):
-    found = []
+    parents = {}
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             words = process.cmdline()
             if words[-2:] and words[-2:][0].endswith("exec.py") and Path(words[-1]).parent == Path(data):
-                found.append(process)
-    return found
+                parents[process] = process.ppid()
+    pids = {process.pid for process in parents}  # Until its exec, a command looks like its keeper.
+    return [process for process, parent in parents.items() if parent not in pids]
 
 
 def kill_trees(processes):

@@ -28,9 +28,9 @@ class Starter(Generic[Item]):
             threading.Thread(target=self._work, daemon=True).start()
 
     @property
-    def needs_more(self) -> bool:
-        """Until then, results are best left to gather: the daemon stores many at little more cost than one."""
-        return len(self.waiting) < LOW_WATER
+    def has_backlog(self) -> bool:
+        """While it has, results are best left to gather: the daemon stores many at little more cost than one."""
+        return len(self.waiting) >= LOW_WATER
 
     def rest(self) -> None:
         """In a burst, let exits gather too: each waking of the loop takes the GIL from a starting thread."""
