@@ -32,7 +32,8 @@ def throughput():
             while nodes[0].get("/stats")["states"]["succeeded"] < 10_000:
                 time.sleep(0.25)
             rate = 10_000 / (time.time() - due)
-            report(f"{size} of 3 nodes", f"{rate:.0f}/s, {rate / limit:.2f} x the limit")
+            deaths = sum(node.log.count("taken for dead") for node in nodes)
+            report(f"{size} of 3 nodes", f"{rate:.0f}/s, {rate / limit:.2f} x the limit, {deaths} false deaths")
 
 
 def far_database():
