@@ -145,7 +145,8 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
     if draft.old and draft.revision not in (None, job.revision):
         raise Refusal(f"{job.title} has changed since that revision; read it again", "conflict", "revision")
     is_rescheduled = not old or (old.cron, old.timezone) != (spec.cron, spec.timezone)
-    keeps_interval = old and old.cron == spec.cron and due and "@every" in (spec.cron or "").lower()  # In any zone.
+    if is_rescheduled and old and due and old.cron == spec.cron and spec.schedule.every_seconds:
+        is_rescheduled, job.zone = False, spec.schedule.zone  # An interval is the same in any zone.
     is_pending = due and due <= db.now and (job.next or 0) > db.store.opened  # As during its jitter.
     if due and is_pending and (is_rescheduled or spec.paused):
         run, job.last_due = firing.new_run(db, job, due, "schedule"), due
@@ -159,8 +160,7 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
         spec.cron, job.zone, job.description = plan.text, plan.zone, plan.description
         job.aimed, job.expires, job.is_stuck = db.now, None, False
         is_ahead = plan.first is None or plan.first > (job.last_due or 0)
-        if not keeps_interval:
-            due = plan.first if is_ahead else next_due(job, db.now)
+        due = plan.first if is_ahead else next_due(job, db.now)
     elif old and old.paused and not spec.paused:
         due, job.aimed = next_due(job, db.now), db.now
     job.set_next(due)

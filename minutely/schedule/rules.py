@@ -108,7 +108,7 @@ def validate(text: str | None, zone: str, now: float, allow_past: bool = False) 
     """Check a schedule that someone is setting. None fires more than once a minute, and each fires again."""
     if text and re.search(r"@(?i:in|every)\s+\d+ ?M\s*$", text):
         raise refuse(f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"', "ambiguous")
-    if text and (delay := re.fullmatch(r"\s*(\S*TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL)):
+    if text and (delay := re.fullmatch(r"\s*((?:CRON_)?TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL)):
         due = math.ceil(now + times.duration("".join(delay[2].lower().split()), "cron"))
         text = f"{delay[1] or ''}@at {times.iso(due, zone)}"
     schedule = parse("@manual" if text is None else text, zone)

@@ -125,3 +125,11 @@ def test_a_new_zone_does_not_restart_an_interval(lite):
     lite.add(cron="@every 24h")
     lite.tick(lite.now + 3600)
     assert lite.ok("PATCH", "/jobs/1", {"timezone": "Asia/Tokyo"})["next"] == "2030-01-02T09:00:30+09:00"
+
+
+def test_a_new_zone_during_the_jitter_does_not_fire_an_interval_twice(lite):
+    job = lite.add(cron="@every 24h", jitter="1h")
+    lite.tick(lite.now + 86400)
+    lite.ok("PATCH", "/jobs/1", {"timezone": "Asia/Tokyo"})
+    lite.settle(lite.now + 3600)
+    assert [run["state"] for run in lite.runs(job)] == ["succeeded"]
