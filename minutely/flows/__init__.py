@@ -1,7 +1,9 @@
 """Workflows: jobs that follow others, with conditions and variables."""
 
 from minutely.core.service import Service
-from minutely.flows import gates, graph, joins, records, routes, steps
+from minutely.flows import gates, graph, joins, records, routes, steps, waits
+from minutely.store.rows import Edge, Run
+from minutely.store.session import Session
 
 
 def plug(service: Service) -> None:
@@ -10,8 +12,7 @@ def plug(service: Service) -> None:
     service.listen("deleted", graph.unlink)
     service.listen("relinked", gates.check)
     service.listen("relinked", joins.check)
-    service.listen("succeeded", gates.hear)
-    service.listen("succeeded", joins.hear)
+    service.listen("succeeded", pass_on)
     service.listen("settled", joins.check_below)
     service.listen("ended", steps.advance)
     service.listen("settled", steps.free_busy)
@@ -20,3 +21,9 @@ def plug(service: Service) -> None:
     service.listen("settled", records.end)
     service.listen("reopened", records.reopen)
     service.blueprints.append(routes.routes)
+
+
+def pass_on(db: Session, succeeded: list[Run]) -> None:
+    news = waits.with_followers(db, succeeded)
+    gates.hear(db, news[Edge.GATE])
+    joins.hear(db, news[Edge.JOIN])

@@ -23,8 +23,8 @@ def hold(db: Session, firsts: list[Run]) -> list[Run]:
     return [run for run in firsts if not run.waits_for]
 
 
-def hear(db: Session, succeeded: list[Run]) -> None:
-    if not (news := waits.with_followers(db, succeeded, Edge.GATE)):
+def hear(db: Session, news: waits.News) -> None:
+    if not news:
         return
     gates = {run.job: run for run in waits.waiting_runs(db, [job.id for _, job in news], Hold.GATE)}
     firsts = db.get_many(Run, (run.flow for run, _ in news))

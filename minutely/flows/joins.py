@@ -12,9 +12,9 @@ UNENDED = f"""WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AN
     UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < {Hold.TURN})"""
 
 
-def hear(db: Session, succeeded: list[Run]) -> None:
+def hear(db: Session, news: waits.News) -> None:
     """Put each success into the set of its round, which is a waiting run of the join."""
-    if not (news := waits.with_followers(db, succeeded, Edge.JOIN)):
+    if not news:
         return
     join_ids = list({job.id for _, job in news})
     leaders = rounds.leaders(db, join_ids)
@@ -28,10 +28,13 @@ def hear(db: Session, succeeded: list[Run]) -> None:
         join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
         waits.copy_variables(db, shards[run.flow, run.job], join)
         life.move(db, join, "wait", "join")
+    check(db, [join_ids])
 
 
 def check_below(db: Session, ended: list[Run]) -> None:
-    if news := waits.with_followers(db, ended, Edge.JOIN):
+    """A join also waits for runs that are still going. These ones have ended without being heard as a success."""
+    unheard = [run for run in ended if run.state != "succeeded" or run.shards > 1]
+    if news := waits.with_followers(db, unheard)[Edge.JOIN]:
         check(db, [[job.id for _, job in news]])
 
 

@@ -4,7 +4,6 @@ Two nightly jobs, at 01:00 and 02:00, fire in rounds. If the first fails once, t
 Paired with the next night's, it would put every later pair a night out of step. So each round has a set of its own.
 """
 
-from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -12,8 +11,9 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from minutely.errors import Refusal
+from minutely.flows import waits
 from minutely.schedule.rules import Schedule
-from minutely.store.rows import Edge, Job
+from minutely.store.rows import Edge
 from minutely.store.session import Session
 
 SAMPLE_FROM = datetime(2029, 1, 1)  # Any Monday that begins a year.
@@ -28,11 +28,7 @@ SELECT bottom, id FROM above WHERE NOT EXISTS (SELECT 1 FROM edges WHERE child =
 
 def leaders(db: Session, join_ids: list[int]) -> dict[int, Schedule | None]:
     """For each join whose parents fire in rounds, the schedule that begins each round."""
-    rows = db.query(JOBS_ABOVE, join_ids) if join_ids else []
-    jobs = db.get_many(Job, (top for _, top in rows))
-    tops = defaultdict(list)
-    for join_id, top in rows:
-        tops[join_id].append(jobs[top])
+    tops = waits.jobs_by_id(db, db.query(JOBS_ABOVE, join_ids))
     found: dict[int, Schedule | None] = dict.fromkeys(join_ids)
     for join_id, above in tops.items():
         with suppress(Refusal):  # A schedule that cannot be read has no rounds.

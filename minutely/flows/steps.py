@@ -33,8 +33,9 @@ def advance(db: Session, ended: list[Run]) -> None:
     if not (ended := [run for run in ended if run.followers]):
         return
     flows, jobs = list({run.flow for run in ended}), list({id for run in ended for id in run.followers})
-    waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs)
-    if any(run.state != "succeeded" for run in ended) or any(run.ended for run in waiting):
+    has_succeeded = all(run.state == "succeeded" for run in ended)
+    waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if has_succeeded else []
+    if not has_succeeded or any(run.ended for run in waiting):
         # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
         waiting = db.find(Run, f"WHERE flow IN ? AND hold = {Hold.STEPS}", flows)
     _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))

@@ -8,18 +8,24 @@ from minutely.core import variables
 from minutely.store.rows import Edge, Hold, Job, Run, Variable
 from minutely.store.session import Session
 
+WAITING_EDGES = f"SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind <> {Edge.STEP}"
+News = list[tuple[Run, Job]]  # A run that has ended, and a job that follows its job.
 
-def with_followers(db: Session, runs: list[Run], kind: Edge) -> list[tuple[Run, Job]]:
-    """Each run, paired with each job that follows its job in this way."""
+
+def with_followers(db: Session, runs: list[Run]) -> dict[int, News]:
+    """By the kind of edge. One query serves gates and joins, since every step of a flow comes by here."""
     ids = list({run.job for run in runs if db.job_of(run).is_followed})
-    edges = db.query(f"SELECT parent, child FROM edges WHERE parent IN ? AND kind = {kind}", ids) if ids else []
-    followers = _jobs_by_id(db, edges)
-    return [(run, job) for run in runs for job in followers[run.job]]
+    edges = db.query(WAITING_EDGES, ids) if ids else []
+    news: dict[int, News] = {}
+    for kind in (Edge.GATE, Edge.JOIN):
+        followers = jobs_by_id(db, [(parent, child) for parent, child, each in edges if each == kind])
+        news[kind] = [(run, job) for run in runs for job in followers[run.job]]
+    return news
 
 
 def parents(db: Session, job_ids: set[int], kind: Edge) -> dict[int, list[Job]]:
     edges = f"SELECT child, parent FROM edges WHERE child IN ? AND kind = {kind}"
-    return _jobs_by_id(db, db.query(edges, list(job_ids)) if job_ids else [])
+    return jobs_by_id(db, db.query(edges, list(job_ids)) if job_ids else [])
 
 
 def waiting_runs(db: Session, job_ids: list[int], hold: Hold) -> list[Run]:
@@ -53,7 +59,7 @@ def in_words(missing: list[Job]) -> str:
     return f"waits for a success of {', '.join(job.title for job in missing[:10])}"
 
 
-def _jobs_by_id(db: Session, pairs: list[tuple[int, int]]) -> dict[int, list[Job]]:
+def jobs_by_id(db: Session, pairs: list[tuple[int, int]]) -> dict[int, list[Job]]:
     """For each first id, the jobs that the second ids stand for."""
     jobs, found = db.get_many(Job, (other for _, other in pairs)), defaultdict(list)
     for id, other in sorted(pairs):
