@@ -63,3 +63,15 @@ def test_the_timeline_leaves_nothing_out_and_zooms(daemon, page):
     expect(page).to_have_url(f"{daemon.url}/#/timeline")
     press(page, "Zoom into the timeline")
     expect(page.locator(".axis span")).to_have_text(["06:00", "09:00", "12:00", "15:00", "18:00"])
+
+
+def test_a_long_job_whose_successes_have_left_the_history_still_leads_somewhere(daemons, page):
+    daemon = daemons("--history", 1).start()
+    daemon.execute("mkdir only-once", name="backup")
+    daemon.wait(daemon.fire("backup"))
+    daemon.until(lambda: not daemon.get("/runs?state=succeeded"))
+    for place in range(3):  # Its name, its bar and its figure.
+        visit(page, daemon, "stats")
+        page.locator(".card[data-key='Longest jobs'] a").nth(place).click()
+        page.mouse.move(0, 0)
+        expect(rows(page).locator("[data-label=Job]")).to_have_text(["backup"])

@@ -1,4 +1,4 @@
-// Statistics. Each figure is a link to exactly what it counts.
+// Statistics. Each count is a link to exactly what it counts.
 
 import { get, queryOf } from "../api.js";
 import { legend, stackedBars } from "../charts/bars.js";
@@ -84,10 +84,10 @@ function projects(day) {
 /** @param {Stats} stats */
 function longest(stats) {
   const rows = stats.longest.map((each) => {
-    const path = `runs?job=${each.job}&state=succeeded`;
+    const path = `jobs/${each.job}`; // Not its successes: the mean outlives them in the history.
     const piece = { state: "running", amount: each.mean_seconds, path, title: "The mean of its latest successes" };
     return {
-      label: link(`jobs/${each.job}`, jobOf(each)),
+      label: link(path, jobOf(each)),
       pieces: [piece],
       figure: link(path, duration(each.mean_seconds)),
     };
