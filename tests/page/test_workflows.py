@@ -217,3 +217,13 @@ def test_deleting_a_step_that_someone_else_has_changed_or_deleted(daemon, page):
     press(page, "Delete and save")
     expect(page.locator("#toast")).to_have_text("Saved")
     assert list(shape(daemon)) == ["top"]
+
+
+def test_a_flow_that_a_paused_step_held_back_can_be_retried(daemon, page):
+    daemon.add(name="dump")
+    daemon.add(name="upload", after=["dump"], paused=True)
+    daemon.steps(run := daemon.fire("dump"))
+    daemon.ok("PATCH", "/jobs/upload", {"paused": False})
+    visit(page, daemon, f"flows/{run['flow']}")
+    press(page, "Retry failed")
+    expect(step(page, "upload")).to_contain_text("succeeded")

@@ -57,12 +57,12 @@ function buttons(flow) {
   const consequence = "Its running steps are ended, and no other starts.";
   const cancel = () => confirmFirst(`Cancel flow ${flow.id}?`, consequence, "Cancel the flow", steer("cancel"));
   const isActive = flow.runs.some((run) => !run.ended);
-  const hasFailed = flow.runs.some((run) => WENT_WRONG.includes(run.state));
+  const canRetry = flow.runs.some((run) => WENT_WRONG.includes(run.state) || run.cause === "paused");
   return [
     button("Pause", steer("pause"), { enabled: isActive && flow.state !== "paused" }),
     button("Resume", steer("resume"), { enabled: flow.state === "paused" }),
     button("Cancel flow", cancel, { kind: "danger", enabled: isActive }),
-    button("Retry failed", steer("retry"), { kind: "primary", enabled: hasFailed }),
+    button("Retry failed", steer("retry"), { kind: "primary", enabled: canRetry }),
   ];
 }
 
