@@ -225,3 +225,56 @@ def test_a_job_that_a_file_owns_says_so(daemon, page):
     open_form(page, daemon, "owned")
     expect(rows(page)).to_contain_text("from shop.yaml")
     expect(page.get_by_role("dialog")).to_contain_text("The file “shop.yaml” owns this job")
+
+
+def test_a_name_that_a_lost_save_took_is_not_blamed_on_someone_else(daemon, page):
+    daemon.add(name="taken")
+    open_form(page, daemon)
+    fill_job(page, "backup")
+    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    press(page, "Save")
+    problem = page.locator("footer .problem")
+    expect(problem).to_contain_text("may have been done")
+    press(page, "Save")
+    expect(problem).to_contain_text("backup exists now, so your earlier save probably worked")
+    field(page, "Name").fill("taken")
+    press(page, "Save")
+    expect(problem).to_have_text("That name is taken. Choose another.")
+    assert [job["name"] for job in daemon.get("/jobs")] == ["taken", "backup"]
+
+
+def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
+    daemon.add(name="a", env={"OLD": "secret"})
+    open_form(page, daemon, "a")
+    page.get_by_text("More settings").click()
+    for label, typed, words in (
+        ("Timeout", "0", "Leave it empty for none"),
+        ("Name of the variable", "A=B", "name has no “=”"),
+        ("Name of the variable", "RENAMED", "type its value again"),
+        ("Follows", "nobody", "A job that it follows does not exist"),
+        ("Cron expression", "", "Choose a schedule, or name a job under Follows"),
+        ("Command", " ", "Give a command"),
+        ("Name", "n" * 129, "up to 128 characters"),
+        ("Project", "p" * 129, "up to 128 characters"),
+        ("Group", "g" * 129, "up to 128 characters"),
+        ("Nodes or labels", "n" * 129, "up to 128 characters"),
+        ("Shards", "0", "a number from 1 to 1000"),
+    ):
+        before = field(page, label).input_value()
+        field(page, label).fill(typed)
+        press(page, "Save")
+        expect(page.locator("footer .problem")).to_contain_text(words)
+        field(page, label).fill(before)
+    field(page, "Runs if they").select_option("Failed")
+    press(page, "Save")
+    expect(page.locator("footer .problem")).to_contain_text("“Runs if they” must be “Succeeded”")
+
+
+def test_a_chosen_method_holds_when_the_body_goes(daemon, page):
+    daemon.add(None, name="a", http={"url": "http://127.0.0.1:1", "body": "text"})
+    open_form(page, daemon, "a")
+    field(page, "Body").fill("")
+    field(page, "Method").select_option(label="POST")
+    save(page)
+    call = daemon.get("/jobs/a")["http"]
+    assert (call["method"], call["body"]) == ("POST", None)

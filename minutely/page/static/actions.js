@@ -1,6 +1,6 @@
 // What can be done to jobs: to one, or to several at once.
 
-import { call, get } from "./api.js";
+import { call, get, saveJobs } from "./api.js";
 import { button, toast } from "./controls.js";
 import { confirmFirst } from "./dialog.js";
 import { changesOf, conflictOf, withChanges, withoutStaleMasks } from "./editor/changes.js";
@@ -44,7 +44,7 @@ export async function editJob(job, save, options) {
 }
 
 export async function createJob() {
-  if (await editJob({}, (job) => call("POST", "jobs", changesOf({}, job)))) toast("Saved");
+  if (await editJob({}, (job) => saveJobs("POST", changesOf({}, job)))) toast("Saved");
 }
 
 /** Sends only what was edited. After a conflict has been shown, saving again adds that to the other change. */

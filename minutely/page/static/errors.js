@@ -17,6 +17,16 @@ const MESSAGES = {
   never_fires: "No such date is still to come.",
   "conflict name": "That name is taken. Choose another.",
   "conflict revision": "Someone else has changed this job.",
+  "invalid name": "A name has up to 128 characters, all printable. It has no “/”, and is not only digits or dots.",
+  "invalid project": "A project's name has up to 128 characters, all printable.",
+  "invalid group": "A group's name has up to 128 characters, all printable.",
+  "invalid nodes": "Give up to 100 nodes or labels, each of up to 128 characters.",
+  "invalid exec": "Give a command, of up to 100 kB.",
+  "invalid env": "A variable's name has no “=”, and its value up to 100 kB. If you rename one, type its value again.",
+  "invalid after": "A job that it follows does not exist, or the flow would have over 2000 jobs.",
+  "invalid on": "“Runs if they” must be “Succeeded”, unless the job has no schedule and follows jobs of one flow.",
+  "invalid timeout": "A timeout is over 0 and up to 366 days, such as 90s or 1h30m. Leave it empty for none.",
+  "invalid shards": "Shards is a number from 1 to 1000, or as many names with commas between them.",
   "invalid retries": "Retries is a whole number from 0 to 100.",
   "invalid priority": "Priority is a whole number from -1000 to 1000.",
   "invalid timezone": "There is no such time zone. Try a large city, such as Berlin.",
@@ -50,6 +60,11 @@ export class Refusal extends Error {
  */
 export function isRefusal(error, code, field) {
   return error instanceof Refusal && error.code === code && (!field || error.field === field);
+}
+
+/** After these, the daemon may have done what was asked all the same. */
+export function isUncertain(/** @type {unknown} */ error) {
+  return ["unanswered", "unavailable", "internal"].some((code) => isRefusal(error, code));
 }
 
 /** A refusal is the user's to read. Anything else is a fault of the page, and goes to the console too. */

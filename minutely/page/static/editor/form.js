@@ -3,6 +3,7 @@
 import { labelled, select } from "../controls.js";
 import { dialog } from "../dialog.js";
 import { h } from "../dom.js";
+import { Refusal } from "../errors.js";
 import { ownerNotice } from "../parts.js";
 import { LOCAL_ZONE, titleOf } from "../words.js";
 import { isSame } from "./changes.js";
@@ -34,7 +35,8 @@ const INPUTS = {
   user: text("Run as user", { example: "The daemon's" }),
   env: namedSecrets("Environment", "variable"),
   url: text("URL", { required: true, example: "http://app:8000/tasks/nightly" }),
-  method: oneOf("Method", METHODS),
+  // The daemon shows a method that it only inferred like one that was chosen. In lower case, a choice always differs.
+  method: oneOf("Method", METHODS, (choice) => choice.toLowerCase()),
   headers: namedSecrets("Headers", "header"),
   body: text("Body", { rows: 2, example: "Text, or JSON", notation: textOrJson(/^(\{\s*"|\[\s*[{"\d])/) }),
   after: text("Follows", { example: "Names of jobs", notation: NAMES }),
@@ -107,7 +109,14 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
     common.row("group", "priority"),
     common.row("shards", "nodes", "failover"),
   ];
-  const submit = () => save({ ...job, ...common.edits(), ...task.edits(), ...picker.read() });
+  function submit() {
+    /** @type {Fields} */
+    const edited = { ...job, ...common.edits(), ...task.edits(), ...picker.read() };
+    if (!isStep && !edited.cron && !edited.after?.length) {
+      throw new Refusal({ field: "cron", error: "Choose a schedule, or name a job under Follows." });
+    }
+    return save(edited);
+  }
   return dialog(
     { title: isNew ? "New job" : `Edit ${titleOf(job)}`, action: isStep ? "Done" : "Save", submit },
     ownerNotice(job),
@@ -124,7 +133,8 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
 function taskInputs(/** @type {Fields} */ job) {
   const command = new Section(job);
   const usualMethod = (job.http?.body ?? null) === null ? "GET" : "POST";
-  const call = new Section({ ...job.http, method: job.http?.method === usualMethod ? "" : job.http?.method });
+  const method = job.http?.method?.toUpperCase();
+  const call = new Section({ ...job.http, method: method === usualMethod ? "" : method });
   const kind = select({ exec: "Run a command", http: "Call a URL" }, job.http ? "http" : "exec");
   const commandFields = h("fieldset.stack", {}, command.row("exec"));
   const settings = h("fieldset.stack", {}, command.row("cwd", "shell", "user"), command.row("env"));

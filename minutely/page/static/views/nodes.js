@@ -8,6 +8,8 @@ import { Refusal } from "../errors.js";
 import { badge, card, empty, heading, link, table } from "../parts.js";
 import { may } from "../session.js";
 
+const HIGHEST_LIMIT = 1_000_000;
+
 /** @param {import("../page.js").Page} page */
 export function show(page) {
   /** @returns {Promise<[Server[], Group[], Stats]>} */
@@ -111,7 +113,8 @@ function editGroup(group) {
     value: group?.name,
     readonly: Boolean(group),
   });
-  const limit = h("input", { name: "limit", required: true, type: "number", min: 0, value: group?.limit ?? 1 });
+  const range = { type: "number", min: 0, max: HIGHEST_LIMIT };
+  const limit = h("input", { name: "limit", required: true, ...range, value: group?.limit ?? 1 });
   async function submit() {
     const wanted = group?.name ?? name.value.trim();
     /** @type {Group[]} */
