@@ -1,6 +1,6 @@
 // A workflow while it is edited. It knows what the daemon has and what has been changed, and nothing of the page.
 
-import { changesOf, conflictOf, withChanges, withoutStaleMasks } from "../editor/changes.js";
+import { changesOf, conflictOf, isSame, withChanges, withoutStaleMasks } from "../editor/changes.js";
 import { Refusal } from "../errors.js";
 import { titleOf } from "../words.js";
 
@@ -19,6 +19,11 @@ export class Step {
   storedParents = [];
   /** @type {Step[]} */
   parents = [];
+  /**
+   * The step whose schedule has moved here, until that is saved.
+   * @type {Step | null}
+   */
+  scheduleFrom = null;
 
   /** @param {Fields} job With the edits. Its `after` is not read: `parents` stands for it. */
   constructor(job) {
@@ -91,8 +96,7 @@ export class Draft {
     const byId = new Map([...this.steps, ...this.deleted].map((step) => [step.stored.id, step]));
     const loaded = jobs.map((job) => {
       const step = byId.get(job.id) ?? this.add({});
-      step.job = withChanges(job, withoutStaleMasks(changesOf(step.stored, step.job), step.stored, job));
-      step.stored = job;
+      this.update(step, job);
       return step;
     });
     const byReference = new Map();
@@ -100,10 +104,37 @@ export class Draft {
     for (const step of loaded) {
       const theirs = unique(step.stored.after.map((/** @type {unknown} */ parent) => byReference.get(String(parent))));
       const added = without(step.parents, step.storedParents);
-      const removed = [...without(step.storedParents, step.parents), ...this.deleted];
+      const removed = without(step.storedParents, step.parents);
       step.parents = unique([...without(theirs, removed), ...added]);
       step.storedParents = theirs;
     }
+    for (const step of this.deleted) this.#moveUpFollowers(step); // Someone else may have given it a new one.
+  }
+
+  /**
+   * Takes in one step's fields as the daemon has them now. An edit of its schedule goes where the schedule went.
+   * @param {Step} step
+   * @param {Job} theirs
+   */
+  update(step, theirs) {
+    const heirs = this.#heirsOf(step, theirs);
+    for (const heir of heirs) {
+      const untouched = FIRING_FIELDS.filter((name) => isSame(heir.job[name], step.stored[name]));
+      heir.job = { ...heir.job, ...pick(theirs, untouched) };
+    }
+    const edits = withoutStaleMasks(changesOf(step.stored, step.job), step.stored, theirs);
+    step.job = withChanges(theirs, edits);
+    step.stored = theirs;
+    if (heirs.length && !step.job.cron) step.job.paused = false; // A pause goes with the schedule.
+  }
+
+  /**
+   * The steps that have taken over its schedule. None, if it has no schedule any more.
+   * @param {Step} step
+   * @param {Job} theirs
+   */
+  #heirsOf(step, theirs) {
+    return theirs.cron ? this.steps.filter((other) => other.scheduleFrom === step && other.job.cron) : [];
   }
 
   /**
@@ -114,9 +145,17 @@ export class Draft {
     return this.steps.flatMap((step) => {
       const theirs = jobs.find((job) => job.id === step.stored.id);
       const isInConflict = theirs && step.isChanged && theirs.revision !== step.stored.revision;
-      const mine = { ...step.stored, ...step.changes(), after: step.stored.after }; // Edges are merged, and never clash.
-      return isInConflict ? [conflictOf(step.stored, theirs, mine)] : [];
+      return isInConflict ? [this.conflictWith(step, theirs)] : [];
     });
+  }
+
+  /** @param {Step} step @param {Job} theirs */
+  conflictWith(step, theirs) {
+    const edits = this.deleted.includes(step) ? {} : step.changes();
+    const [heir] = this.#heirsOf(step, theirs);
+    const schedule = heir && pick(heir.job, FIRING_FIELDS);
+    const mine = { ...step.stored, ...edits, ...schedule, after: step.stored.after }; // Edges are merged, and never clash.
+    return conflictOf(step.stored, theirs, mine);
   }
 
   /** @param {Fields} job */
@@ -178,13 +217,18 @@ export class Draft {
     child.parents = child.parents.map((each) => (each === parent ? step : each));
   }
 
-  /**
-   * The steps below it move up: they follow what it followed, and run when it would have.
-   * @param {Step} step
-   */
+  /** @param {Step} step */
   delete(step) {
     this.steps = without(this.steps, [step]);
     if (step.stored.id) this.deleted.push(step);
+    this.#moveUpFollowers(step);
+  }
+
+  /**
+   * They follow what it followed, and run when it would have.
+   * @param {Step} step
+   */
+  #moveUpFollowers(step) {
     for (const child of this.steps.filter((each) => each.parents.includes(step))) {
       const followsOnlyIt = child.parents.length === 1 && !child.job.cron;
       child.parents = unique([...without(child.parents, [step]), ...step.parents]);
@@ -224,8 +268,14 @@ export class Draft {
 
 /** @param {Step} from @param {Step} to */
 function passSchedule(from, to) {
-  const fields = FIRING_FIELDS.filter((name) => name in from.job).map((name) => [name, from.job[name]]);
-  to.job = { ...to.job, ...Object.fromEntries(fields) };
+  to.job = { ...to.job, ...pick(from.job, FIRING_FIELDS) };
+  const origin = from.scheduleFrom ?? from;
+  to.scheduleFrom = origin === to ? null : origin;
+}
+
+/** Those of these fields that the job has. @param {Fields} job @param {string[]} names */
+function pick(job, names) {
+  return Object.fromEntries(Object.entries(job).filter(([name]) => names.includes(name)));
 }
 
 /** @param {Step[]} steps @param {Step[]} unwanted */

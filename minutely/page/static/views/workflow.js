@@ -7,7 +7,7 @@ import { h, render } from "../dom.js";
 import { messageOf } from "../errors.js";
 import { Draft } from "../graph/draft.js";
 import { Drawing } from "../graph/drawing.js";
-import { saveDraft } from "../graph/saving.js";
+import { namesOf, saveDraft } from "../graph/saving.js";
 import { card, empty, go, heading, linkButton } from "../parts.js";
 import { may } from "../session.js";
 import { flowsTable } from "../tables.js";
@@ -35,18 +35,19 @@ export function show(page) {
   }
 
   async function save() {
-    const names = drawing.draft.deleted.map((step) => step.name).join(", ");
+    const names = namesOf(drawing.draft.deleted);
     if (names && !(await confirmFirst("Delete steps?", `Saving deletes ${names} for good.`, "Delete and save"))) return;
+    drawing.graph.element.inert = true; // The answer would overwrite an edit that is made meanwhile.
     try {
-      await saveDraft(drawing.draft);
-      problem = "";
-      toast("Saved");
+      problem = await saveDraft(drawing.draft);
+      if (!problem) toast("Saved");
       const first = firstStep();
       if (first) page.moveTo(first.stored.id);
-      else go("workflows");
+      else if (!problem) go("workflows");
     } catch (error) {
       problem = messageOf(error);
     }
+    drawing.graph.element.inert = false;
     draw();
   }
 
