@@ -10,17 +10,16 @@ from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 OVERDUE_SECONDS = 60
-IS_RUNNING = "id IN (SELECT job FROM runs WHERE state = 'running')"
 # A queued run's turn is when it joined the queue, less a minute for each point of priority.
-IS_OVERDUE = """(next IS NOT NULL AND next < {long_ago} OR id IN (SELECT job FROM runs JOIN jobs own ON own.id = job
-    WHERE state = 'queued' AND turn + {point} * own.priority < {long_ago}))"""
+IS_OVERDUE = """id IN (SELECT id FROM jobs WHERE next < {long_ago} UNION ALL SELECT job FROM runs JOIN jobs own
+    ON own.id = job WHERE state = 'queued' AND turn + {point} * own.priority < {long_ago})"""
 CONNECTED = """
 WITH RECURSIVE near(id) AS (
     SELECT id FROM jobs WHERE id IN ?
     UNION SELECT CASE WHEN parent = near.id THEN child ELSE parent END
     FROM near JOIN edges ON parent = near.id OR child = near.id)
 SELECT id FROM near"""
-STARTS_WORKFLOW = f"""EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id)
+STARTS_WORKFLOW = f"""id IN (SELECT parent FROM edges)
     AND NOT EXISTS (SELECT 1 FROM edges WHERE child = jobs.id AND kind = {Edge.STEP})"""
 SORT_COLUMNS = {"id": "id", "name": "LOWER(name)", "next": "next", "duration": "mean_seconds"}
 
@@ -43,18 +42,17 @@ class JobFilter(Struct, forbid_unknown_fields=True):
 
 def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
     text = wanted.search and re.sub(r"([!%_])", r"!\1", wanted.search.lower())
+    conditions = ["deleted IS NULL"]
+    for name, condition in flags(db).items():
+        if (is_wanted := getattr(wanted, name)) is not None:
+            conditions.append(condition if is_wanted else f"NOT ({condition})")
     filters = {
-        "deleted IS NULL AND id > ?": 0,
+        f"{' AND '.join(conditions)} AND ?": True,
         "name = ?": wanted.name,
         "project = ?": wanted.project,
         "source = ?": wanted.source,
         "words LIKE ? ESCAPE '!'": text and f"%{text}%",
         f"id IN ({CONNECTED})": wanted.workflow and [catalog.find(db, wanted.workflow).id],
-        f"({STARTS_WORKFLOW}) = ?": wanted.starts_workflow,
-        "(failing = 1) = ?": wanted.failing,
-        "(paused = 1) = ?": wanted.paused,
-        f"({IS_RUNNING}) = ?": wanted.running,
-        f"{is_overdue(db)} = ?": wanted.overdue,
     }
     sort = wanted.sort or "id"
     column, direction = SORT_COLUMNS[sort.removeprefix("-")], "DESC" if sort.startswith("-") else "ASC"
@@ -62,5 +60,17 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
     return db.search(Job, filters, order, wanted.limit or 2**53, wanted.offset or 0)
 
 
-def is_overdue(db: Session) -> str:
-    return IS_OVERDUE.format(long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY)
+def count_jobs(db: Session) -> int:
+    """Each half comes from an index. To count those that are not deleted, every row would be read."""
+    return int(db.value("SELECT (SELECT COUNT(*) FROM jobs) - COUNT(*) FROM jobs WHERE deleted IS NOT NULL"))
+
+
+def flags(db: Session) -> dict[str, str]:
+    """What a job may be, as conditions that an index serves."""
+    return {
+        "failing": "failing = 1",
+        "paused": "paused = 1",
+        "running": "id IN (SELECT job FROM runs WHERE state = 'running')",
+        "overdue": IS_OVERDUE.format(long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY),
+        "starts_workflow": STARTS_WORKFLOW,
+    }

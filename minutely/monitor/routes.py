@@ -48,15 +48,19 @@ def show_stats(query: StatsQuestion) -> stats.Stats:
 def show_overview() -> Overview:
     """The caller's role, and what needs attention now."""
     with reading() as db:
-        filters = ("TRUE", "failing = 1", "paused = 1", search.IS_RUNNING, search.is_overdue(db))
-        counts = ", ".join(f"COUNT(*) FILTER (WHERE {condition})" for condition in filters)
-        jobs, failing, paused, running, overdue = db.query(f"SELECT {counts} FROM jobs WHERE deleted IS NULL")[0]
+        counts = {
+            flag: db.value(f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {search.flags(db)[flag]}")
+            for flag in ("failing", "paused", "running", "overdue")
+        }
         projects = db.query("SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL")
         return Overview(
-            *(g.role, service().settings.timezone, jobs, failing, paused, running, overdue),
-            sorted(project for (project,) in projects),
-            [{"name": source.id, "error": source.error} for source in db.find(Source, "ORDER BY id")],
-            [server.id for server in db.find(Server, "ORDER BY id") if server.is_down],
+            role=g.role,
+            timezone=service().settings.timezone,
+            jobs=search.count_jobs(db),
+            projects=sorted(project for (project,) in projects),
+            sources=[{"name": source.id, "error": source.error} for source in db.find(Source, "ORDER BY id")],
+            nodes_down=[server.id for server in db.find(Server, "ORDER BY id") if server.is_down],
+            **counts,
         )
 
 

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from minutely.core import search
 from minutely.core.life import ENDINGS
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
@@ -108,7 +109,7 @@ def summary(db: Session, zone: ZoneInfo) -> Stats:
     counts = totals(db)
     open_flows = db.query("SELECT state, COUNT(*) FROM flows WHERE state IN ('running', 'paused') GROUP BY state")
     return Stats(
-        db.value("SELECT COUNT(*) FROM jobs WHERE deleted IS NULL"),
+        search.count_jobs(db),
         active(db) | {state: counts["state"][state] - counts["taken back"][state] for state in ENDINGS},
         dict(open_flows) | {state: count for state, count in counts["flow"].items() if count},
         _day(db, midnight),

@@ -71,6 +71,12 @@ INSERT INTO flows SELECT flow, MIN(root), CASE
     CASE WHEN COUNT(ended) = COUNT(*) THEN MAX(ended) END
     FROM runs WHERE root IN (SELECT parent FROM edges WHERE kind = 0) GROUP BY flow
 """
+# Indexes change no row, so they need no new format. With these, counting need not read every job.
+INDEXES = """
+CREATE INDEX jobs_project ON jobs (project) WHERE project IS NOT NULL AND deleted IS NULL;
+CREATE INDEX jobs_notable ON jobs (id)
+    WHERE failing = 1 OR paused = 1 OR deleted IS NOT NULL OR mean_seconds IS NOT NULL
+"""
 CAUSE_OF_HOLD: dict[int, Cause] = {1: "parents", 2: "retry", 3: "pause", 4: "gate", 5: "turn"}
 
 
@@ -88,6 +94,9 @@ def prepare(store: Store, is_in_use: Callable[[Session], bool]) -> None:
             _run_script(db, FORMAT_2)
             _convert_to_format_2(db)
             db.change("UPDATE meta SET format = ?", FORMAT)
+        if "indexes" not in db.meta.counters:
+            _run_script(db, INDEXES)
+            db.next_number("indexes")
             db.commit()
 
 

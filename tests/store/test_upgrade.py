@@ -1,4 +1,4 @@
-"""What the release of format 1 wrote, with its own code, opens whole."""
+"""What earlier releases wrote, with their own code, opens whole."""
 
 import subprocess
 import sys
@@ -6,12 +6,12 @@ import sys
 import pytest
 from harness import ROOT, lines, until
 
-FORMAT_1_COMMIT = "a93505a"
+FORMAT_1_COMMIT, FORMAT_2_COMMIT = "a93505a", "7595245"
 
 
 @pytest.fixture
-def old(daemons, database, tmp_path):
-    archive = subprocess.run(["git", "archive", FORMAT_1_COMMIT], cwd=ROOT, capture_output=True)
+def old(request, daemons, database, tmp_path):
+    archive = subprocess.run(["git", "archive", request.param], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("the git history is not there")
     (tmp_path / "old").mkdir()
@@ -26,6 +26,7 @@ def contains(new, old):
     return all(map(contains, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
 
 
+@pytest.mark.parametrize("old", [FORMAT_1_COMMIT], indirect=True)
 def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemons):
     old.ok("PUT", "/groups/g", {"limit": 0})
     old.add("echo $KEY; echo '${setValue(rows=2)}'", name="a", cron="0 3 1 1 *", env={"KEY": "kept"}, overlap="wait")
@@ -62,6 +63,24 @@ def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemon
     assert old.launch().process.wait(30) == 1
     assert "the database has format 2, and this version reads 1; upgrade minutely" in old.log
     assert new.start().get("/jobs") == stored
+
+
+@pytest.mark.parametrize("old", [FORMAT_2_COMMIT], indirect=True)
+def test_a_command_and_its_flow_go_on_through_an_upgrade(old, daemons):
+    old.execute("false", name="fails", project="p")
+    old.add("echo before; until [ -e go ]; do sleep 0.05; done; echo after", name="a")
+    old.add(name="b", after=["a"])
+    run = old.fire("a")
+    until(lambda: old.output(run))
+    jobs, overview = old.get("/jobs"), old.get("/overview")
+    old.stop()
+    new = daemons(*old.flags).start()
+    assert ([job["revision"] for job in new.get("/jobs")], new.get("/overview")) == (
+        [job["revision"] for job in jobs],
+        overview,
+    )
+    (new.folder / "go").touch()
+    assert (new.states(run), new.output(run)) == ({"a": "succeeded", "b": "succeeded"}, b"before\nafter\n")
 
 
 def test_a_running_node_stops_when_the_database_has_become_too_new(daemons, postgres):
