@@ -34,9 +34,12 @@ def hold_jobs(service: Service, source: str) -> None:
     error = f"the daemon was started without {source}, so its jobs do not run; give the flag, or delete them"
 
     def look() -> bool:
-        with service.store.write() as db:
+        with service.store.read() as db:
             has_jobs = bool(db.query(f"SELECT 1 FROM jobs {OWN_JOBS} LIMIT 1", source))
-            _note_error(db, source, error if has_jobs else None, f"{source} is not watched, and has no jobs left")
+            row = db.get(Source, source) or Source(source)
+        if row.error != (error if has_jobs else None):
+            with service.store.write() as db:
+                _note_error(db, source, error if has_jobs else None, f"{source} is not watched, and has no jobs left")
         return has_jobs
 
     with service.store.write() as db:
