@@ -1,6 +1,7 @@
 """The commands that define jobs and list them."""
 
 import json
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,10 +10,10 @@ from typing import Any
 import click
 
 from minutely.cli.tables import as_json, cell, show, wants_json
-from minutely.errors import Refusal
 from minutely.http.client import api
 
 COLUMNS = ("id", "name", "cron", "next", "last", "exec")
+SCHEDULE_START = re.compile(r"\s*((CRON_)?TZ=\S+\s+)?(@|[\d*][\d*/,-]*\s)")  # No command starts so.
 NOT_TEXT = ("paused", "failover", "retries", "priority", "shards", "timeout", "retry_delay", "jitter", "after")
 
 group = click.Group()
@@ -29,7 +30,7 @@ group = click.Group()
 @click.option("--timeout", metavar="DURATION")
 @click.option("--retries", type=int)
 @click.option("--overlap", type=click.Choice(["skip", "wait", "replace", "allow"]))
-@click.option("--after", multiple=True, metavar="JOB", help="Follow this job, in place of a SCHEDULE.")
+@click.option("--after", multiple=True, metavar="JOB", help="Follow this job; then a SCHEDULE is optional.")
 @click.option("--on", type=click.Choice(["success", "failure", "always"]))
 @click.option("--when", metavar="CONDITION")
 @click.option("--env", multiple=True, metavar="NAME=VALUE")
@@ -37,13 +38,13 @@ group = click.Group()
 @as_json
 def add(words: tuple[str, ...], http: str | None, env: tuple[str, ...], others: tuple[str, ...], **fields: Any) -> None:
     """Add a job. A COMMAND of one word goes to the shell; several, after --, are its arguments."""
-    if words and not fields["after"]:
+    if words and (not fields["after"] or SCHEDULE_START.match(words[0])):
         count = 2 if words[0] in ("@at", "@in", "@every") else 1
         fields["cron"], words = " ".join(words[:count]), words[count:]
     fields |= {"exec": words[0] if len(words) == 1 else words or None, "http": http and {"url": http}}
     fields = with_changes(fields | {"env": pairs(env)}, others)
     if not fields["exec"] and not fields["http"]:
-        raise Refusal("give a schedule and a command, as in: minutely add '0 9 * * *' 'echo hello'")
+        raise click.UsageError("give a schedule and a command, as in: minutely add '0 9 * * *' 'echo hello'")
     show_jobs(api().call("POST", "jobs", body=fields))
 
 
@@ -53,7 +54,10 @@ def add(words: tuple[str, ...], http: str | None, env: tuple[str, ...], others: 
 @as_json
 def change(job: str, changes: tuple[str, ...]) -> None:
     """Change fields of a job. VALUE is text or JSON, null resets a field, and env.NAME is one variable."""
-    show_jobs(api().call("PATCH", "jobs", job, body=with_changes({}, changes)))
+    fields = with_changes({}, changes)
+    if "id" in fields:
+        raise click.UsageError("a job keeps its id; its name can be changed")
+    show_jobs(api().call("PATCH", "jobs", job, body=fields))
 
 
 @group.command()
@@ -103,7 +107,7 @@ def explain(schedule: str, timezone: str | None, after: str | None, count: int) 
 
 def pairs(texts: Iterable[str]) -> dict[str, str]:
     if any("=" not in text for text in texts):
-        raise Refusal("write each pair as NAME=VALUE")
+        raise click.UsageError("write each pair as NAME=VALUE")
     return dict(text.split("=", 1) for text in texts)
 
 

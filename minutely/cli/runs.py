@@ -45,14 +45,14 @@ def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
 def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> None:
     """Print the output of a job's latest run."""
     if bool(job) == bool(run_id):
-        raise Refusal("name either a job, or a run with --run")
+        raise click.UsageError("name either a job, or a run with --run")
     while not run_id:
         latest = api().call("GET", "runs", job=api().call("GET", "jobs", job)["id"])
         run_id = next((each["id"] for each in latest if each["started"] or (follow and not each["ended"])), None)
         if not run_id and not follow:
             raise Refusal(f"{job} has not run yet; --follow waits for it")
         time.sleep(0 if run_id else 0.5)
-    print_output(run_id, attempt, follow)
+    print_output(api().call("GET", "runs", run_id), attempt, follow)
 
 
 def add_listing(kind: str, columns: tuple[str, ...]) -> None:
@@ -123,27 +123,28 @@ def follow_flow(flow_id: int) -> Any:
             if is_workflow := len(flow["runs"]) > 1:
                 verdict = "" if step["started"] else f" {step['state']}: {cell(step['reason'])}"
                 click.echo(f"== {title(step)}{verdict}")
-            if not print_output(step["id"], attempt=1, follow=True).endswith(b"\n") and is_workflow:
+            if not print_output(step, attempt=1, follow=True).endswith(b"\n") and is_workflow:
                 click.echo()
         if all(step["ended"] for step in flow["runs"]):
             return flow
         time.sleep(pause := min(2 * pause, 0.25))
 
 
-def print_output(run_id: int, attempt: int, follow: bool) -> bytes:
+def print_output(run: Any, attempt: int, follow: bool) -> bytes:
     """From this attempt on, or with 0 from the latest. Returns the last piece."""
-    offset, last, pause = 0, b"\n", 0.005
+    offset, last, pause = 0, b"\n", 0.0
     while True:
-        run = api().call("GET", "runs", run_id)  # Before the output, so that none can come after the end.
         attempt = attempt or run["attempt"]
-        content, response = api().fetch("GET", "runs", run_id, "output", offset=offset, attempt=attempt)
+        content, response = api().fetch("GET", "runs", run["id"], "output", offset=offset, attempt=attempt)
         offset, last = int(response.getheader("X-Next-Offset", "0")), content or last
         click.echo(content, nl=False)
         if follow and attempt < run["attempt"]:
             attempt, offset = attempt + 1, 0
         elif run["ended"] or not follow:
             return last
-        time.sleep(pause := min(2 * pause, 0.25))
+        time.sleep(pause)  # None at first, since the run may have ended since it was read.
+        pause = min(2 * pause + 0.005, 0.25)
+        run = api().call("GET", "runs", run["id"])  # Before the output, so that none can come after the end.
 
 
 def title(step: Any) -> str:

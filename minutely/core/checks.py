@@ -76,7 +76,9 @@ def check_text(field: str, value: object, depth: int = 0) -> int:
 
 
 def check_spec(spec: Spec) -> None:
-    if (spec.exec is None) == (spec.http is None):
+    if spec.exec is not None and spec.http is not None:
+        raise Refusal("a job has either exec or http, not both; leave one out", field="exec")
+    if spec.exec is None and spec.http is None:
         raise Refusal("a job needs either exec, a command, or http, a URL to call", field="exec")
     _check_call(spec, spec.http) if spec.http else _check_command(spec)
     if spec.timeout == 0:

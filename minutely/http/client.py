@@ -1,6 +1,7 @@
 """The API from the outside, for the command line. It imports no server code."""
 
 import json
+import time
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import click
 from minutely.errors import Refusal, quoted
 from minutely.http import peer
 from minutely.settings import configured_token
+
+KEEP_CONNECTION_SECONDS = 0.5  # The daemon drops one that has been idle for two.
 
 
 class Client:
@@ -24,6 +27,7 @@ class Client:
             raise Refusal(f'{quoted(url)} is no address; write "http://localhost:9092"') from None
         self._url, self._prefix, self._token_file = url, address.path.rstrip("/"), data / "token"
         self._token = configured_token()
+        self._used_at = 0.0
 
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         return json.loads(self.fetch(method, *path, body=body, **query)[0])
@@ -32,7 +36,9 @@ class Client:
         target = "/".join([self._prefix, *(quote(str(part), safe="") for part in path)])
         target += "?" + urlencode({name: value for name, value in query.items() if value is not None})
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        self._connection.close()  # The daemon may have dropped it while a pager kept us waiting.
+        if time.monotonic() - self._used_at > KEEP_CONNECTION_SECONDS:
+            self._connection.close()
+        self._used_at = time.monotonic()
         try:
             content, response = self._send(method, target, payload)
             if response.status == 401 and not self._token and (token := self._local_token()):

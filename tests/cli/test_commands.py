@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import pytest
 from harness import until
 
 
@@ -132,3 +133,24 @@ def test_the_shell_completes_commands(daemons):
     absent = daemons()
     asked = {"_MINUTELY_COMPLETE": "bash_complete", "COMP_WORDS": "minutely ap", "COMP_CWORD": "1"}
     assert absent.cli(env=absent.env | asked).stdout == "plain,apply\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "cron", "command"),
+    [
+        (["0 6 * * *", "date"], "0 6 * * *", "date"),
+        (["TZ=UTC */5 * * * *", "date"], "TZ=UTC */5 * * * *", "date"),
+        (["@every", "1h", "date"], "@every 1h", "date"),
+        (["TZ=UTC date"], None, "TZ=UTC date"),
+        (["7z", "x"], None, ["7z", "x"]),
+    ],
+)
+def test_a_job_that_follows_another_may_have_a_schedule_too(daemon, words, cron, command):
+    daemon.add(name="a")
+    job = json.loads(daemon.cli("add", *words, "--after", "a", "--json").stdout)
+    assert (job["cron"], job["exec"], job["after"]) == (cron, command, ["a"])
+
+
+@pytest.mark.parametrize("line", ["logs", "logs a --run 3", "add date", "set a retries", "set a id=5"])
+def test_wrong_usage_has_its_own_status(daemons, line):
+    assert daemons().cli(*line.split()).returncode == 2
