@@ -31,6 +31,8 @@ def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     run = Run(id, job.id, id, job.id, trigger, due, job.zone, job.spec.name, priority=job.spec.priority)
     if job.spec.after and trigger in ("schedule", "catchup"):
         run.since = job.last_due or 2 * due - (job.spec.schedule.after(due) or 2 * due)
+        if trigger == "catchup":  # The period of the next one to be caught up begins here.
+            job.last_due = int(due)
     job.last_run = id
     job.flows_kept += 1
     db.update(job)
@@ -130,9 +132,12 @@ def note_results(db: Session, ended: list[Run]) -> None:
         job.recent = (*job.recent[1 - RECENT_RESULTS :], run.state)
         if run.is_failure:
             job.failing, job.failed_at = 1, run.ended
+            job.failed_began = max(job.failed_began, run.began or 0)
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.
-            job.failing, job.succeeded_at = 0, run.ended
+            job.succeeded_at = run.ended
+            if run.attempt > 1 or (run.began or 0) >= job.failed_began:
+                job.failing = 0
             if (due := min(run.due, db.now)) >= job.succeeded_due:
                 job.succeeded_due, job.succeeded_flow = due, run.flow
             db.announce("succeeded", run)

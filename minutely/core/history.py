@@ -5,7 +5,7 @@ from collections import Counter
 
 from minutely.core import catalog, outputs
 from minutely.core.service import Service
-from minutely.store.rows import Job, Run
+from minutely.store.rows import Edge, Job, Run
 from minutely.store.session import Session
 
 JOBS_AT_ONCE = 200
@@ -16,6 +16,8 @@ HAS_ENDED = "id = flow AND NOT EXISTS (SELECT 1 FROM runs step WHERE step.flow =
 # Those that ended within some seconds of each other go in the order of their ids.
 ENDED_FIRST = f"""WHERE id IN (SELECT id FROM runs WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?)
     ORDER BY (SELECT CAST(MAX(ended + 2) / 10 AS BIGINT) FROM runs step WHERE step.flow = runs.id), id LIMIT ?"""
+FOLLOWED_BY_GATES = f"""WHERE id IN (SELECT job FROM runs WHERE flow IN ?)
+    AND EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id AND kind = {Edge.GATE})"""
 
 
 def plug(service: Service) -> None:
@@ -81,6 +83,9 @@ class History:
                 cases.append((job.id, count + 20, count))
                 room -= count
         firsts = db.find_each(Run, ENDED_FIRST, cases)
+        # A gate will want the variables of its parents' latest successes.
+        needed = {job.succeeded_flow for job in db.find(Job, FOLLOWED_BY_GATES, [run.flow for run in firsts])}
+        firsts = [run for run in firsts if run.flow not in needed]
         _delete_flows(db, firsts)
         if gone:
             db.change("DELETE FROM jobs WHERE id IN ? AND NOT EXISTS (SELECT 1 FROM runs WHERE job = jobs.id)", [*gone])

@@ -18,6 +18,7 @@ def run_now(db: Session, job: Job, values: Mapping[str, Value]) -> Run:
     if values and firing.count_waiting(db, [job.id])[job.id] >= firing.MAX_WAITING:
         raise Refusal(f"{firing.MAX_WAITING} runs of {job.title} are already waiting; send it later", "conflict")
     run = firing.new_run(db, job, db.now, "manual")
+    run.is_by_hand = True
     run.inherited = variables.store(db, run, {name: (value, ()) for name, value in values.items()})
     firing.admit(db, [run])
     return run
@@ -36,7 +37,10 @@ def due_times(job: Job, from_text: str, to_text: str, now: float) -> list[int]:
     if is_whole_day and times.moment(to_text, schedule.zone, "to") <= now < end:
         end = now  # The rest of today is still to fire.
     firings = schedule.firings(start - (schedule.every_seconds or 1e-3))
-    return list(islice(takewhile(lambda due: due <= end, firings), firing.MAX_WAITING + 1))
+    dues = list(islice(takewhile(lambda due: due <= end, firings), firing.MAX_WAITING + 1))
+    if dues and dues[-1] > now:  # It would run twice, and its early success would count for the jobs that follow it.
+        raise Refusal(f'{times.iso(dues[-1], schedule.zone)} is still to fire; give a "to" that has passed', field="to")
+    return dues
 
 
 def backfill(db: Session, job: Job, dues: Sequence[int]) -> list[Run]:

@@ -19,6 +19,7 @@ def plug(service: Service) -> None:
     for topic in ("waiting", "queued", "ended"):
         service.listen(topic, records.begin)
     service.listen("settled", records.end)
+    service.listen("reopened", joins.refuse_half_sets)
     service.listen("reopened", records.reopen)
     service.blueprints.append(routes.routes)
 

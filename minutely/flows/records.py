@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, cast
 
-from minutely.store.rows import FAILURES, Run, State
+from minutely.store.rows import FAILURES, Run
 from minutely.store.session import Session
 
-FlowState = State | Literal["paused"]
+FlowState = Literal["waiting", "queued", "running", "paused", "succeeded", "failed", "cancelled", "skipped"]
 COLUMNS = ("id", "job", "state", "ended")
 JUST_ENDED = """WHERE flow IN (SELECT id FROM flows WHERE id IN ? AND ended IS NULL AND NOT EXISTS (
     SELECT 1 FROM runs step WHERE root = flows.job AND step.ended IS NULL AND flow + 0 = flows.id))"""
@@ -15,8 +15,9 @@ JUST_ENDED = """WHERE flow IN (SELECT id FROM flows WHERE id IN ? AND ended IS N
 
 def state_of(steps: Sequence[Run]) -> FlowState:
     if active := [step for step in steps if not step.ended]:
-        has_begun = any(step.began for step in steps)
-        return "paused" if active[0].is_paused else "running" if has_begun else steps[0].state
+        if active[0].is_paused:
+            return "paused"
+        return "running" if any(step.began for step in steps) else cast("FlowState", steps[0].state)
     states = {step.state for step in steps}
     if states.intersection(FAILURES):
         return "failed"

@@ -14,7 +14,7 @@ from minutely.http import views
 from minutely.http.runs import moment
 from minutely.http.web import needs, reading, writing
 from minutely.schedule.times import iso, iso_or_none
-from minutely.store.rows import Job, Run
+from minutely.store.rows import Edge, Job, Run
 from minutely.store.session import Session
 from minutely.store.spec import Id
 
@@ -22,6 +22,9 @@ routes = Blueprint("flows", __name__)
 # Until a step has begun, a flow is in the state of its first run.
 STATE = """CASE WHEN state = 'running' AND NOT EXISTS (SELECT 1 FROM runs WHERE flow = flows.id AND began IS NOT NULL)
     THEN (SELECT state FROM runs WHERE runs.id = flows.id) ELSE state END"""
+# A flow is filed under its first job, which is at or above the one that was asked for.
+FIRST_JOBS = f"""WITH RECURSIVE above(id) AS (SELECT CAST(? AS BIGINT)
+    UNION SELECT parent FROM edges JOIN above ON child = above.id WHERE kind = {Edge.STEP}) SELECT id FROM above"""
 
 
 class FlowFilter(Struct, forbid_unknown_fields=True):
@@ -56,7 +59,7 @@ def list_flows(query: FlowFilter) -> list[FlowSummary]:
     is_active = query.state in ("waiting", "queued", "running")
     with reading() as db:
         filters = {
-            "job = ?": query.job and (as_id(query.job) or catalog.find(db, query.job).id),
+            f"job IN ({FIRST_JOBS})": query.job and (as_id(query.job) or catalog.find(db, query.job).id),
             f"state = 'running' AND {STATE} = ?" if is_active else "state = ?": query.state,
             "id < ?": query.before,
             "ended >= ?": moment(query.since, "since"),

@@ -55,7 +55,7 @@ class Alerts:
 
     def on_success(self, db: Session, runs: list[Run]) -> None:
         self._alert(db, [("recovery", run) for run in runs if db.job_of(run).troubles])
-        self._ping(db, [("0", run) for run in runs])
+        self._ping(db, [("0", run) for run in runs if not db.job_of(run).failing])
 
     def on_other_news(self, db: Session, news: list[tuple[str, str, str]], is_over: bool) -> None:
         """About a node or a job file. Whoever announces it does so once."""
@@ -118,6 +118,8 @@ def forget_quiet_hours(db: Session, edits: list[Edit]) -> None:
 def _event_of(run: Run) -> str | None:
     if run.state == "failed" or (run.cause == "replaced" and run.is_failure):
         return "failure"
+    if run.cause == "replaced" and run.began and run.trigger != "manual":
+        return "timeout"  # Its period ran out. Without this, a job that always hangs would never say a word.
     return EVENT_OF_CAUSE.get(run.cause or "")
 
 

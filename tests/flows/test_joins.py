@@ -1,6 +1,7 @@
 """Jobs that follow jobs of different flows, and the list of flows."""
 
 import pytest
+from flows.nights import live_through, nightly
 from harness import lines
 
 from minutely.flows import joins
@@ -121,23 +122,6 @@ def test_a_waiting_join_keeps_one_copy_of_each_variable(app, load):
     assert waiting["vars"] == {"n": 4, "eu": "4"}
 
 
-def nightly(app, **hours):
-    """Jobs that set their due day as a variable, unless a file forbids it; and a join that notes those days."""
-    for name, hour in hours.items():
-        command = (
-            f'day=$(echo $MINUTELY_DUE | cut -c9-10); test ! -e {name}-$day && echo "\\${{setValue({name}=$day)}}"'
-        )
-        app.add(command, name=name, cron=f"0 {hour} * * *")
-    app.add(f"echo {'+'.join(f'$MINUTELY_VAR_{name}' for name in hours)} >> merged", after=list(hours))
-
-
-def live_through(app, days, hours):
-    for day in days:
-        for hour in sorted(hours):
-            app.settle(f"2030-01-{day:02}T{hour:02}:00:00Z")
-    return lines(app.folder / "merged")
-
-
 @pytest.mark.parametrize("failures", [["a-02"], ["b-02"], ["c-02"], ["a-02", "a-03"], ["c-02", "a-03"]])
 @pytest.mark.parametrize("hours", [(1, 2, 3), (6, 7, 19)])
 def test_staggered_jobs_stay_in_step_through_failed_nights(app, failures, hours):
@@ -173,35 +157,6 @@ def test_backfills_are_merged_day_by_day(app):
     app.settle()
     assert live_through(app, [1], [1, 2]) == ["11+11", "12+12", "13+13", "01+01"]
     assert [run for run in app.runs() if not run["ended"]] == []
-
-
-def test_a_run_by_hand_opens_a_gate_once(app):
-    app.add("rm mended", name="extract", cron="0 1 * * *")
-    gate = app.add(cron="0 6 * * *", after=["extract"])
-    live_through(app, [1], [1, 6, 9])
-    (app.folder / "mended").touch()
-    app.fire("extract")
-    app.settle()
-    live_through(app, [2], [1, 6])
-    assert [(run["state"], run["cause"]) for run in app.runs(gate)] == [("succeeded", None), ("waiting", "gate")]
-
-
-@pytest.mark.parametrize("hour", [1, 7])
-def test_a_gate_gets_the_variables_of_the_success_that_opens_it(app, hour):
-    nightly(app, a=hour)
-    gate = app.add("echo $MINUTELY_VAR_a", cron="0 6 * * *", after=["a"], when="a > 0")
-    live_through(app, [1], [hour, 6])
-    assert app.output(app.runs(gate)[0]) == b"01\n"
-
-
-def test_a_gate_that_gave_up_can_be_retried(app):
-    app.add("false", name="extract", cron="0 1 * * *")
-    gate = app.add(cron="0 6 * * *", after=["extract"], overlap="allow")
-    live_through(app, [1, 2], [1, 6])
-    skipped = app.runs(gate)[0]
-    assert (skipped["state"], skipped["cause"]) == ("skipped", "gate")
-    app.ok("POST", f"/runs/{skipped['id']}/retry")
-    assert app.wait(skipped)["state"] == "succeeded"
 
 
 def test_a_night_goes_over_midnight(lite):
@@ -246,3 +201,43 @@ def test_only_so_many_rounds_wait(lite, monkeypatch):
     lite.ok("PATCH", "/jobs/a", {"paused": True})
     live_through(lite, range(1, 5), [2])
     assert [run["state"] for run in lite.runs({"id": 3})] == ["skipped", "skipped", "waiting", "waiting"]
+
+
+def test_a_night_can_be_mended_after_a_later_one_was_merged(app):
+    nightly(app, a=1, b=2)
+    (app.folder / "a-01").touch()
+    assert live_through(app, [1, 2], [1, 2]) == ["02+02"]
+    given_up = app.runs({"id": 3})[0]
+    refused = app.request("POST", f"/runs/{given_up['id']}/retry")
+    assert (refused.status, "never had a success of a" in refused.json["error"]) == (409, True)
+    (app.folder / "a-01").unlink()
+    app.ok("POST", "/runs/1/retry")
+    app.settle()
+    assert live_through(app, [3], [1, 2]) == ["02+02", "01+01", "03+03"]
+    assert [run["state"] for run in app.runs({"id": 3})] == ["succeeded"] * 3
+    assert app.get("/stats")["states"]["skipped"] == 0
+
+
+def test_backfills_are_merged_though_a_night_comes_between_them(app):
+    nightly(app, a=1, b=2)
+    for name in "ab":
+        app.ok("POST", f"/jobs/{name}/backfill", {"from": "2029-12-11", "to": "2029-12-13"})
+        app.settle()
+        live_through(app, [1] if name == "a" else [], [1, 2])
+    assert lines(app.folder / "merged") == ["01+01", "11+11", "12+12", "13+13"]
+    assert {run["state"] for run in app.runs()} == {"succeeded"}
+
+
+def test_a_time_that_is_still_to_fire_cannot_be_backfilled(app):
+    nightly(app, a=1, b=2)
+    refused = app.request("POST", "/jobs/a/backfill", {"from": "2029-12-31", "to": "2030-01-03"})
+    assert (refused.status, refused.json["field"], app.runs()) == (400, "to", [])
+
+
+def test_the_flows_of_a_step_are_those_that_it_is_in(app):
+    app.add(name="a")
+    app.add(name="b", after=["a"])
+    app.add(name="c", after=["b"])
+    flows = [app.steps(app.fire(name))[name]["flow"] for name in "abc"]
+    assert [flow["id"] for flow in app.get("/flows?job=b")] == [flows[1], flows[0]]
+    assert app.request("GET", "/flows?state=lost").status == 400

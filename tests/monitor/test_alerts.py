@@ -237,3 +237,14 @@ def test_a_new_receiver_hears_of_a_failure_that_goes_on(app, receivers):
         app.wait(app.fire(job))
     delivered(app)
     assert [hook.events() for hook in hooks] == [["failure"], ["failure"]]
+
+
+def test_a_job_that_hangs_until_it_is_replaced_alerts_unless_it_was_run_by_hand(app, receivers):
+    hook = receivers()
+    job = app.add("sleep 300", cron="* * * * *", overlap="replace", notify=hook.url)
+    app.wait(app.fire(job), "running")
+    for run in (2, 3):
+        app.tick(app.now + 60)
+        app.wait({"id": run}, "running")
+    delivered(app)
+    assert [alert["text"] for alert in hook.got] == ["job 1 timed out (run 2): replaced by run 3"]

@@ -72,3 +72,17 @@ def test_one_that_was_stored_before_is_told_the_truth(daemon, sites, ending):
     for _ in range(2):
         daemon.wait(daemon.fire(job))
     until(lambda: site.paths() == [f"{CHECK}/fail", f"{CHECK}/0"])
+
+
+def test_the_success_of_an_older_run_does_not_hide_a_newer_failure(app, sites):
+    site = sites()
+    command = "test $MINUTELY_RUN != 2 && until [ -e go ]; do sleep 0.01; done"
+    job = app.add(command, overlap="allow", ping=f"{site.url}/check")
+    older = app.wait(app.fire(job), "running")
+    app.tick(app.now + 10)
+    app.wait(app.fire(job))
+    (app.folder / "go").touch()
+    assert app.wait(older)["state"] == "succeeded"
+    assert (app.get("/jobs/1")["failing"], pings(app, site)) == (True, ["start", "start", "1"])
+    app.wait(app.fire(job))
+    assert (app.get("/jobs/1")["failing"], pings(app, site)[3:]) == (False, ["start", "0"])

@@ -1,0 +1,105 @@
+"""Jobs that have a time of their own, and wait there for others."""
+
+import pytest
+from flows.nights import live_through, nightly
+from harness import lines
+
+
+def add_gate(app, parent="a", **fields):
+    """It notes its own day, and that of the success which opened it."""
+    command = "echo $(echo $MINUTELY_DUE | cut -c9-10):$MINUTELY_VAR_a >> reported"
+    return app.add(command, cron="0 6 * * *", after=[parent], **fields)
+
+
+def reported(app):
+    return lines(app.folder / "reported")
+
+
+def test_a_run_by_hand_opens_a_gate_once(app):
+    app.add("rm mended", name="extract", cron="0 1 * * *")
+    gate = app.add(cron="0 6 * * *", after=["extract"])
+    live_through(app, [1], [1, 6, 9])
+    (app.folder / "mended").touch()
+    app.fire("extract")
+    app.settle()
+    live_through(app, [2], [1, 6])
+    assert [(run["state"], run["cause"]) for run in app.runs(gate)] == [("succeeded", None), ("waiting", "gate")]
+
+
+def test_a_gate_that_gave_up_can_be_retried(app):
+    app.add("false", name="extract", cron="0 1 * * *")
+    gate = app.add(cron="0 6 * * *", after=["extract"], overlap="allow")
+    live_through(app, [1, 2], [1, 6])
+    skipped = app.runs(gate)[0]
+    assert (skipped["state"], skipped["cause"]) == ("skipped", "gate")
+    app.ok("POST", f"/runs/{skipped['id']}/retry")
+    assert app.wait(skipped)["state"] == "succeeded"
+
+
+@pytest.mark.parametrize(("hour", "expected"), [(1, ["01:01", "02:02"]), (7, ["02:01"])])
+def test_a_gate_gets_the_variables_of_the_success_in_its_period(app, hour, expected):
+    nightly(app, a=hour)
+    add_gate(app, when="a > 0")
+    live_through(app, [1, 2], [hour, 6])
+    assert reported(app) == expected
+
+
+@pytest.mark.parametrize("parent", ["a", 3], ids=["job", "join"])
+def test_after_a_failed_night_the_next_nights_success_opens_only_its_own_gate(app, parent):
+    nightly(app, a=1, b=2)
+    gate = add_gate(app, parent)
+    (app.folder / "a-02").touch()
+    live_through(app, [1, 2, 3], [1, 2, 6])
+    assert reported(app) == ["01:01", "03:03"]
+    assert [run["state"] for run in app.runs(gate)] == ["succeeded", "skipped", "succeeded"]
+
+
+def test_a_job_that_fires_often_opens_a_gate_late(app):
+    app.add("test -e mended", name="a", cron="0 * * * *")
+    gate = add_gate(app)
+    live_through(app, [1], [6])
+    (app.folder / "mended").touch()
+    live_through(app, [1], [7])
+    assert [run["state"] for run in app.runs(gate)] == ["succeeded"]
+
+
+def test_a_run_by_hand_above_a_join_opens_the_gate_below_it_once(app):
+    nightly(app, a=1, b=2)
+    add_gate(app, 3)
+    (app.folder / "a-01").touch()
+    live_through(app, [1], [1, 2, 6, 9])
+    (app.folder / "a-01").rename(app.folder / "a-02")
+    app.fire("a")
+    app.settle()
+    live_through(app, [2], [1, 2, 6])
+    assert reported(app) == ["01:01"]
+
+
+@pytest.mark.parametrize(
+    ("catchup", "expected"), [("all", ["02:02", "03:03", "04:04"]), ("once", ["02:04", "03:04", "04:04"])]
+)
+@pytest.mark.parametrize("slower", ["a", "gate"])
+def test_a_gate_that_catches_up_takes_each_days_success_if_there_is_one(app, catchup, expected, slower):
+    nightly(app, a=1)
+    add_gate(app, name="gate", catchup="all")
+    live_through(app, [1], [1, 6])
+    app.ok("PUT", "/groups/held", {"limit": 0})
+    app.ok("PATCH", "/jobs/a", {"catchup": catchup})
+    app.ok("PATCH", f"/jobs/{slower}", {"group": "held"})
+    live_through(app, [4], [7])
+    app.ok("PUT", "/groups/held", {"limit": 1})
+    app.settle()
+    assert reported(app) == ["01:01", *expected]
+
+
+def test_the_success_that_a_gate_needs_outlasts_the_history(embed, database):
+    app = embed(database, "--history", 2)
+    nightly(app, a=1)
+    add_gate(app)
+    live_through(app, [1], [1])
+    (app.folder / "a-01").touch()
+    for _ in range(5):
+        app.wait(app.fire("a"))
+    app.until(lambda: len(app.runs({"id": 1})) <= 3)
+    live_through(app, [1], [6])
+    assert reported(app) == ["01:01"]
