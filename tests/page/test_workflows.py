@@ -227,3 +227,16 @@ def test_a_flow_that_a_paused_step_held_back_can_be_retried(daemon, page):
     visit(page, daemon, f"flows/{run['flow']}")
     press(page, "Retry failed")
     expect(step(page, "upload")).to_contain_text("succeeded")
+
+
+def test_a_join_opens_with_its_own_flows(daemon, page):
+    for name in ("eu", "us"):
+        daemon.add(name=name)
+    daemon.add("false", name="merge", after=["eu", "us"])
+    daemon.add(name="mail", after=["merge"])
+    for name in ("eu", "us"):
+        daemon.wait(daemon.fire(name))
+    visit(page, daemon, "workflows")
+    follow(page, "merge")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Workflow of merge")
+    expect(rows(page).locator("[data-label=State]")).to_have_text(["failed"])

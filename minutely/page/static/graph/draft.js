@@ -43,6 +43,12 @@ export class Step {
     return Boolean(this.job.cron) || !this.parents.length;
   }
 
+  /** Whether it follows steps that different firings lead to. The daemon gives such a step flows of its own. */
+  get isJoin() {
+    const firstCount = this.firsts().length;
+    return this.parents.some((parent) => parent.firsts().length < firstCount);
+  }
+
   /** Only what was edited. A step is left without a trigger while its edges are redrawn, and gets one here. */
   changes() {
     const cron = this.job.cron ?? (this.parents.length ? null : "@manual");

@@ -31,7 +31,7 @@ export function show(page) {
   function firstStep() {
     const { steps } = drawing.draft;
     const opened = steps.find((step) => String(step.stored.id) === page.id) ?? steps.at(0);
-    return opened?.firsts()[0];
+    return opened?.isJoin ? opened : opened?.firsts()[0];
   }
 
   async function save() {
