@@ -13,6 +13,8 @@ import platformdirs
 from minutely.errors import Refusal, quoted
 
 DEFAULT_BIND = "127.0.0.1:9092"
+TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN")
+OTHER_VARIABLES = (*TOKENS, *(f"{name}_FILE" for name in TOKENS), "JOB")  # A command gets the last, and may serve.
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
     from minutely import logformat
-    from minutely.core.checks import check_receiver, check_web_address
+    from minutely.core.checks import check_node_name, check_receiver, check_web_address
     from minutely.schedule import times
 
     logformat.is_json = options["log_format"] == "json"
@@ -91,19 +93,35 @@ def parser(**options: Any) -> Settings:
     options["at_stop"] = options["at_stop"] or ("end" if os.getpid() == 1 else "leave")
     options["history_size"] = _bytes(options["history_size"])
     options["labels"] = tuple(options["labels"].replace(",", " ").split())
+    for name in (options["node"], *options["labels"]):
+        check_node_name(name, "--node")
+    if options["database"] == "":  # As from a shell variable that is not set.
+        raise Refusal("--database is empty; give a PostgreSQL URL, or leave it out for SQLite")
     return Settings(**options, timezone=times.local_zone_name())
 
 
 def _bytes(text: str) -> int:
     size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", text.upper())
-    if not size or not float(size[1]):
-        raise Refusal(f'--history-size is a size such as "500MB" or "2GiB", not {quoted(text)}')
-    unit = 1024 if size[3] else 1000
-    return int(float(size[1]) * unit ** " KMGT".index(size[2] or " "))
+    count = float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ") if size else 0
+    if count < 1000:  # So "2", with its unit forgotten, does not delete all the history.
+        raise Refusal(f'--history-size is a size of 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}')
+    return int(count)
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses, since others set variables with this prefix too: Kubernetes does for a service."""
+    from difflib import get_close_matches
+
+    known = [*(str(option.name).upper() for option in parser.params), *OTHER_VARIABLES]
+    for name in [name.removeprefix("MINUTELY_") for name in os.environ if name.startswith("MINUTELY_")]:
+        if name not in known and (near := get_close_matches(name, known, 1, cutoff=0.85)):
+            raise Refusal(f"MINUTELY_{name} is no setting; the nearest is MINUTELY_{near[0]}")
 
 
 def load(arguments: list[str], reads_variables: bool = True) -> Settings:
     prefix = "MINUTELY" if reads_variables else None
+    if reads_variables:
+        _refuse_misspelt_variables()
     try:
         settings = parser.main(arguments, "minutely serve", standalone_mode=False, auto_envvar_prefix=prefix)
     except click.ClickException as error:

@@ -50,7 +50,8 @@ def nodes(enable: str | None, disable: str | None) -> None:
     """List the servers."""
     for name in filter(None, (enable, disable)):
         api().call("PATCH", "nodes", name, body={"enabled": name == enable})
-    show(api().call("GET", "nodes"), ("name", "alive", "enabled", "leader", "cpu", "memory", "running", "labels"))
+    columns = ("name", "alive", "enabled", "leader", "cpu", "memory", "running", "draining", "labels")
+    show(api().call("GET", "nodes"), columns)
 
 
 @cli.command()

@@ -20,7 +20,7 @@ def measure(node: Node, max_load: int) -> None:
         _last = (time.monotonic(), *_cpu_seconds())
         time.sleep(0.05)
     (_, used_before, offered_before), _last = _last, (time.monotonic(), *_cpu_seconds())
-    cpu = min(100 * (_last[1] - used_before) / max(_last[2] - offered_before, 1e-3), 100)
+    cpu = min(100 * max(0, _last[1] - used_before) / max(_last[2] - offered_before, 1e-3), 100)
     node.cpu, node.memory = round(cpu if age > 10 else (4 * node.cpu + cpu) / 5, 1), round(_memory_percent(), 1)
     node.is_overloaded = max(node.cpu, node.memory) > max_load
 

@@ -42,7 +42,7 @@ class ClusterSlots(Slots):
     def obstacle(self, run: Run) -> tuple[Cause, str]:
         wanted = self.db.job_of(run).spec.nodes
         if not run.owner and not self.nodes_for(run):
-            return "node", f"waits for a node that is up and enabled{' and is ' if wanted else ''}{' or '.join(wanted)}"
+            return "node", f"waits for a node that is up and enabled{_in_words(wanted)}"
         cause, reason = super().obstacle(run)
         if cause == "slot" and not run.owner and (free := self.free_nodes(run)) and self._gives_way(run, free):
             return "load", "has a low priority, and waits while CPU or memory is short"
@@ -74,6 +74,12 @@ def suits(node: Node, wanted: Sequence[str]) -> bool:
     names = (node.name, *node.labels)
     allowed = [name for name in wanted if not name.startswith("!")]
     return all(f"!{name}" not in wanted for name in names) and (not allowed or any(name in allowed for name in names))
+
+
+def _in_words(wanted: Sequence[str]) -> str:
+    allowed = " or ".join(name for name in wanted if not name.startswith("!"))
+    excluded = " or ".join(name[1:] for name in wanted if name.startswith("!"))
+    return (allowed and f" and is {allowed}") + (excluded and f" and is not {excluded}")
 
 
 def spread(service: Service, db: Session, shards: list[Run]) -> None:

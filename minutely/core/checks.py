@@ -92,6 +92,13 @@ def check_spec(spec: Spec) -> None:
         raise Refusal(message, field="name")
 
 
+def check_node_name(name: str, field: str) -> None:
+    """Also for a label. In `nodes`, one with a stray ! or comma would match no server, and so exclude none."""
+    if not name or name.startswith("!") or "," in name or name != name.strip():
+        message = f'{quoted(name)} is no name of a node or label; in nodes, write ["gpu", "!db-1"]'
+        raise Refusal(message, field=field)
+
+
 def check_web_address(url: str, field: str) -> None:
     with suppress(ValueError):
         parts = urlsplit(url)

@@ -79,6 +79,8 @@ def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
     for url in spec.notify or () if "notify" in given else ():
         if isinstance(url, str) and not url.startswith(MASK):
             checks.check_receiver(url)
+    for entry in spec.nodes if "nodes" in given else ():
+        checks.check_node_name(entry.removeprefix("!"), "nodes")
     if isinstance(spec.ping, str) and spec.ping != MASK:
         checks.check_web_address(spec.ping, "ping")
     if spec.http and spec.http.method == replace(spec.http, method=None).verb:

@@ -10,7 +10,7 @@ from minutely.store.rows import Attempt, Cause, Hold, Run, State
 from minutely.store.session import Session
 
 Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
-Event = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end"]
+Event = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end", "reclaim"]
 
 TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     "waiting": {"wait": "waiting", "queue": "queued", "cancel": "ended", "end": "ended"},
@@ -20,7 +20,7 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     "stopping": {"cancel": "stopping", "orphan": "orphaned", "end": "ended"},
     # Its keeper died, so its result cannot be known; but it holds its slot while its processes live.
     "orphaned": {"wait": "waiting", "queue": "queued", "cancel": "orphaned", "orphan": "orphaned", "end": "ended"},
-    "ended": {"wait": "waiting"},
+    "ended": {"wait": "waiting", "reclaim": "running"},
 }
 # The API shows fewer phases than there are, and more kinds of end.
 STATE_OF_PHASE: dict[Phase, State] = {
@@ -128,5 +128,5 @@ def renew(run: Run, result: Run) -> None:
         past = (result.state, result.exit_code, result.reason, result.node, result.started, result.ended)
         run.attempts = (*run.attempts, Attempt(*past, result.http_status))
         run.attempt += 1
-    run.started = run.exit_code = run.http_status = run.node = None
+    run.started = run.exit_code = run.http_status = run.node = run.lost_mark = None
     run.sets, run.printed, run.pieces = {}, 0, 0

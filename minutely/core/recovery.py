@@ -73,7 +73,10 @@ def release_orphans(db: Session, away: Sequence[str] = ()) -> None:
         if run.state == "queued":
             life.requeue(db, run, run.priority)
         elif run.owner not in away or db.job_of(run).spec.failover:
-            life.finish_attempt(db, run, "crash", f"the daemon on {run.node} died while it ran", db.now)
+            spec = db.job_of(run).spec
+            if run.state == "running" and not (spec.failover or spec.http):  # Its command may well go on.
+                run.lost_mark, run.lost_stop = run.mark, run.stop
+            life.finish_attempt(db, run, "crash", f"the daemon on {run.node} went away while it ran", db.now)
 
 
 def follow_clock(db: Session, steps: list[float]) -> None:

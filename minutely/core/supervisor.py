@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
@@ -37,9 +37,7 @@ class Supervisor:
     def __init__(self, node: Node, program: Path, files: Path, wake: Callable[[], None]) -> None:
         self.node, self.wake = node, wake
         self.link = Link(program, files, self.receive)
-        self.marks: dict[
-            str, str
-        ] = {}  # The commands under way and their jobs' titles, until their results are on disk.
+        self.marks: dict[str, str] = {}  # Each command under way and its job's title, until its result is on disk.
         self.reports: dict[str, Report] = {}  # The latest of each command, until it is on disk.
         self.lease_until = math.inf  # In a cluster: when the failover commands must end.
         self.stop_at = math.inf
@@ -97,7 +95,8 @@ class Supervisor:
     def store_reports(self, db: Session, reports: list[Report]) -> None:
         runs = db.get_many(Run, (_run_id(report.mark) for report in reports))
         db.get_many(Job, (run.job for run in runs.values()))
-        # The fence: a node that was taken for dead can no longer write to its runs.
+        _find_lost(db, [report.mark for report in reports])
+        # The fence: a node that was taken for dead cannot write to a run that has gone on without it.
         current = {run.mark: run for run in runs.values() if run.owner == self.node.id}
         pairs = [(current[report.mark], report) for report in reports if report.mark in current]
         outputs.store(db, [(run, report) for run, report in pairs if report.size])
@@ -124,7 +123,9 @@ class Supervisor:
                 self._account_for(db, run)
         self.pass_on_stops(db, list(owned.values()))
         ended = {report.mark for report in self._recorded if report.ended}
-        for mark in self.marks.keys() - owned.keys() - ended:
+        strays = self.marks.keys() - owned.keys() - ended
+        _find_lost(db, strays)
+        for mark in strays:
             if mark.startswith(CALL):
                 self.caller.stop(mark, "lease", "its node was taken for dead")
             else:
@@ -215,6 +216,15 @@ class Supervisor:
                 life.move(db, run, "orphan", "crash", KEEPER_DIED)
             self.marks[run.mark or ""] = db.job_of(run).title
             self.link.send(("start", *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now))))
+
+
+def _find_lost(db: Session, marks: Collection[str]) -> None:
+    """In a cluster, a run that the keeper has may have been given up as lost."""
+    if db.store.is_shared:
+        for run in db.get_many(Run, map(_run_id, marks)).values():
+            if run.lost_mark and run.lost_mark in marks:
+                db.announce("found", run)
+        db.tell_listeners()
 
 
 def _conclude(db: Session, run: Run, report: Report) -> None:

@@ -15,6 +15,7 @@ def plug(service: Service) -> None:
     service.listen("succeeded", pass_on)
     service.listen("settled", joins.check_below)
     service.listen("ended", steps.advance)
+    service.listen("reclaimed", steps.wait_again)
     service.listen("settled", steps.free_busy)
     for topic in ("waiting", "queued", "ended"):
         service.listen(topic, records.begin)

@@ -23,6 +23,8 @@ def state_of(steps: Sequence[Run]) -> FlowState:
         return "failed"
     if "cancelled" in states:
         return "cancelled"
+    if any(step.cause == "blocked" for step in steps):  # By a run that seemed lost, and came back too late.
+        return "failed"
     return "succeeded" if "succeeded" in states and all(step.cause != "paused" for step in steps) else "skipped"
 
 

@@ -107,6 +107,7 @@ def check_condition(query: Condition) -> Condition:
 
 def _retry(db: Session, flow: list[Run]) -> None:
     failed = [run for run in flow if (steps.has_failed(run) and run.cause != "blocked") or run.cause == "paused"]
+    failed = failed or [run for run in flow if run.cause == "blocked"]
     if not failed:
         raise Refusal("no run of this flow has failed, so there is nothing to retry", "conflict")
     steering.retry(db, [run for run in failed if not db.job_of(run).deleted] or failed)

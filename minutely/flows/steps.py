@@ -59,6 +59,20 @@ def free_busy(db: Session, ended: list[Run]) -> None:
     _start(db, sorted((run for run in waiting if run.cause == "busy"), key=lambda run: run.id))
 
 
+def wait_again(db: Session, reclaimed: list[Run]) -> None:
+    """These runs were not lost after all. The steps below one wait for it again, unless work has gone on without it."""
+    flows = list({run.flow for run in reclaimed if run.followers})
+    runs = db.find(Run, "WHERE flow IN ?", flows) if flows else []
+    jobs = db.get_many(Job, (run.job for run in runs))
+    for run in [run for run in reclaimed if run.followers]:
+        below = _below(runs, [run])
+        has_fired_again = (jobs[run.root].last_run or 0) > run.flow
+        if not has_fired_again and all(step.state == "skipped" or step.cause == "parents" for step in below):
+            for step in [step for step in below if step.ended]:
+                steering.reopen(db, step)
+                step.is_paused = run.is_paused
+
+
 def has_failed(run: Run) -> bool:
     """So does a step that a failure blocked, so that no join runs on half its input."""
     return run.cause == "blocked" or run.state in (*FAILURES, "cancelled")

@@ -206,6 +206,8 @@ class Run(Row):
     node: str | None = None
     mark: str | None = None  # The keeper's name for this attempt.
     stop: Cause | None = None  # Why its owner is to end it.
+    lost_mark: str | None = None  # These two as they were when its node was taken for dead. It may come back.
+    lost_stop: Cause | None = None
     printed: int = 0  # Bytes of output so far...
     pieces: int = 0  # ...and the rows that hold them.
     # Placement

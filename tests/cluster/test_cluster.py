@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter
 
@@ -148,7 +149,7 @@ def test_a_frozen_node_is_replaced_and_cannot_overwrite_the_result(cluster):
         b"b\n",
     )
     assert spread(a, a.add(WHERE, nodes=["c"])) == {"c": 1}
-    assert a.wait(left)["state"] == "lost"
+    assert a.wait(left, "succeeded")["attempt"] == 1
 
 
 def test_a_node_frozen_inside_a_transaction_loses_the_lock(cluster, postgres):
@@ -156,6 +157,8 @@ def test_a_node_frozen_inside_a_transaction_loses_the_lock(cluster, postgres):
     a, b, c = cluster(url=url, each={"c": {"MINUTELY_LABELS": "frozen"}})
     with psycopg.connect(url) as holder:
         holder.execute("SELECT 1 FROM meta FOR UPDATE")
+        for node in (a, b, c):
+            threading.Thread(target=node.request, args=["PUT", "/groups/g", {"limit": 1}]).start()
         # All three now wait for the lock inside a transaction; the frozen one gets it in its turn.
         until(lambda: holder.execute("SELECT COUNT(*) FROM pg_locks WHERE NOT granted").fetchone()[0] >= 3)
         c.signal_all(signal.SIGSTOP)

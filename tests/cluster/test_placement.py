@@ -15,7 +15,34 @@ def test_a_job_is_kept_off_a_node_or_a_label(daemons, postgres):
         first = a.fire(a.add(shards=6, nodes=nodes))
         a.steps(first)
         assert {run["node"] for run in a.get(f"/flows/{first['flow']}")["runs"]} == expected
-    assert a.fire(a.add(nodes=["a", "!a"]))["cause"] == "node"
+    stuck = a.fire(a.add(nodes=["a", "!a", "!b"]))
+    assert (stuck["cause"], stuck["reason"].endswith("enabled and is a and is not a or b")) == ("node", True)
+
+
+@pytest.mark.parametrize("entry", ["! a", "!!a", "!", "gpu,eu"])
+def test_an_entry_that_no_node_could_match_is_refused(lite, entry):
+    reply = lite.request("POST", "/jobs", {"cron": "@manual", "exec": "true", "nodes": [entry]})
+    assert (reply.status, reply.json["field"]) == (400, "nodes")
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "says"),
+    [
+        (["--node", "!a"], {}, "is no name of a node"),
+        (["--labels", "eu,!gpu"], {}, "is no name of a node"),
+        (["--database", ""], {}, "--database is empty"),
+        ([], {"MINUTELY_DATABSE": "postgresql://db/x"}, "the nearest is MINUTELY_DATABASE"),
+        ([], {"MINUTELY_TOKN": "canary"}, "the nearest is MINUTELY_TOKEN"),
+    ],
+)
+def test_a_mistyped_setting_ends_the_start(daemons, flags, env, says):
+    daemon = daemons(*flags, env=env).launch()
+    assert (daemon.process.wait(30), says in daemon.log) == (1, True)
+
+
+def test_the_variables_of_kubernetes_and_of_a_command_are_no_typos(daemons):
+    names = ["PORT", "PORT_9092_TCP", "SERVICE_HOST", "URL", "JOB", "RUN", "DUE", "SHARD", "SHARDS", "MARK", "VAR_node"]
+    assert daemons(env={f"MINUTELY_{name}": "1" for name in names}).start().is_healthy()
 
 
 def test_under_load_low_priorities_wait_and_do_not_starve(embed, database):

@@ -39,7 +39,7 @@ def test_ordinary_use_is_far_below_the_default_limit(lite):
     assert all(len(lite.output(run)) > 130_000 for run in runs)
 
 
-@pytest.mark.parametrize("size", ["lots", "-1", "5 parsecs"])
+@pytest.mark.parametrize("size", ["lots", "-1", "5 parsecs", "2"])
 def test_a_limit_that_is_no_size_ends_the_start(daemons, size):
     daemon = daemons(f"--history-size={size}").launch()
     assert (daemon.process.wait(30), size in daemon.log) == (1, True)

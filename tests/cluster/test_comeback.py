@@ -1,0 +1,88 @@
+"""A node comes back after it was taken for dead, and its commands have gone on."""
+
+import signal
+
+import pytest
+from harness import is_alive, lines, until
+
+BACKUP = "echo $$ >> starts; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch done"
+
+
+@pytest.fixture
+def pair(daemons, postgres):
+    url = postgres.new_database()
+    a, b = (daemons("--database", url, "--max-load", 100, name=name).launch() for name in "ab")
+    a.ready().add(BACKUP, name="backup", nodes=["a"])
+    b.ready().add("echo >> uploads", name="upload", after=["backup"])
+    return a, b
+
+
+def begin(node):
+    run = node.fire("backup")
+    until(lambda: node.output(run))
+    return run
+
+
+def finish(node):
+    (node.folder / "go").touch()
+    until((node.folder / "done").exists)
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_lost_run_gets_its_true_result_and_its_flow_goes_on(pair, fault, has_ended):
+    a, b = pair
+    run = begin(b)
+    a.kill() if fault == signal.SIGKILL else a.signal_all(fault)
+    assert b.states(run) == {"backup": "lost", "upload": "skipped"}
+    if has_ended:
+        finish(a)
+    a.start() if fault == signal.SIGKILL else a.signal_all(signal.SIGCONT)
+    if not has_ended:
+        b.wait(run, "running")
+        finish(a)
+    assert b.wait(run, "succeeded")["attempt"] == 1
+    assert b.states(run) == {"backup": "succeeded", "upload": "succeeded"}
+    assert (b.output(run), len(lines(a.folder / "starts"))) == (b"before\nafter\n", 1)
+    stats = b.get("/stats")
+    assert (stats["states"]["lost"], stats["flows"], b.get("/jobs/backup")["failing"]) == (0, {"succeeded": 1}, False)
+
+
+def test_a_cancel_that_came_while_the_node_was_away_is_carried_out(pair):
+    a, b = pair
+    run = begin(b)
+    a.kill()
+    b.ok("POST", f"/runs/{run['id']}/cancel")
+    b.wait(run, "lost")
+    a.start()
+    b.wait(run, "cancelled")
+    assert not is_alive(lines(a.folder / "starts")[0])
+
+
+def test_once_a_handler_has_dealt_with_the_loss_the_flow_goes_on_only_by_a_retry(pair):
+    a, b = pair
+    b.add("echo >> reports", name="report", after=["backup"], on="failure")
+    run = begin(b)
+    a.kill()
+    b.steps(run)
+    finish(a)
+    a.start()
+    b.wait(run, "succeeded")
+    assert b.states(run) == {"backup": "succeeded", "upload": "skipped", "report": "succeeded"}
+    assert b.get("/flows")[0]["state"] == "failed"
+    b.ok("POST", f"/flows/{run['flow']}/retry")
+    assert set(b.states(run).values()) == {"succeeded"}
+    assert [len(lines(a.folder / name)) for name in ("starts", "uploads", "reports")] == [1, 1, 1]
+
+
+def test_a_run_that_was_retried_elsewhere_keeps_that_result(pair):
+    a, b = pair
+    run = begin(b)
+    a.kill()
+    b.wait(run, "lost")
+    b.ok("PATCH", "/jobs/backup", {"exec": "exit 3", "nodes": None})
+    b.ok("POST", f"/runs/{run['id']}/retry")
+    b.wait(run, "failed")
+    finish(a)
+    assert a.start().execute("true", nodes=["a"])["state"] == "succeeded"
+    assert [b.wait(run)[field] for field in ("state", "attempt", "node")] == ["failed", 2, "b"]
