@@ -13,7 +13,7 @@ from minutely.core.drafts import Draft
 from minutely.errors import Refusal
 from minutely.http import views
 from minutely.http.views import JobView
-from minutely.http.web import needs, reading, require, service, writing
+from minutely.http.web import backlog, needs, reading, require, service, writing
 from minutely.schedule import rules
 from minutely.store.spec import JobChange, Spec
 
@@ -82,7 +82,7 @@ def change_job(id: str, body: Annotated[Any, JobChange]) -> JobView:
 @routes.delete("/jobs/<id>")
 def delete_job(id: str) -> JobView:
     """Delete a job. A command that is running finishes."""
-    with writing() as db:
+    with writing(items=backlog(id)) as db:  # A large write first waits until no job is about to fire.
         job = catalog.find(db, id)
         catalog.delete(db, [job])
     return views.jobs([job])[0]

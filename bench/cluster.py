@@ -19,6 +19,16 @@ def cluster(size, delay=0):
         yield postgres, [stack.enter_context(running(folder, "--database", url, name=f"n{n}")) for n in range(size)]
 
 
+def end_of_burst(node, count, state="succeeded"):
+    """When the last result is seen to be stored. It asks for one run only, to leave the processor to the burst."""
+    while (reply := node.request("GET", f"/runs/{count}")).status != 200 or not reply.json["ended"]:
+        time.sleep(0.1)
+    until(lambda: not node.get("/runs?state=running&limit=1") and not node.get("/runs?state=queued&limit=1"))
+    ended = time.time()
+    assert node.get("/stats")["states"][state] == count
+    return ended
+
+
 def throughput():
     """10,000 runs of `true`, from their due time until the last result is stored"""
     if not Postgres.programs():
@@ -29,11 +39,19 @@ def throughput():
         with cluster(size) as (_, nodes):
             cron, due = soon(6)
             post_all(nodes[0], [{"cron": cron, "exec": "true"}] * 10_000)
-            while nodes[0].get("/stats")["states"]["succeeded"] < 10_000:
-                time.sleep(0.25)
-            rate = 10_000 / (time.time() - due)
+            rate = 10_000 / (end_of_burst(nodes[0], 10_000) - due)
             deaths = sum(node.log.count("taken for dead") for node in nodes)
             report(f"{size} of 3 nodes", f"{rate:.0f}/s, {rate / limit:.2f} x the limit, {deaths} false deaths")
+
+
+def database_limit():
+    """10,000 runs that are fired, claimed and recorded, but start no process, since their secret's file is missing"""
+    for size, delay in ((1, 0), (3, 0), (6, 0), (3, 0.002), (3, 0.02)):
+        with cluster(size, delay) as (_, nodes):
+            cron, due = soon(6)
+            post_all(nodes[0], [{"cron": cron, "exec": "true", "env": {"KEY": {"file": "/missing"}}}] * 10_000)
+            rate = 10_000 / (end_of_burst(nodes[0], 10_000, "failed") - due)
+        report(f"{size} nodes, {delay * 1000:.0f} ms away", f"{rate:.0f}/s")
 
 
 def far_database():

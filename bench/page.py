@@ -6,8 +6,6 @@ from statistics import median
 from bench.service import distant_jobs
 from bench.tools import add_history, browser, post_all, report, running, scratch
 
-STEPS = 200
-
 
 def views_of(daemon):
     """Each view's address, and what shows that it is drawn."""
@@ -31,8 +29,8 @@ def views_of(daemon):
     }
 
 
-def add_workflow(daemon):
-    steps = [{"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]} for n in range(1, STEPS)]
+def add_workflow(daemon, count):
+    steps = [{"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]} for n in range(1, count)]
     post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"}, *steps])
     daemon.steps(daemon.fire("step-0"))
 
@@ -48,16 +46,23 @@ def seconds_to_draw(chromium, url, sign):
         return tab.evaluate(watch, sign) / 1000
 
 
-def page(jobs=10_000, rounds=100):
-    """each view from a cold tab, with 10,000 jobs, a million runs and a flow of 200 steps; the median of five"""
-    if not shutil.which("chromium"):
-        return report("the page", "Chromium is not installed")
+def draw_all(jobs, rounds, steps):
     with scratch() as folder, running(folder) as daemon:
         post_all(daemon, distant_jobs(jobs))
         daemon.stop()
         add_history(daemon, rounds)
-        add_workflow(daemon.start())
+        add_workflow(daemon.start(), steps)
         with browser() as chromium:
-            for view, sign in views_of(daemon).items():
-                seconds = median(seconds_to_draw(chromium, f"{daemon.url}/#/{view}", sign) for _ in range(5))
-                report(view, f"drawn in {seconds:.2f} s")
+            return {
+                view: median(seconds_to_draw(chromium, f"{daemon.url}/#/{view}", sign) for _ in range(5))
+                for view, sign in views_of(daemon).items()
+            }
+
+
+def page():
+    """each view from a cold tab, small and with 10,000 jobs, a million runs and 200 steps; the median of five"""
+    if not shutil.which("chromium"):
+        return report("the page", "Chromium is not installed")
+    small, large = draw_all(jobs=80, rounds=2, steps=4), draw_all(jobs=10_000, rounds=100, steps=200)
+    for view, few, many in zip(large, small.values(), large.values(), strict=True):
+        report(view, f"drawn in {few:.2f} s and {many:.2f} s")

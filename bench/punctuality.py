@@ -7,12 +7,24 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from harness import ROOT, clean_environment, soon
 
-from bench.tools import browser, percentile, post_all, report, running, scratch, sleep_until, spawn_all, timed
+from bench.tools import (
+    browser,
+    percentile,
+    popen_all,
+    post_all,
+    report,
+    running,
+    scratch,
+    sleep_until,
+    spawn_all,
+    timed,
+)
 
 PLAIN_SERVICE = [sys.executable, "-m", "gunicorn", "--no-control-socket", "--threads", "16", "-b", "127.0.0.1:{port}"]
 PLAIN_SERVICE += ["--pythonpath", str(ROOT), "bench.plain:app"]
@@ -32,11 +44,11 @@ def lateness(folder, count, due):
     return min(late), median(late), percentile(late, 0.99), count - len(late)
 
 
-def floor(count, shell=False, **_):
+def floor(count, shell=False, start_all=spawn_all, **_):
     with scratch() as folder:
         argvs = [["sh", "-c", text] if shell else text.split() for text in commands(folder, count, shell)]
         due = time.time()
-        spawn_all(argvs)
+        start_all(argvs)
         return lateness(folder, count, due)
 
 
@@ -68,8 +80,10 @@ def bursts():
         ("5,000 that need a shell", 5000, {"shell": True}),
         ("1,000 different schedules", 1000, {"distinct": True}),
     ):
-        base, ours = zip(*[(floor(count, **options), minutely(count, **options)) for _ in range(5)], strict=True)
+        sides = (floor, partial(floor, start_all=popen_all), minutely)
+        base, popen, ours = zip(*[[side(count, **options) for side in sides] for _ in range(5)], strict=True)
         show(f"{label}: floor", base, base)
+        show(f"{label}: bare subprocess", popen, base)
         show(f"{label}: minutely", ours, base)
 
 

@@ -3,9 +3,9 @@
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from harness import at, soon
+from harness import Postgres, at, soon
 
 from bench.tools import report, running, scratch, sleep_until, timed
 
@@ -59,25 +59,44 @@ def again_and_again(work):
     thread.join()
 
 
+def lateness_during(work, *flags):
+    with scratch() as folder, running(folder, *flags) as daemon:
+        daemon.ok("PUT", "/crontab", as_crontab(definitions(20_000)).encode())
+        daemon.ok("PUT", "/groups/held", {"limit": 0})
+        times = [soon(2 + n) for n in range(SECONDS)]
+        jobs = daemon.ok("POST", "/jobs", [{"cron": cron, "exec": f"touch {due}"} for cron, due in times])
+        with again_and_again(lambda n: work(daemon, n)) as count:
+            sleep_until(at(jobs[-1]["next"]) + 1)
+        late = sorted((folder / str(due)).stat().st_mtime - due for _, due in times)
+    return f"median {late[SECONDS // 2] * 1000:.0f} ms  worst {late[-1] * 1000:.0f} ms  calls {count[0]}"
+
+
+def backfill_and_delete(daemon, number):
+    job = daemon.add(cron="@daily", group="held")
+    daemon.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2001-01-01", "to": "2026-01-01"})
+    daemon.ok("DELETE", f"/jobs/{job['id']}")
+
+
+def pause_or_resume(daemon, number):
+    daemon.ok("PATCH", "/jobs", [{"id": id, "paused": number % 2 == 0} for id in range(1, 10_001)])
+
+
 def firing_meanwhile():
     """the lateness of a job that is due each second, with 20,000 other jobs, while one call is repeated"""
     texts = [as_crontab(definitions(20_000, word)).encode() for word in ("run", "again")]
     edits = [texts[0], texts[0].replace(b"run 7\n", b"run 7 -v\n")]
     files = [as_yaml(definitions(10_000, word)).encode() for word in ("run", "again")]
-    for label, work in (
-        ("nothing", lambda daemon, n: time.sleep(1)),
-        ("a backup", lambda daemon, n: command(daemon, "backup", daemon.folder / "copy.db")),
-        ("20,000 lines, one changed", lambda daemon, n: daemon.ok("PUT", "/crontab", edits[1 - n % 2])),
-        ("20,000 lines, all changed", lambda daemon, n: daemon.ok("PUT", "/crontab", texts[1 - n % 2])),
-        ("10,000 in YAML, all changed", lambda daemon, n: daemon.ok("PUT", "/apply?source=f", files[n % 2])),
-    ):
-        with scratch() as folder, running(folder) as daemon:
-            daemon.ok("PUT", "/crontab", texts[0])
-            times = [soon(2 + n) for n in range(SECONDS)]
-            jobs = daemon.ok("POST", "/jobs", [{"cron": cron, "exec": f"touch {due}"} for cron, due in times])
-            with again_and_again(lambda n: work(daemon, n)) as count:
-                sleep_until(at(jobs[-1]["next"]) + 1)
-            late = sorted((folder / str(due)).stat().st_mtime - due for _, due in times)
-            report(
-                label, f"median {late[SECONDS // 2] * 1000:.0f} ms  worst {late[-1] * 1000:.0f} ms  calls {count[0]}"
-            )
+    calls = {
+        "nothing": lambda daemon, n: time.sleep(1),
+        "20,000 lines, one changed": lambda daemon, n: daemon.ok("PUT", "/crontab", edits[1 - n % 2]),
+        "20,000 lines, all changed": lambda daemon, n: daemon.ok("PUT", "/crontab", texts[1 - n % 2]),
+        "10,000 in YAML, all changed": lambda daemon, n: daemon.ok("PUT", "/apply?source=f", files[n % 2]),
+        "pausing 10,000": pause_or_resume,
+        "backfilling 9,000 days": backfill_and_delete,
+    }
+    report("SQLite: a backup", lateness_during(lambda daemon, n: command(daemon, "backup", daemon.folder / "copy.db")))
+    for label, work in calls.items():
+        report(f"SQLite: {label}", lateness_during(work))
+    with closing(Postgres()) as postgres:
+        for label, work in calls.items():
+            report(f"PostgreSQL: {label}", lateness_during(work, "--database", postgres.new_database()))

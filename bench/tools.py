@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 import time
+from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -62,6 +64,26 @@ def spawn_all(argvs):
     program, env = shutil.which(argvs[0][0]), dict(os.environb)
     for pid in [os.posix_spawn(program, argv, env) for argv in argvs]:
         os.waitpid(pid, 0)
+
+
+def popen_all(argvs):
+    """The least that a keeper on subprocess must do: a session and a pipe for each, and a look at its exit status."""
+    program, env, started = shutil.which(argvs[0][0]), dict(os.environb), deque()
+
+    def reap():
+        process, pipe = started.popleft()
+        process.wait()
+        os.close(pipe)
+
+    for argv in argvs:
+        pipe, writer = os.pipe()
+        options = {"env": env, "stdout": writer, "stderr": writer, "close_fds": False, "start_new_session": True}
+        started.append((subprocess.Popen(argv, executable=program, **options), pipe))
+        os.close(writer)
+        if len(started) > 256:
+            reap()
+    while started:
+        reap()
 
 
 def own_processes(daemon):

@@ -110,6 +110,7 @@ class PostgresConnection:
 class PostgresStore(Store):
     is_shared = True
     id_column = "BIGINT PRIMARY KEY"
+    seconds_per_row = 100e-6
     errors = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError, msgspec.DecodeError)
 
     def __init__(self, url: str) -> None:

@@ -45,7 +45,7 @@ class History:
         job_ids = list(self._overfull.union(expired))
         self._overfull.difference_update(job_ids)
         if job_ids or is_too_big:
-            self.store.wait_for_quiet(0.05)
+            self.store.wait_for_quiet(rows=1000)
         while is_too_big:
             with self.store.write() as db:
                 is_too_big = self.drop_oldest_output(db) or self._drop_oldest_runs(db)

@@ -10,7 +10,7 @@ from minutely.core.drafts import Draft
 from minutely.errors import Refusal
 from minutely.http import views
 from minutely.http.views import JobView
-from minutely.http.web import needs, require, service, writing
+from minutely.http.web import backlog, needs, require, service, writing
 from minutely.store.spec import Id, JobChange
 
 routes = Blueprint("batches", __name__)
@@ -49,7 +49,7 @@ def delete_jobs(query: OneJob, body: SomeJobs) -> JobView | list[JobView]:
     if len({str(given.id) for given in (query, body) if given.id is not None}) != 1:
         raise Refusal("say which job to delete: DELETE /jobs/ID", field="id")
     references = list(map(str, body.id if isinstance(body.id, list) else [body.id or query.id]))
-    with writing(len(references)) as db:
+    with writing(len(references) + backlog(*references)) as db:
         found = catalog.lookup(db, references)
         named = catalog.for_each(references, lambda text: found.get(text) or catalog.find(db, text))
         jobs = list({job.id: job for job in named}.values())

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 from flask import current_app, g
 
+from minutely.core import catalog, firing
 from minutely.core.service import Service
 from minutely.errors import Refusal
 from minutely.store.rows import Job, Run
@@ -19,7 +20,6 @@ from minutely.store.session import Session
 View = TypeVar("View", bound=Callable[..., object])
 Role = Literal["nobody", "read", "run", "admin"]
 ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
-SECONDS_PER_ITEM = 50e-6
 
 turns = threading.Semaphore(4)  # However many clients there are, the scheduler and /healthz get their share.
 
@@ -52,12 +52,18 @@ def reading() -> Iterator[Session]:
         yield db
 
 
+def backlog(*references: str) -> int:
+    """How many runs of these jobs wait their turn. A delete has to cancel each."""
+    with reading() as db:
+        jobs = catalog.lookup(db, references).values()
+        return firing.count_waiting(db, [job.id for job in jobs]).total()
+
+
 @contextmanager
 def writing(items: int = 1) -> Iterator[Session]:
     """The block ends, and so the answer leaves, only when all is on disk."""
     daemon = service()
-    if items > 500:
-        daemon.store.wait_for_quiet(items * SECONDS_PER_ITEM)
+    daemon.store.wait_for_quiet(items)
     with daemon.store.write() as db:
         yield db
     # The scheduler looks each second anyway, so jobs that are due later than that need not disturb it.

@@ -105,7 +105,6 @@ def active(db: Session) -> dict[str, int]:
 
 def summary(db: Session, zone: ZoneInfo) -> Stats:
     midnight = datetime.combine(datetime.fromtimestamp(db.now, zone), time(), zone)
-    longest = db.find(Job, "WHERE mean_seconds IS NOT NULL AND deleted IS NULL ORDER BY mean_seconds DESC LIMIT 10")
     counts = totals(db)
     open_flows = db.query("SELECT state, COUNT(*) FROM flows WHERE state IN ('running', 'paused') GROUP BY state")
     return Stats(
@@ -114,8 +113,15 @@ def summary(db: Session, zone: ZoneInfo) -> Stats:
         dict(open_flows) | {state: count for state, count in counts["flow"].items() if count},
         _day(db, midnight),
         _day(db, midnight - timedelta(days=1)),
-        [LongJob(job.id, job.name, round(job.mean_seconds or 0, 3)) for job in longest],
+        [LongJob(job.id, job.name, round(job.mean_seconds or 0, 3)) for job in _longest(db)],
     )
+
+
+def _longest(db: Session) -> list[Job]:
+    """One-off jobs that are still to fire may be a million, and are not read. Those that have fired have `expires`."""
+    top = "mean_seconds IS NOT NULL AND deleted IS NULL ORDER BY mean_seconds DESC LIMIT 10"
+    found = db.find(Job, f"WHERE is_once = 0 AND {top}") + db.find(Job, f"WHERE expires IS NOT NULL AND {top}")
+    return sorted(found, key=lambda job: job.mean_seconds or 0, reverse=True)[:10]
 
 
 def _day(db: Session, since: datetime) -> Day:

@@ -12,7 +12,6 @@ from minutely.core.checks import is_id
 from minutely.core.drafts import Draft
 from minutely.core.service import Service
 from minutely.errors import Refusal, quoted
-from minutely.http.web import SECONDS_PER_ITEM
 from minutely.schedule import rules
 from minutely.sources import crontab, matching
 from minutely.sources.reading import Reading
@@ -148,8 +147,7 @@ class Plan:
     @contextmanager
     def _writing(self, some: dict[int, Draft], missing: Sequence[Job]) -> Iterator[Session]:
         """Take the lock, and make sure that nothing which the plan is about has changed meanwhile."""
-        if (count := len(some) + len(missing)) > 500:
-            self.service.store.wait_for_quiet(count * SECONDS_PER_ITEM)
+        self.service.store.wait_for_quiet(len(some) + len(missing))
         seen = [*missing, *(draft.old for draft in some.values() if draft.old)]
         new_names = [draft.reference for draft in some.values() if draft.reference and not draft.old]
         with self.service.store.write() as db:

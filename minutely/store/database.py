@@ -11,6 +11,7 @@ from minutely.errors import Refusal
 from minutely.store.session import Connection, Session
 
 LOCK_WAIT_SECONDS = 20
+FEW_ROWS = 500
 
 
 class Store:
@@ -18,6 +19,7 @@ class Store:
 
     is_shared: bool
     id_column: str
+    seconds_per_row: float  # About how long one that is changed holds the lock.
     errors: tuple[type[Exception], ...]
     connect: Callable[[], Connection]
 
@@ -69,12 +71,13 @@ class Store:
         finally:
             self._writer.release()
 
-    def wait_for_quiet(self, seconds: float) -> None:
-        """Before a long write: wait, though not for ever, until nothing is due for so long and no burst is on."""
+    def wait_for_quiet(self, rows: int) -> None:
+        """Before a long write: wait, though not for ever, until it fits before the next firing and no burst is on."""
         deadline, last_write = time.monotonic() + 2, None
-        while time.monotonic() < deadline:
+        seconds = min(rows * self.seconds_per_row, 0.8)  # Jobs that are due each second leave no longer gap.
+        while rows > FEW_ROWS and time.monotonic() < deadline:
             with self.read() as db:
-                is_clear = not db.query("SELECT 1 FROM jobs WHERE next < ? LIMIT 1", db.now + min(seconds, 0.8))
+                is_clear = not db.query("SELECT 1 FROM jobs WHERE next < ? LIMIT 1", db.now + seconds)
                 is_busy = bool(db.query("SELECT 1 FROM runs WHERE state = 'queued' LIMIT 1"))
                 write = db.meta.counters.get("write")
             if is_clear and (not is_busy or write == last_write):

@@ -74,8 +74,7 @@ INSERT INTO flows SELECT flow, MIN(root), CASE
 # Indexes change no row, so they need no new format. With these, counting need not read every job.
 INDEXES = """
 CREATE INDEX jobs_project ON jobs (project) WHERE project IS NOT NULL AND deleted IS NULL;
-CREATE INDEX jobs_notable ON jobs (id)
-    WHERE failing = 1 OR paused = 1 OR deleted IS NOT NULL OR mean_seconds IS NOT NULL
+CREATE INDEX jobs_notable ON jobs (id) WHERE failing = 1 OR paused = 1 OR deleted IS NOT NULL
 """
 CAUSE_OF_HOLD: dict[int, Cause] = {1: "parents", 2: "retry", 3: "pause", 4: "gate", 5: "turn"}
 

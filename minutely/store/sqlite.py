@@ -47,6 +47,7 @@ class SqliteConnection(sqlite3.Connection):
 class SqliteStore(Store):
     is_shared = False
     id_column = "INTEGER PRIMARY KEY"
+    seconds_per_row = 50e-6
     errors = (sqlite3.DatabaseError, msgspec.DecodeError)
 
     def __init__(self, folder: Path) -> None:
