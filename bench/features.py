@@ -2,9 +2,12 @@
 
 import json
 from collections import defaultdict
+from contextlib import closing
 from datetime import date, timedelta
 from statistics import median
 from typing import NamedTuple
+
+from harness import Postgres
 
 from bench.service import distant_jobs
 from bench.tools import add_history, post_all, report, running, scratch, timed
@@ -121,23 +124,34 @@ def call(daemon, use):
     assert reply.status < 300, (use.label, reply)
 
 
-def time_all(daemon, size, seconds):
-    for through in ("HTTP", "command") * TURNS:
-        for uses in (reading, editing, files, steering):
-            for use in uses(daemon, size):
-                if through == "HTTP" and use.call:
-                    seconds[use.label][through, size].append(timed(lambda: call(daemon, use)))
-                elif through == "command" and use.command:
-                    seconds[use.label][through, size].append(timed(lambda: daemon.cli(*use.command, check=True)))
+def time_all(daemon, size, through):
+    """The median milliseconds, by label."""
+    seconds = defaultdict(list)
+    for uses in (reading, editing, files, steering) * TURNS:
+        for use in uses(daemon, size):
+            if through == "HTTP" and use.call:
+                seconds[use.label].append(timed(lambda: call(daemon, use)))
+            elif through == "command" and use.command:
+                seconds[use.label].append(timed(lambda: daemon.cli(*use.command, check=True)))
+    return {label: 1000 * median(values) for label, values in seconds.items()}
 
 
 def features():
-    """milliseconds, small and large: over HTTP, and then by command"""
-    seconds = defaultdict(lambda: defaultdict(list))
+    """milliseconds: small over HTTP and by command; large likewise; large over HTTP on PostgreSQL"""
+    columns = []
     for size in (SMALL, LARGE):
         with scratch() as folder, running(folder) as daemon:
             fill(daemon, size)
-            time_all(daemon, size, seconds)
-    for label, found in seconds.items():
-        columns = [found[through, size] for through in ("HTTP", "command") for size in (SMALL, LARGE)]
-        report(label, "".join(f"{1000 * median(column):9.1f}" if column else " " * 9 for column in columns))
+            columns += [time_all(daemon, size, through) for through in ("HTTP", "command")]
+            if size is LARGE:
+                columns.append(on_postgres(daemon, size))
+    for label in columns[0] | columns[1]:
+        report(label, "".join(f"{column[label]:9.1f}" if label in column else " " * 9 for column in columns))
+
+
+def on_postgres(daemon, size):
+    with closing(Postgres()) as postgres:
+        daemon.stop()
+        daemon.env["MINUTELY_DATABASE"] = postgres.new_database()
+        daemon.cli("migrate", check=True)
+        return time_all(daemon.start(), size, "HTTP")

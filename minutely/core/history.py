@@ -11,7 +11,8 @@ from minutely.store.session import Session
 JOBS_AT_ONCE = 200
 FLOWS_AT_ONCE = 400
 RUN_BYTES = 600  # What a run's row counts for, against --history-size.
-HAS_ENDED = "id = flow AND NOT EXISTS (SELECT 1 FROM runs step WHERE step.flow = runs.id AND step.ended IS NULL)"
+# With NOT EXISTS, PostgreSQL may read all the runs that have not ended, once for each flow.
+HAS_ENDED = "id = flow AND (SELECT COUNT(*) = COUNT(ended) FROM runs step WHERE step.flow = runs.id)"
 # Of a job's oldest firings, those that ended first: a run that hung for a day must not go the moment that it ends.
 # Those that ended within some seconds of each other go in the order of their ids.
 ENDED_FIRST = f"""WHERE id IN (SELECT id FROM runs WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?)

@@ -28,7 +28,7 @@ def plug_supervisor(service: Service, keeper_program: Path) -> None:
     def take_seat() -> bool:
         if (seat := folder.take_seat(Path(f"{files}.lock"))) is None:
             with store.read() as db:
-                if db.query("SELECT 1 FROM jobs WHERE next < ? LIMIT 1", db.now - firing.MISSED_SECONDS):
+                if db.query("SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", db.now - firing.MISSED_SECONDS):
                     raise Refusal("the worker that schedules has stalled", "unavailable")
             return False
         node.id, store.opened = secrets.token_hex(6), store.clock()

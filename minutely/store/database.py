@@ -77,7 +77,7 @@ class Store:
         seconds = min(rows * self.seconds_per_row, 0.8)  # Jobs that are due each second leave no longer gap.
         while rows > FEW_ROWS and time.monotonic() < deadline:
             with self.read() as db:
-                is_clear = not db.query("SELECT 1 FROM jobs WHERE next < ? LIMIT 1", db.now + seconds)
+                is_clear = not db.query("SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", db.now + seconds)
                 is_busy = bool(db.query("SELECT 1 FROM runs WHERE state = 'queued' LIMIT 1"))
                 write = db.meta.counters.get("write")
             if is_clear and (not is_busy or write == last_write):

@@ -4,6 +4,8 @@ import pytest
 from harness import until
 from troubles import HAS_NAMESPACES, filled, small_disk
 
+from minutely.core import history
+
 NOISY = "head -c 104000 /dev/urandom | base64"
 needs_namespaces = pytest.mark.skipif(not HAS_NAMESPACES, reason="mount namespaces need root")
 
@@ -83,3 +85,19 @@ def test_health_tells_the_truth_while_nothing_can_be_written(daemons, tmp_path):
             until(lambda: daemon.request("GET", "/healthz").status == 503, 10)
         until(daemon.is_healthy)
         assert daemon.execute("true")["state"] == "succeeded"
+
+
+def test_a_backlog_does_not_make_pruning_read_more(embed, postgres):
+    """On a table that has no statistics yet, PostgreSQL could read the whole backlog for each old run."""
+    app = embed(postgres.new_database())
+    app.ok("PUT", "/groups/held", {"limit": 0})
+    for _ in range(2):
+        job = app.add(cron="@daily", group="held")
+        app.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2020-01-01", "to": "2022-01-01"})
+    app.ok("DELETE", "/jobs/1")
+    with app.store.write() as db:
+        plan = db.query(
+            f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT id FROM runs {history.ENDED_FIRST}", 1, 420, 400
+        )
+    assert plan[0][0][0]["Plan"]["Shared Hit Blocks"] < 20 * 420
+    assert "runs_active" not in str(plan)
