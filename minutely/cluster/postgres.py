@@ -74,6 +74,8 @@ class PostgresConnection:
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise Refusal(f"the database's encoding is {encoding}, which cannot hold every text; use one in UTF8")
         self._store.set_clock(now)
+        if is_set_up:  # Other nodes may be writing.
+            self._unsent.append("SELECT 1 FROM meta FOR UPDATE")
         return not is_set_up
 
     def query(self, sql: str, values: Sequence[Any]) -> list[Any]:

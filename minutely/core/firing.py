@@ -29,6 +29,8 @@ def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     """The first run of a firing. The caller goes on to admit it."""
     id = db.next_number("run")
     run = Run(id, job.id, id, job.id, trigger, due, job.zone, job.spec.name, priority=job.spec.priority)
+    if trigger in ("manual", "backfill"):
+        run.origin = trigger
     if job.spec.after and trigger in ("schedule", "catchup"):
         run.since = job.last_due or 2 * due - (job.spec.schedule.after(due) or 2 * due)
         if trigger == "catchup":  # The period of the next one to be caught up begins here.
@@ -131,12 +133,11 @@ def note_results(db: Session, ended: list[Run]) -> None:
         run.project = job.project or ""
         job.recent = (*job.recent[1 - RECENT_RESULTS :], run.state)
         if run.is_failure:
-            job.failing, job.failed_at = 1, run.ended
-            job.failed_began = max(job.failed_began, run.began or 0)
+            job.failing, job.failed_at, job.failed_flow = 1, run.ended, max(job.failed_flow, run.flow)
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.
             job.succeeded_at = run.ended
-            if run.attempt > 1 or (run.began or 0) >= job.failed_began:
+            if run.flow >= job.failed_flow:
                 job.failing = 0
             if (due := min(run.due, db.now)) >= job.succeeded_due:
                 job.succeeded_due, job.succeeded_flow = due, run.flow

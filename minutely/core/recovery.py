@@ -86,7 +86,6 @@ def follow_clock(db: Session, steps: list[float]) -> None:
         job.aimed, job.created = min(job.aimed, db.now), min(job.created, db.now)
         job.succeeded_at = job.succeeded_at and min(job.succeeded_at, db.now)
         job.failed_at = job.failed_at and min(job.failed_at, db.now)
-        job.failed_began = min(job.failed_began, db.now)
         job.expires = job.expires and min(job.expires, db.now + catalog.KEEP_SECONDS)
         if not job.is_once and (job.last_due or 0) > db.now + CORRECTION_SECONDS:
             job.last_due = None

@@ -18,7 +18,6 @@ def run_now(db: Session, job: Job, values: Mapping[str, Value]) -> Run:
     if values and firing.count_waiting(db, [job.id])[job.id] >= firing.MAX_WAITING:
         raise Refusal(f"{firing.MAX_WAITING} runs of {job.title} are already waiting; send it later", "conflict")
     run = firing.new_run(db, job, db.now, "manual")
-    run.is_by_hand = True
     run.inherited = variables.store(db, run, {name: (value, ()) for name, value in values.items()})
     firing.admit(db, [run])
     return run
@@ -56,6 +55,10 @@ def cancel(db: Session, runs: Sequence[Run]) -> None:
         raise Refusal("it has already ended, so there is nothing to cancel", "conflict")
     for run in active:
         life.move(db, run, "cancel", "request", "cancelled by request")
+    for run in runs:
+        if run.lost_mark:  # Its node may come back with it.
+            run.lost_stop = "request"
+            db.update(run)
 
 
 def retry(db: Session, chosen: Sequence[Run]) -> None:

@@ -22,10 +22,11 @@ def plug(service: Service) -> None:
     service.listen("settled", records.end)
     service.listen("reopened", joins.refuse_half_sets)
     service.listen("reopened", records.reopen)
+    service.listen("reclaimed", records.keep_pauses)
     service.blueprints.append(routes.routes)
 
 
 def pass_on(db: Session, succeeded: list[Run]) -> None:
     news = waits.with_followers(db, succeeded)
-    gates.hear(db, news[Edge.GATE])
+    gates.check(db, [[job.id for _, job in news[Edge.GATE]]])
     joins.hear(db, news[Edge.JOIN])

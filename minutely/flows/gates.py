@@ -1,51 +1,68 @@
 """A gate has a time of its own. Then it waits until its parents have succeeded in its period, which ends there."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from minutely.core import life
-from minutely.flows import waits
+from minutely.flows import rounds, waits
 from minutely.store.rows import Edge, Hold, Job, Run
 from minutely.store.session import Session
 
-Successes = dict[int, list[tuple[float, int]]]  # By job: the due time and the flow of each.
+
+class Successes:
+    """A job knows its latest success. Only for a gate that is behind that must more be read."""
+
+    def __init__(self, db: Session, gates: list[Run], parents: dict[int, list[Job]]) -> None:
+        ahead = {job.id: job for gate in gates for job in parents[gate.job] if job.succeeded_due > gate.due}
+        self.db = db
+        self.earlier = _successes_since(db, list(ahead), min((gate.since or 0 for gate in gates), default=0))
+        self.first_runs = db.get_many(Run, (job.succeeded_flow for job in ahead.values()))
+        roots = db.get_many(Job, (run.job for run in self.first_runs.values()))
+        joins = [root.id for root in roots.values() if not root.spec.cron]
+        # The jobs whose schedules start each of those flows.
+        self.tops = {id: [root] for id, root in roots.items()} | rounds.tops(db, joins)
+
+    def flow_that_opens(self, gate: Run, parent: Job) -> int | None:
+        since = max(gate.since or 0, self.db.job_of(gate).used_up.get(parent.id, 0))
+        known = [(parent.succeeded_due, parent.succeeded_flow), *self.earlier[parent.id]]
+        if in_period := [(due, flow) for due, flow in known if since < due <= gate.due]:
+            return max(in_period)[1]
+        is_later = parent.succeeded_due > gate.due
+        return parent.succeeded_flow if is_later and self._can_be_spared(gate, parent.succeeded_flow) else None
+
+    def is_by_hand(self, flow: int) -> bool:
+        return flow in self.first_runs and self.first_runs[flow].origin == "manual"
+
+    def _can_be_spared(self, gate: Run, flow: int) -> bool:
+        """A later success belongs to the gate's next firing, unless that will have another."""
+        if gate.trigger == "catchup":  # Its parent may have caught up only its last time.
+            return True
+        tops = self.tops[self.first_runs[flow].job] if flow in self.first_runs else []
+        comes_again = bool(tops) and all(top.next and top.next <= _gives_up_at(self.db, gate) for top in tops)
+        return comes_again or self.is_by_hand(flow)
 
 
 def hold(db: Session, firsts: list[Run]) -> list[Run]:
     """Returns those that may go on."""
     gates = [run for run in firsts if run.since is not None]
     parents = waits.parents(db, {run.job for run in gates}, Edge.GATE)
-    earlier = _earlier_successes(db, gates, parents)
-    taken: dict[int, list[tuple[int, int]]] = {}
+    successes = Successes(db, gates, parents)
+    taken: dict[int, list[tuple[int, int]]] = defaultdict(list)  # By gate: the flow and the job of each success.
     for gate in gates:
-        flows = {job.id: _flow_that_opens(db, gate, job, earlier) for job in parents[gate.job]}
+        flows = {job.id: successes.flow_that_opens(gate, job) for job in parents[gate.job]}
         missing = [job for job in parents[gate.job] if flows[job.id] is None]
         gate.waits_for = tuple(job.id for job in missing)
         if missing:
-            life.move(db, gate, "wait", "gate", waits.in_words(missing), at=db.job_of(gate).next or db.now + 86400)
-        else:
-            taken[gate.id] = [(flow or 0, job_id) for job_id, flow in flows.items()]
+            life.move(db, gate, "wait", "gate", waits.in_words(missing), at=_gives_up_at(db, gate))
+            continue
+        for job in parents[gate.job]:
+            taken[gate.id].append((flow := flows[job.id] or 0, job.id))
+            if successes.is_by_hand(flow):  # It makes up for last night's, and must not stand in for the next too.
+                db.job_of(gate).used_up[job.id] = job.succeeded_due
+                db.update(db.job_of(gate))
     shards = waits.runs_of(db, {firing for firings in taken.values() for firing in firings})
     for gate in gates:
-        waits.copy_variables(db, [shard for firing in taken.get(gate.id, ()) for shard in shards[firing]], gate)
+        waits.copy_variables(db, [shard for firing in taken[gate.id] for shard in shards[firing]], gate)
     return [run for run in firsts if not run.waits_for]
-
-
-def hear(db: Session, news: waits.News) -> None:
-    """A success that is due after a waiting gate belongs to the gate's next firing, unless that can spare it."""
-    if not news:
-        return
-    gates = {run.job: run for run in waits.waiting_runs(db, [job.id for _, job in news], Hold.GATE)}
-    roots = db.get_many(Job, (run.root for run, _ in news))
-    for run, job in news:
-        if not (gate := gates.get(job.id)) or run.job not in gate.waits_for or run.due <= gate.due:
-            continue
-        comes_again = roots[run.root].next
-        if run.is_by_hand:  # It makes up for last night's, and must not stand in for the next night's too.
-            gate.heard, job.used_up[run.job] = (*gate.heard, run.job), run.due
-            db.update(job)
-        elif comes_again and comes_again <= (gate.turn or 0):
-            gate.heard = (*gate.heard, run.job)
-    check(db, [list(gates)])
 
 
 def check(db: Session, groups: list[list[int]]) -> None:
@@ -53,26 +70,16 @@ def check(db: Session, groups: list[list[int]]) -> None:
     db.store.planner(db, waits.waiting_runs(db, [id for ids in groups for id in ids], Hold.GATE))
 
 
-def _flow_that_opens(db: Session, gate: Run, parent: Job, earlier: Successes) -> int | None:
-    since = max(gate.since or 0, db.job_of(gate).used_up.get(parent.id, 0))
-    successes = [(parent.succeeded_due, parent.succeeded_flow), *earlier.get(parent.id, ())]
-    if in_period := [(due, flow) for due, flow in successes if since < due <= gate.due]:
-        return max(in_period)[1]
-    # The parent may have caught up only its last time. Waiting for the others would hold up every later firing.
-    is_passed_over = gate.trigger == "catchup" and parent.succeeded_due > since
-    return parent.succeeded_flow if parent.id in gate.heard or is_passed_over else None
+def _gives_up_at(db: Session, gate: Run) -> float:
+    return db.job_of(gate).next or db.now + 86400
 
 
-def _earlier_successes(db: Session, gates: list[Run], parents: dict[int, list[Job]]) -> Successes:
-    """A job knows its latest success. Only for a gate that is behind that must the history be read."""
-    ahead = {job.id for gate in gates for job in parents[gate.job] if job.succeeded_due > gate.due}
-    if not ahead:
-        return {}
-    since = min(gate.since or 0 for gate in gates)
-    runs = db.find(Run, "WHERE job IN ? AND state || '' = 'succeeded' AND ended + 0 > ?", list(ahead), since)
-    shard_counts = Counter((run.flow, run.job) for run in runs)
-    found: Successes = {}
+def _successes_since(db: Session, job_ids: list[int], since: float) -> dict[int, list[tuple[float, int]]]:
+    """By job: the due time and the flow of each firing whose shards have all succeeded."""
+    clause = "WHERE job IN ? AND state || '' = 'succeeded' AND ended + 0 > ?"
+    runs = db.find(Run, clause, job_ids, since) if job_ids else []
+    shard_counts, found = Counter((run.flow, run.job) for run in runs), defaultdict(list)
     for run in runs:
         if shard_counts[run.flow, run.job] >= run.shards:
-            found.setdefault(run.job, []).append((run.due, run.flow))
+            found[run.job].append((run.due, run.flow))
     return found

@@ -24,13 +24,13 @@ def hear(db: Session, news: waits.News) -> None:
     waiting = waits.waiting_runs(db, join_ids, Hold.JOIN)
     sets = {(join.job, rounds.round_of(leaders[join.job], join.due)): join for join in waiting}
     keys = [(job.id, rounds.round_of(leaders[job.id], run.due)) for run, job in news]
-    sets |= _revive(db, set(keys) - sets.keys(), leaders)
+    sets |= _revive(db, {key: run for key, (run, _) in zip(keys, news, strict=True) if key not in sets}, leaders)
     variables.preload(db, (sets[key] for key in keys if key in sets))
     shards = waits.runs_of(db, {(run.flow, run.job) for run, _ in news})
     for (run, job), key in zip(news, keys, strict=True):
         join = sets[key] = sets.get(key) or firing.new_run(db, job, run.due, "after")
         join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
-        join.is_by_hand |= run.is_by_hand
+        join.origin = run.origin or join.origin
         waits.copy_variables(db, shards[run.flow, run.job], join)
         life.move(db, join, "wait", "join")
     check(db, [join_ids])
@@ -72,22 +72,25 @@ def refuse_half_sets(db: Session, retried: list[Run]) -> None:
     for run in retried:
         if _is_half_set(run):
             missing = ", ".join(job.title for job in db.get_many(Job, run.waits_for[:10]).values())
-            raise Refusal(f"run {run.id} never had a success of {missing}; retry or backfill that instead", "conflict")
+            raise Refusal(f"run {run.id} never had a success of {missing}; retry that run instead", "conflict")
 
 
 def _is_half_set(run: Run) -> bool:
     return run.trigger == "after" and bool(run.waits_for)
 
 
-def _revive(db: Session, keys: set[Key], leaders: dict[int, Schedule | None]) -> dict[Key, Run]:
+def _revive(db: Session, successes: dict[Key, Run], leaders: dict[int, Schedule | None]) -> dict[Key, Run]:
     """A set that was given up, since a later one was full first, waits again when its round has another success."""
-    ids = list({id for id, _ in keys if leaders[id]})
+    ids = list({id for id, _ in successes if leaders[id]})
     skipped = db.find(Run, "WHERE job IN ? AND state || '' = 'skipped' ORDER BY id", ids) if ids else []
     given_up = {(run.job, rounds.round_of(leaders[run.job], run.due)): run for run in skipped if _is_half_set(run)}
-    revived = {key: given_up[key] for key in keys if key in given_up}
-    for join in revived.values():
-        join.waits_for = ()
-        steering.reopen(db, join)
+    revived = {}
+    for key in successes.keys() & given_up.keys():
+        # A backfill does a day anew, so it is not paired with what the other jobs made on that day itself.
+        if successes[key].origin != "backfill" or given_up[key].origin == "backfill":
+            join = revived[key] = given_up[key]
+            join.waits_for = ()
+            steering.reopen(db, join)
     return revived
 
 

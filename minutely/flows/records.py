@@ -52,6 +52,10 @@ def reopen(db: Session, runs: list[Run]) -> None:
     db.change("UPDATE flows SET state = 'running', ended = NULL WHERE id IN ? AND ended IS NOT NULL", ids)
 
 
+def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
+    db.change("UPDATE flows SET state = 'paused' WHERE id IN ?", [run.flow for run in reclaimed if run.is_paused])
+
+
 def _is_in_workflow(db: Session, run: Run) -> bool:
     job = db.job_of(run)
     return job.is_followed or bool(job.spec.after or run.parents)

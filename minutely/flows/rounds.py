@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from minutely.errors import Refusal
 from minutely.flows import waits
 from minutely.schedule.rules import Schedule
-from minutely.store.rows import Edge
+from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 SAMPLE_FROM = datetime(2029, 1, 1)  # Any Monday that begins a year.
@@ -26,11 +26,15 @@ WITH RECURSIVE above(bottom, id) AS (
 SELECT bottom, id FROM above WHERE NOT EXISTS (SELECT 1 FROM edges WHERE child = above.id AND kind <> {Edge.GATE})"""
 
 
+def tops(db: Session, join_ids: list[int]) -> dict[int, list[Job]]:
+    """For each join, the jobs above it that have a schedule."""
+    return waits.jobs_by_id(db, db.query(JOBS_ABOVE, join_ids) if join_ids else [])
+
+
 def leaders(db: Session, join_ids: list[int]) -> dict[int, Schedule | None]:
     """For each join whose parents fire in rounds, the schedule that begins each round."""
-    tops = waits.jobs_by_id(db, db.query(JOBS_ABOVE, join_ids))
     found: dict[int, Schedule | None] = dict.fromkeys(join_ids)
-    for join_id, above in tops.items():
+    for join_id, above in tops(db, join_ids).items():
         with suppress(Refusal):  # A schedule that cannot be read has no rounds.
             if not all(job.paused for job in above):
                 found[join_id] = _leader(frozenset(job.spec.schedule for job in above))

@@ -16,6 +16,7 @@ WITH RECURSIVE below(root, id) AS (
     UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP})
 SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP} ORDER BY child, parent"""
 BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND hold = {Hold.STEPS}"
+LATEST_FLOWS = "SELECT job, MAX(id) FROM runs WHERE job IN ? AND id = flow AND state <> 'skipped' GROUP BY job"
 Links = dict[int, list[int]]
 
 
@@ -61,12 +62,14 @@ def free_busy(db: Session, ended: list[Run]) -> None:
 
 def wait_again(db: Session, reclaimed: list[Run]) -> None:
     """These runs were not lost after all. The steps below one wait for it again, unless work has gone on without it."""
-    flows = list({run.flow for run in reclaimed if run.followers})
-    runs = db.find(Run, "WHERE flow IN ?", flows) if flows else []
-    jobs = db.get_many(Job, (run.job for run in runs))
-    for run in [run for run in reclaimed if run.followers]:
+    if not (followed := [run for run in reclaimed if run.followers and not run.stop]):
+        return
+    runs = db.find(Run, "WHERE flow IN ?", [run.flow for run in followed])
+    db.get_many(Job, (run.job for run in runs))
+    latest_flows = dict(db.query(LATEST_FLOWS, [run.root for run in followed]))
+    for run in followed:
         below = _below(runs, [run])
-        has_fired_again = (jobs[run.root].last_run or 0) > run.flow
+        has_fired_again = latest_flows.get(run.root, 0) > run.flow
         if not has_fired_again and all(step.state == "skipped" or step.cause == "parents" for step in below):
             for step in [step for step in below if step.ended]:
                 steering.reopen(db, step)

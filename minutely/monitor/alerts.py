@@ -118,7 +118,7 @@ def forget_quiet_hours(db: Session, edits: list[Edit]) -> None:
 def _event_of(run: Run) -> str | None:
     if run.state == "failed" or (run.cause == "replaced" and run.is_failure):
         return "failure"
-    if run.cause == "replaced" and run.began and run.trigger != "manual":
+    if run.cause == "replaced" and run.began and run.origin != "manual":
         return "timeout"  # Its period ran out. Without this, a job that always hangs would never say a word.
     return EVENT_OF_CAUSE.get(run.cause or "")
 

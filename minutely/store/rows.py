@@ -96,7 +96,7 @@ class Job(Row):
     recent: tuple[State, ...] = ()
     failing: int = 0
     failed_at: float | None = None
-    failed_began: float = 0  # The success of a run that began before this does not end `failing`.
+    failed_flow: int = 0  # The success of an earlier firing does not end `failing`.
     succeeded_at: float | None = None
     succeeded_due: float = 0  # The latest due time that has succeeded...
     succeeded_flow: int = 0  # ...and its flow.
@@ -217,12 +217,12 @@ class Run(Row):
     pin: str | None = None  # The server it waits for, while that one is there.
     home: str | None = None  # The server of its flow.
     # Workflow; the jobs are those of the flow when it was opened.
-    is_by_hand: bool = False  # Somebody started its flow, or a flow that its join waited for.
+    origin: Trigger | None = None  # "manual" or "backfill", if its flow began so, or one that its join waited for.
     is_open: bool = False  # The other steps of its flow have their runs.
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
     since: float | None = None  # At a gate: the successes that it waits for must be due later than this.
-    heard: tuple[int, ...] = ()  # At a join or a gate: the jobs whose success it has taken.
+    heard: tuple[int, ...] = ()  # At a join: the jobs whose success it has taken.
     waits_for: tuple[int, ...] = ()
     inherited: dict[str, int] = {}  # The ids of its variables, by name.
     sets: dict[str, int] = {}

@@ -96,7 +96,7 @@ def prepare(store: Store, is_in_use: Callable[[Session], bool]) -> None:
         if "indexes" not in db.meta.counters:
             _run_script(db, INDEXES)
             db.next_number("indexes")
-            db.commit()
+        db.commit()
 
 
 def _run_script(db: Session, script: str) -> None:

@@ -86,3 +86,48 @@ def test_a_run_that_was_retried_elsewhere_keeps_that_result(pair):
     finish(a)
     assert a.start().execute("true", nodes=["a"])["state"] == "succeeded"
     assert [b.wait(run)[field] for field in ("state", "attempt", "node")] == ["failed", 2, "b"]
+
+
+def test_a_flow_that_was_cancelled_meanwhile_does_not_go_on(pair):
+    a, b = pair
+    b.add(name="start")
+    b.add("sleep 300", name="side", after=["start"], nodes=["b"])
+    b.ok("PATCH", "/jobs/backup", {"cron": None, "after": ["start"]})
+    first = b.fire("start")
+    run = b.get("/jobs/backup")["last"]
+    until(lambda: b.output(run))
+    a.kill()
+    b.wait(run, "lost")
+    b.ok("POST", f"/flows/{first['flow']}/cancel")
+    finish(a)
+    a.start()
+    b.wait(run, "succeeded")
+    assert b.states(first)["upload"] == "skipped"
+
+
+def test_a_paused_flow_stays_so_and_a_skipped_firing_does_not_stop_it(pair):
+    a, b = pair
+    run = begin(b)
+    assert b.fire("backup")["state"] == "skipped"
+    b.ok("POST", f"/flows/{run['flow']}/pause")
+    a.kill()
+    b.wait(run, "lost")
+    finish(a)
+    a.start()
+    b.wait(run, "succeeded")
+    assert [flow["id"] for flow in b.get("/flows?state=paused")] == [run["flow"]]
+    b.ok("POST", f"/flows/{run['flow']}/resume")
+    assert set(b.states(run).values()) == {"succeeded"}
+
+
+def test_a_run_that_is_taken_back_is_not_tried_again_beside_a_later_one(pair):
+    a, b = pair
+    b.ok("PATCH", "/jobs/backup", {"exec": f"{BACKUP}; false", "retries": 1, "retry_delay": 0})
+    run = begin(b)
+    a.kill()
+    b.wait(run, "lost")
+    b.ok("PATCH", "/jobs/backup", {"exec": "sleep 300", "nodes": None})
+    b.wait(b.fire("backup"), "running")
+    finish(a)
+    a.start()
+    assert b.wait(run, "failed")["attempt"] == 1

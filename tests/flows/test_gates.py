@@ -103,3 +103,24 @@ def test_the_success_that_a_gate_needs_outlasts_the_history(embed, database):
     app.until(lambda: len(app.runs({"id": 1})) <= 3)
     live_through(app, [1], [6])
     assert reported(app) == ["01:01"]
+
+
+def test_a_join_that_fires_often_opens_a_gate_late(app):
+    app.add("test -e mended", name="a", cron="0 * * * *")
+    app.add(name="b", cron="0 * * * *")
+    gate = add_gate(app, app.add(after=["a", "b"])["id"])
+    live_through(app, [1], [6])
+    (app.folder / "mended").touch()
+    live_through(app, [1], [7])
+    assert [run["state"] for run in app.runs(gate)] == ["succeeded"]
+
+
+def test_a_run_by_hand_counts_also_before_the_gate_begins_to_wait(app):
+    app.add("rm mended", name="a", cron="0 1 * * *")
+    gate = add_gate(app, jitter=3600)
+    live_through(app, [1], [1])
+    app.settle("2030-01-01T06:00:30Z")
+    (app.folder / "mended").touch()
+    app.wait(app.fire("a"))
+    live_through(app, [1, 2], [7])
+    assert [run["state"] for run in app.runs(gate)] == ["succeeded", "waiting"]

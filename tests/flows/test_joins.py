@@ -241,3 +241,14 @@ def test_the_flows_of_a_step_are_those_that_it_is_in(app):
     flows = [app.steps(app.fire(name))[name]["flow"] for name in "abc"]
     assert [flow["id"] for flow in app.get("/flows?job=b")] == [flows[1], flows[0]]
     assert app.request("GET", "/flows?state=lost").status == 400
+
+
+def test_a_backfill_of_both_does_not_take_the_half_that_a_failed_night_left(app):
+    nightly(app, a=1, b=2)
+    (app.folder / "a-01").touch()
+    live_through(app, [1, 2], [1, 2])
+    (app.folder / "a-01").unlink()
+    for name, merged in (("a", ["02+02"]), ("b", ["02+02", "01+01"])):
+        app.ok("POST", f"/jobs/{name}/backfill", {"from": "2030-01-01", "to": "2030-01-01"})
+        app.settle()
+        assert lines(app.folder / "merged") == merged

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 from harness import at, is_alive, lines, soon, until
-from troubles import APP, HAS_NAMESPACES
+from troubles import APP, HAS_NAMESPACES, filled, small_disk
 
 TALK = "echo $$ >> pids; n=0; until [ -e go ]; do echo $((n += 1)); echo $n > count; sleep 0.02; done; echo end"
 HANG = "echo $$ >> pids; exec sleep 300"
@@ -261,3 +261,20 @@ def test_a_worker_that_crashes_is_replaced_and_that_is_no_reboot(node):
     node.kill()
     node.start()
     assert until(lambda: len(lines(node.folder / "boots")) == 2)
+
+
+@pytest.mark.skipif(not HAS_NAMESPACES, reason="mount namespaces need root")
+def test_on_a_full_disk_the_keeper_holds_its_results_until_there_is_room(daemons, tmp_path):
+    with small_disk(tmp_path / "small", 12) as (program, disk):
+        daemon = daemons("--data", tmp_path / "small", program=program).start()
+        run, pid = begin(daemon, f"seq 20000; {TALK}; exit 7")
+        keeper = daemon.keeper()
+        daemon.kill()
+        with filled(disk):
+            (daemon.folder / "go").touch()
+            until(lambda: not is_alive(pid))
+            time.sleep(1.5)  # With room, it would have left by now.
+            assert is_alive(keeper.pid)
+        until(lambda: not is_alive(keeper.pid))
+        assert daemon.start().wait(run)["exit_code"] == 7
+        assert daemon.output(run).endswith(all_that_was_said(daemon.folder))

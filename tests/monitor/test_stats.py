@@ -106,3 +106,23 @@ def test_the_dump_has_the_state_and_no_secret(embed, database, sites):
     dump = app.request("GET", "/dump")
     assert [len(dump.json[part]) for part in ("jobs", "runs", "nodes")] == [1, 1, 1]
     assert b"canary" not in dump.body
+
+
+def test_a_firing_whose_shards_have_all_succeeded_in_the_end_is_not_failing(lite):
+    command = "if [ $MINUTELY_SHARD = 0 ]; then until [ -e go ]; do sleep 0.01; done; else test -e mended; fi"
+    lite.fire(lite.add(command, shards=2))
+    lite.wait({"id": 2}, "failed")
+    (lite.folder / "mended").touch()
+    lite.tick(lite.now + 10)
+    lite.wait(lite.ok("POST", "/runs/2/retry"), "succeeded")
+    (lite.folder / "go").touch()
+    lite.settle()
+    assert not lite.get("/jobs/1")["failing"]
+
+
+def test_the_retry_of_an_older_run_does_not_hide_a_newer_failure(lite):
+    job = lite.add("test -e mended")
+    older, _ = lite.wait(lite.fire(job)), lite.wait(lite.fire(job))
+    (lite.folder / "mended").touch()
+    lite.wait(lite.ok("POST", f"/runs/{older['id']}/retry"), "succeeded")
+    assert lite.get("/jobs/1")["failing"]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import ROOT, lines, until
@@ -81,6 +82,22 @@ def test_a_command_and_its_flow_go_on_through_an_upgrade(old, daemons):
     )
     (new.folder / "go").touch()
     assert (new.states(run), new.output(run)) == ({"a": "succeeded", "b": "succeeded"}, b"before\nafter\n")
+
+
+@pytest.mark.parametrize("old", [FORMAT_2_COMMIT], indirect=True)
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_node_that_starts_beside_a_busy_older_one_loses_none_of_its_jobs(old, daemons):
+    new = daemons(*old.flags, name="new").launch()
+
+    def add_until_it_serves(_):
+        ids = []
+        while new.process.poll() is None and "listening" not in new.log:
+            ids.append(old.add()["id"])
+        return ids
+
+    with ThreadPoolExecutor(3) as pool:
+        accepted = [id for ids in pool.map(add_until_it_serves, range(3)) for id in ids]
+    assert sorted(accepted) == [job["id"] for job in new.ready().get("/jobs")]
 
 
 def test_a_running_node_stops_when_the_database_has_become_too_new(daemons, postgres):
