@@ -110,6 +110,8 @@ class Plan:
             return
         if old and self.source and old.source != self.source:
             self.reading.notes.append(f"{old.title} is taken over from {old.source or 'the API'} by {self.source}")
+        if old and old.paused and draft.spec.paused and matching.command(old.spec) != matching.command(draft.spec):
+            self.reading.notes.append(f"{old.title} has a new command, and stays paused")
         is_owned = old and (not self.source or (old.source, old.said, old.is_parked) == (self.source, said, False))
         if not (is_same and is_owned) or (old and old.is_stuck):
             self.touched[item] = draft

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from minutely.errors import Refusal
 from minutely.sources.plan import Options, Outdated, Plan, check, read
 from minutely.sources.preview import notes
 from minutely.sources.reading import read_file
-from minutely.store.rows import Job, Source
+from minutely.store.rows import Job, Node, Source
 from minutely.store.session import Session
 
 POLL_SECONDS = 0.5
@@ -67,17 +68,21 @@ def _note_error(db: Session, source: str, error: str | None, all_clear: str) -> 
 class Watcher:
     def __init__(self, service: Service, path: Path, source: str, format: str) -> None:
         self.service, self.path, self.source, self.format = service, path, source, format
-        self.text = read_file(path)
+        # The text that last loaded. Only by that can a cut-off file be told from a whole one, also after a restart.
+        self.copy = service.settings.data / f"minutely.loaded-{source.lstrip('-')}"
+        text = read_file(path)
         self.version: object = None
         self.changed_at, self.look_at = 0.0, 0.0
         try:  # A file that is bad at the start ends the start, where nobody can miss it.
-            check(read(self.text, format), source, service.settings.timezone, time.time())
+            check(read(text, format), source, service.settings.timezone, time.time())
         except Refusal as refusal:
             raise refusal.at(str(path)) from None
 
     def start(self) -> None:
         self.version, self.changed_at = self._stat(), time.monotonic()
-        self._try(is_starting=True)
+        with self.service.store.read() as db:  # A worker that replaces another is no start: its jobs were going on.
+            is_starting = all(node.boot != self.service.node.boot for node in db.find(Node))
+        self._try(is_starting)
 
     def look(self) -> None:
         if (version := self._stat()) != self.version:
@@ -92,14 +97,15 @@ class Watcher:
             if refusal.code == "unavailable" or isinstance(refusal, Outdated):
                 raise  # It is tried again.
             error = f"{self.path}: {refusal}".replace("\n", "; ")
+            error += "; its jobs do not run until it loads" if is_starting else ""
             record(self.service, self.source, error, parks_all=is_starting)
-            log.say(f"{error}; the jobs from before {'wait for it' if is_starting else 'go on'}", "source")
+            log.say(error if is_starting else f"{error}; the jobs from before go on", "source")
             self.look_at = float("inf")
 
     def _load(self, text: str, is_starting: bool) -> float:
         """Returns when to look again, if it is too early to tell that the file is whole."""
         is_unfinished = not text.endswith("\n")
-        if text and is_unfinished and self.text.startswith(text) and self.text[len(text) :][:1].strip("\n"):
+        if text and is_unfinished and self._is_cut_off(text):
             raise Refusal("it stops in the middle of a line; if that is meant, end it with a newline")
         plan = Plan(self.service, read(text, self.format, is_watched=True), Options(self.source, prune=True))
         if plan.own and not text.strip():
@@ -114,10 +120,16 @@ class Watcher:
             return self.changed_at + SETTLE_SECONDS
         plan.apply()
         record(self.service, self.source, None)
-        self.text = text
+        with suppress(OSError):  # As on a full disk.
+            self.copy.touch(0o600)
+            self.copy.write_text(text, "utf-8")
         for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes(plan)[:20]):
             log.say(message, "source")
         return float("inf")
+
+    def _is_cut_off(self, text: str) -> bool:
+        before = self.copy.read_text("utf-8", "replace") if self.copy.exists() else ""
+        return before.startswith(text) and not before[len(text) :].startswith("\n") and before != text
 
     def _stat(self) -> object:
         try:

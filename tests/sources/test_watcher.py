@@ -110,3 +110,43 @@ def test_a_forgotten_flag_is_reported_until_its_jobs_are_gone(embed, tmp_path, r
     app.ok("DELETE", "/jobs/1")
     until(lambda: hook.events() == ["source", "recovery"])
     assert (error(app), hook.got[1]["text"]) == (None, "--crontab is not watched, and has no jobs left")
+
+
+@pytest.mark.parametrize(
+    ("flag", "whole"),
+    [
+        ("--crontab", "* * * * * echo cache/old >> ran\n@daily backup\n"),
+        ("--jobs", "- cron: '* * * * *'\n  exec: echo cache/old >> ran\n- {cron: '@daily', exec: backup}\n"),
+    ],
+)
+def test_a_file_that_was_cut_off_is_not_believed_after_a_restart(embed, tmp_path, quick, flag, whole):
+    (path := tmp_path / "file").write_text(whole)
+    app = embed(None, flag, path)
+    before = jobs(app)
+    app.close()
+    path.write_text(whole.partition("/old")[0])
+    app.restart()
+    time.sleep(watcher.SETTLE_SECONDS + 0.5)
+    app.settle(app.now + 60)
+    assert (jobs(app), app.runs(), "its jobs do not run" in error(app)) == (before, [], True)
+    path.write_text(whole)
+    until(lambda: not error(app))
+    app.settle(app.now + 60)
+    assert (jobs(app), lines(tmp_path / "ran")) == (before, ["cache/old"])
+
+
+def test_the_jobs_of_a_broken_file_go_on_when_the_worker_is_replaced(daemons, tmp_path):
+    (tmp_path / "tab").write_text("@hourly true\n")
+    daemon = daemons("--crontab", "tab").start()
+    (tmp_path / "tab").write_text("oops\n")
+    until(lambda: "the jobs from before go on" in daemon.log)
+    daemon.processes()[-1].kill()
+    until(lambda: daemon.log.count("the jobs from before go on") == 2)
+    assert daemon.ready().get("/jobs/1")["next"]
+
+
+def test_a_new_command_in_a_paused_line_gets_a_note(lite):
+    lite.ok("PUT", "/crontab", b"0 3 * * * echo prune\n")
+    lite.ok("PATCH", "/jobs/1", {"paused": True})
+    plan = lite.ok("PUT", "/crontab?dry_run=true", b"0 3 * * * date\n")
+    assert plan["notes"] == ["job 1 has a new command, and stays paused"]
