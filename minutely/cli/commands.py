@@ -1,6 +1,7 @@
 """The `minutely` command, and the commands that are about the daemon as a whole."""
 
 import os
+import re
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +17,7 @@ from minutely.keeper.messages import folder_id
 from minutely.settings import DEFAULT_BIND, default_data
 
 HELP = ["-h", "--help"]
+DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|spare|loaded-.*)|.*-wal|.*-shm")
 data_folder = click.option(
     "--data", envvar="MINUTELY_DATA", type=click.Path(path_type=Path), default=default_data, help="The data folder."
 )
@@ -80,7 +82,8 @@ def backup(file: Path, data: Path | None) -> None:
     live = Path(data or _folder_to_back_up(), "minutely.db").resolve()
     if os.environ.get("MINUTELY_DATABASE") or not os.access(live, os.R_OK):
         raise Refusal(f"no database in use can be read at {live}; give --data, or for PostgreSQL use pg_dump")
-    if str(file).removesuffix("-wal").removesuffix("-shm") == str(live) or (file.exists() and not file.is_file()):
+    is_the_daemons = file.parent == live.parent and DAEMONS_FILE.fullmatch(file.name)
+    if is_the_daemons or file == live or (file.exists() and not file.is_file()):
         raise Refusal(f"a backup cannot replace {file}; name another file")
     try:  # In WAL mode a reader holds up no writer. An earlier backup is replaced only by a whole one.
         with tempfile.TemporaryDirectory(dir=file.parent) as folder, closing(sqlite3.connect(live)) as connection:

@@ -12,6 +12,7 @@ from minutely.errors import Refusal
 from minutely.http.client import api
 
 COLUMNS = ("id", "job", "name", "flow", "due", "state", "exit_code", "reason")
+RESTART_SECONDS = 60  # A command goes on through a restart of the daemon, and so does following it.
 
 group = click.Group()
 
@@ -26,6 +27,7 @@ def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
     started = api().call("POST", "jobs", job, "run", body={"vars": pairs(variables)})
     if not wait:
         return show(started, COLUMNS)
+    api().patience_seconds = RESTART_SECONDS
     flow = follow_flow(started["flow"])
     if wants_json():
         show(flow["runs"][0], COLUMNS)
@@ -52,7 +54,9 @@ def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> Non
         if not run_id and not follow:
             raise Refusal(f"{job} has not run yet; --follow waits for it")
         time.sleep(0 if run_id else 0.5)
-    print_output(api().call("GET", "runs", run_id), attempt, follow)
+    found = api().call("GET", "runs", run_id)
+    api().patience_seconds = RESTART_SECONDS if follow else 0
+    print_output(found, attempt, follow)
 
 
 def add_listing(kind: str, columns: tuple[str, ...]) -> None:

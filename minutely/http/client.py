@@ -28,6 +28,7 @@ class Client:
         self._url, self._prefix, self._token_file = url, address.path.rstrip("/"), data / "token"
         self._token = configured_token()
         self._used_at = 0.0
+        self.patience_seconds = 0  # For so long, a call that finds the daemon away is made again.
 
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         return json.loads(self.fetch(method, *path, body=body, **query)[0])
@@ -36,6 +37,17 @@ class Client:
         target = "/".join([self._prefix, *(quote(str(part), safe="") for part in path)])
         target += "?" + urlencode({name: value for name, value in query.items() if value is not None})
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        deadline = time.monotonic() + self.patience_seconds
+        while True:
+            try:
+                return self._exchange(method, target, payload)
+            except Refusal as refusal:
+                if refusal.code != "unavailable" or time.monotonic() >= deadline:
+                    raise
+            self._connection.close()
+            time.sleep(0.2)
+
+    def _exchange(self, method: str, target: str, payload: bytes | None) -> tuple[bytes, HTTPResponse]:
         if time.monotonic() - self._used_at > KEEP_CONNECTION_SECONDS:
             self._connection.close()
         self._used_at = time.monotonic()
@@ -46,10 +58,12 @@ class Client:
                 content, response = self._send(method, target, payload)
         except (OSError, HTTPException) as error:
             problem = getattr(error, "strerror", None) or type(error).__name__
-            raise Refusal(f"no daemon answers at {self._url} ({problem}); start one with: minutely serve") from None
+            message = f"no daemon answers at {self._url} ({problem}); start one with: minutely serve"
+            raise Refusal(message, "unavailable") from None
         if response.status >= 300:
             is_ours = response.getheader("Content-Type") == "application/json" and b'"error"' in content
-            raise Refusal(json.loads(content)["error"] if is_ours else f"{self._url} answers {response.status}")
+            message = json.loads(content)["error"] if is_ours else f"{self._url} answers {response.status}"
+            raise Refusal(message, "unavailable" if response.status in (502, 503) else "invalid")
         return content, response
 
     def _send(self, method: str, target: str, payload: bytes | None) -> tuple[bytes, HTTPResponse]:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from harness import ROOT, Postgres, is_alive, lines, until
 
 
@@ -83,3 +84,10 @@ def test_a_trial_restore_sends_no_alerts(daemon, daemons, receivers):
     restored.flags = []
     restored.start()
     assert until(hook.events) == ["lost"]
+
+
+@pytest.mark.parametrize("name", ["token", "minutely.lock", "minutely.keeper"])
+def test_a_backup_does_not_replace_a_file_of_the_daemon(daemon, name):
+    before = (daemon.data / name).read_bytes()
+    assert daemon.cli("backup", daemon.data / name).returncode == 1
+    assert (daemon.data / name).read_bytes() == before

@@ -154,3 +154,14 @@ def test_a_job_that_follows_another_may_have_a_schedule_too(daemon, words, cron,
 @pytest.mark.parametrize("line", ["logs", "logs a --run 3", "add date", "set a retries", "set a id=5"])
 def test_wrong_usage_has_its_own_status(daemons, line):
     assert daemons().cli(*line.split()).returncode == 2
+
+
+def test_waiting_for_a_run_goes_on_through_a_restart(daemon):
+    daemon.add("echo one; until [ -e go ]; do sleep 0.05; done; echo two; exit 7")
+    command = [sys.executable, "-m", "minutely", "run", "1", "--wait"]
+    with subprocess.Popen(command, env=daemon.env, stdout=subprocess.PIPE) as waiter:
+        assert waiter.stdout.readline() == b"one\n"
+        daemon.kill()
+        (daemon.folder / "go").touch()
+        daemon.start()
+        assert (waiter.stdout.read(), waiter.wait()) == (b"two\n", 7)
