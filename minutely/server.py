@@ -57,7 +57,8 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
 
 def options(chosen: Settings) -> dict[str, Any]:
     """gunicorn's settings. Call it in the master."""
-    os.environ |= {"MINUTELY_BOOT": os.urandom(6).hex(), "MINUTELY_AT_STOP": chosen.at_stop}
+    os.environ.setdefault("MINUTELY_BOOT", os.urandom(6).hex())  # A reload calls this again, and is no new boot.
+    os.environ["MINUTELY_AT_STOP"] = chosen.at_stop
     to_our_log = {"handlers": ["log"], "level": "WARNING", "propagate": False}
     return {
         "bind": chosen.bind,

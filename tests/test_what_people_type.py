@@ -1,6 +1,7 @@
 """Each usual way to start it serves the README's curl, on Linux and without what only Linux has."""
 
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -27,6 +28,17 @@ def test_curl_needs_no_token_and_the_job_runs_once(daemons, tmp_path, way):
     assert lines(tmp_path / "said") == ["hello"]
     assert daemon.stop() == 0
     assert until(lambda: not daemon.keeper())
+
+
+def test_a_reload_of_gunicorn_is_no_reboot(daemons, tmp_path):
+    for name in ("app.py", "api.py", "cron.py", "exec.py", "gunicorn.conf.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    daemon = daemons(program=WAYS["gunicorn app:app"]).start()
+    job, worker = daemon.add(cron="@reboot"), daemon.processes()[-1]
+    daemon.process.send_signal(signal.SIGHUP)
+    until(lambda: not is_alive(worker.pid))
+    assert daemon.ready().execute("true")["state"] == "succeeded"
+    assert daemon.runs(job) == []
 
 
 def test_flask_and_gunicorn_take_the_readmes_port(daemons):

@@ -44,9 +44,11 @@ class ClusterSlots(Slots):
         if not run.owner and not self.nodes_for(run):
             return "node", f"waits for a node that is up and enabled{_in_words(wanted)}"
         cause, reason = super().obstacle(run)
-        if cause == "slot" and not run.owner and (free := self.free_nodes(run)) and self._gives_way(run, free):
+        if cause != "slot" or not (run.owner or (free := self.free_nodes(run))):
+            return cause, reason
+        if not run.owner and self._gives_way(run, free):
             return "load", "has a low priority, and waits while CPU or memory is short"
-        return cause, reason
+        return "slot", "is about to start"
 
     def _gives_way(self, run: Run, nodes: list[Node]) -> bool:
         """A priority below 0 rises to 0 by waiting, so nothing starves."""

@@ -20,7 +20,8 @@ from minutely.store.spec import Secret
 
 RAW = "surrogateescape"  # A path or a variable of the machine need not be UTF-8.
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|CREDENTIAL", re.IGNORECASE)
-URL_PASSWORD = re.compile(r"://[^/@:\s]*:([^/\s]+)@")
+# As in postgres://me:PASSWORD@db, and in a URL's query or a connection string.
+PASSWORDS = re.compile(r"://[^/@:\s]*:([^/\s]+)@"), re.compile(r"""password=['"]?([^&;'"\s]+)""", re.IGNORECASE)
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
 
 
@@ -85,7 +86,7 @@ def reveal(value: Secret) -> str:
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
     found = [value for name, value in env.items() if SECRET_NAME.search(name)]
-    found += [password for value in env.values() for password in URL_PASSWORD.findall(value)]
+    found += [password for form in PASSWORDS for value in env.values() for password in form.findall(value)]
     return [value for value in found if len(value) >= MIN_SECRET_LENGTH]
 
 

@@ -31,7 +31,7 @@ def plug(service: Service) -> None:
     service.listen("clock_set_back", follow_clock)
 
     def look_around() -> None:
-        alerts.find_slow_runs()
+        alerts.look_at_running()
         courier.dispatch()
 
     service.repeat(1, look_around)

@@ -65,14 +65,17 @@ class Alerts:
             body |= {"event": "recovery" if is_over else event, "text": text, "output": "", "node": node}
             self._store(db, self.settings.notify, body | self._link(page))
 
-    def find_slow_runs(self) -> None:
+    def look_at_running(self) -> None:
+        """For what cannot wait until a run ends, since it may never."""
         with self.service.store.read() as db:
-            running = db.find(Run, "WHERE owner = ? AND state || '' = 'running'", self.service.node.id)
+            running = db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.service.node.id)
             db.get_many(Job, (run.job for run in running))
-            slow = [run.id for run in running if self._receivers(db.job_of(run)) and _has_turned_slow(db, run)]
-        if slow:
+            events = {
+                run.id: event for run in running if self._receivers(db.job_of(run)) and (event := _worry(db, run))
+            }
+        if events:
             with self.service.store.write() as db:
-                self._alert(db, [("slow", run) for run in db.get_many(Run, slow).values() if run.state == "running"])
+                self._alert(db, [(events[id], run) for id, run in db.get_many(Run, events).items() if run.owner])
 
     def _alert(self, db: Session, news: News) -> None:
         db.get_many(Job, (run.job for _, run in news))
@@ -146,11 +149,12 @@ def _is_lately(db: Session, moment: float) -> bool:
     return abs(db.now - moment) < QUIET_SECONDS  # A moment may lie ahead, if the clock was set back.
 
 
-def _has_turned_slow(db: Session, run: Run) -> bool:
-    """Twice the longest recent success, and a margin, so that a short job's hiccup is no news."""
+def _worry(db: Session, run: Run) -> str | None:
+    """A lost command may live on. A slow one takes twice the longest recent success, and a margin for a hiccup."""
     job = db.job_of(run)
     is_slow = job.successes >= 3 and db.now - (run.started or db.now) > 2 * job.peak_seconds + 10
-    return is_slow and not _is_lately(db, job.troubles.get("slow", 0))
+    event = "lost" if run.state == "lost" else "slow" if is_slow else None
+    return event if event and not _is_lately(db, job.troubles.get(event, 0)) else None
 
 
 def _last_lines(db: Session, runs: list[Run]) -> list[str]:

@@ -113,3 +113,11 @@ def test_a_node_that_stopped_for_an_upgrade_keeps_its_commands_but_not_those_tha
     (a.folder / "go").touch()
     b.start()
     assert (a.wait(kept)["state"], a.output(kept)) == ("succeeded", b"whole\n")
+
+
+def test_a_run_that_has_room_does_not_say_that_it_waits_for_some(embed):
+    app = embed(None, "--max-running", 1)
+    first = app.fire(app.add("sleep 300"))
+    assert first["reason"] == "is about to start"
+    app.wait(first, "running")
+    assert app.fire(app.add())["reason"] == "waits for a free slot"

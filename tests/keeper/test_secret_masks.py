@@ -82,3 +82,11 @@ def test_each_line_of_a_secret_is_masked(lite):
     run = lite.execute(command, env={"LOGIN": {"file": str(lite.folder / "login")}})
     assert lite.output(run).startswith(b"*** ***\n")
     assert run["vars"] == {"word": "***"}
+
+
+@pytest.mark.parametrize(
+    "form", ["postgres://h/db?password={}&ssl=1", "host=h password={} user=me", "Password={};Uid=me", "password='{}'"]
+)
+def test_a_password_inside_a_connection_string_is_masked(lite, form):
+    run = lite.execute('echo "$DSN"', env={"DSN": form.format("canary-4711")})
+    assert lite.output(run).decode() == form.format("***") + "\n"

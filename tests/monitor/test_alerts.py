@@ -248,3 +248,16 @@ def test_a_job_that_hangs_until_it_is_replaced_alerts_unless_it_was_run_by_hand(
         app.wait({"id": run}, "running")
     delivered(app)
     assert [alert["text"] for alert in hook.got] == ["job 1 timed out (run 2): replaced by run 3"]
+
+
+def test_a_command_that_outlives_its_keeper_alerts_while_it_lives(daemons, receivers):
+    hook = receivers()
+    daemon = daemons("--notify", hook.url).start()
+    run = daemon.fire(daemon.add("touch up; exec sleep 300"))
+    until((daemon.folder / "up").exists)
+    daemon.keeper().kill()
+    try:
+        assert until(hook.events) == ["lost"]
+        assert not hook.got[0]["run"]["ended"]
+    finally:
+        daemon.wait(daemon.ok("POST", f"/runs/{run['id']}/cancel"))
