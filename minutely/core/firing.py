@@ -133,7 +133,8 @@ def note_results(db: Session, ended: list[Run]) -> None:
         run.project = job.project or ""
         job.recent = (*job.recent[1 - RECENT_RESULTS :], run.state)
         if run.is_failure:
-            job.failing, job.failed_at, job.failed_flow = 1, run.ended, max(job.failed_flow, run.flow)
+            job.failing, job.failed_at = 1, run.ended
+            job.failed_flow = max(job.failed_flow, run.flow)
         elif run.state == "succeeded" and (run.flow, run.job) not in unfinished:
             unfinished.add((run.flow, run.job))  # So that its other shards do not count again.
             job.succeeded_at = run.ended

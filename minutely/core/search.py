@@ -47,7 +47,6 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
         if (is_wanted := getattr(wanted, name)) is not None:
             conditions.append(condition if is_wanted else f"NOT ({condition})")
     filters = {
-        f"{' AND '.join(conditions)} AND ?": True,
         "name = ?": wanted.name,
         "project = ?": wanted.project,
         "source = ?": wanted.source,
@@ -57,11 +56,11 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
     sort = wanted.sort or "id"
     column, direction = SORT_COLUMNS[sort.removeprefix("-")], "DESC" if sort.startswith("-") else "ASC"
     order = f"id {direction}" if column == "id" else f"{column} {direction} NULLS LAST, id"
-    return db.search(Job, filters, order, wanted.limit or 2**53, wanted.offset or 0)
+    return db.search(Job, filters, order, wanted.limit or 2**53, wanted.offset or 0, among=" AND ".join(conditions))
 
 
 def count_jobs(db: Session) -> int:
-    """Each half comes from an index. To count those that are not deleted, every row would be read."""
+    """All, less the deleted ones: to count the others directly, every row would be read."""
     return int(db.value("SELECT (SELECT COUNT(*) FROM jobs) - COUNT(*) FROM jobs WHERE deleted IS NOT NULL"))
 
 

@@ -115,10 +115,12 @@ class Session:
         values = [value for case in cases for value in case]
         return self.find(kind, f"WHERE id IN ({' UNION ALL '.join(parts)})", *values) if cases else []
 
-    def search(self, kind: type[R], filters: Mapping[str, Any], order: str, limit: int, offset: int = 0) -> list[R]:
+    def search(
+        self, kind: type[R], filters: Mapping[str, Any], order: str, limit: int, offset: int = 0, among: str = "TRUE"
+    ) -> list[R]:
         """Each filter is a condition and its value; those whose value is None are left out."""
         used = {condition: value for condition, value in filters.items() if value is not None}
-        clause = f"WHERE {' AND '.join(used) or 'TRUE'} ORDER BY {order} LIMIT ? OFFSET ?"
+        clause = f"WHERE {' AND '.join([among, *used])} ORDER BY {order} LIMIT ? OFFSET ?"
         return self.find(kind, clause, *used.values(), limit, offset)
 
     def get(self, kind: type[R], id: Any) -> R | None:
