@@ -9,7 +9,7 @@ from bench.tools import megabytes, percentile, post_all, report, running, scratc
 
 def chain(name, length, command, **first):
     steps = [{"name": f"{name}-{n}", "exec": command, "after": [f"{name}-{n - 1}"]} for n in range(1, length)]
-    return [{"name": f"{name}-0", "exec": command, "cron": "0 0 1 1 *"} | first, *steps]
+    return [{"name": f"{name}-0", "exec": command, "cron": "0 0 1 1,7 *"} | first, *steps]
 
 
 def hand_over():
@@ -29,7 +29,7 @@ def day():
         post_all(daemon, [job for n in range(500) for job in chain(f"w{n}", 10, "true")])
         began, weights = time.monotonic(), []
         for n in range(500):
-            daemon.ok("POST", f"/jobs/w{n}-0/backfill", {"from": "1971-01-01", "to": "2070-01-01"})
+            daemon.ok("POST", f"/jobs/w{n}-0/backfill", {"from": "1971-01-01", "to": "2020-07-01"})
         while (states := daemon.get("/stats")["states"])["waiting"] + states["queued"] + states["running"]:
             weights.append(megabytes(daemon))
             time.sleep(2)
