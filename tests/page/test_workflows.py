@@ -229,6 +229,18 @@ def test_a_flow_that_a_paused_step_held_back_can_be_retried(daemon, page):
     expect(step(page, "upload")).to_contain_text("succeeded")
 
 
+def test_a_flow_whose_lost_run_came_back_too_late_can_be_retried(daemon, page):
+    daemon.add("false", name="dump")
+    daemon.add(name="upload", after=["dump"])
+    daemon.steps(run := daemon.fire("dump"))
+    flow = daemon.get(f"/flows/{run['flow']}")
+    flow["runs"][0] |= {"state": "succeeded", "cause": None}  # As in a cluster, once its node has taken it back.
+    page.route(f"{daemon.url}/flows/{run['flow']}", lambda route: route.fulfill(json=flow))
+    visit(page, daemon, f"flows/{run['flow']}")
+    expect(step(page, "dump")).to_contain_text("succeeded")
+    expect(page.get_by_role("button", name="Retry failed")).to_be_enabled()
+
+
 def test_a_join_opens_with_its_own_flows(daemon, page):
     for name in ("eu", "us"):
         daemon.add(name=name)
