@@ -48,8 +48,9 @@ def show_stats(query: StatsQuestion) -> stats.Stats:
 def show_overview() -> Overview:
     """The caller's role, and what needs attention now."""
     with reading() as db:
+        conditions = search.flags(db)
         counts = {
-            flag: db.value(f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {search.flags(db)[flag]}")
+            flag: db.value(f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {conditions[flag]}")
             for flag in ("failing", "paused", "running", "overdue")
         }
         projects = db.query("SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL")
