@@ -24,7 +24,9 @@ def check(data: object, allow_past: bool = False) -> Draft:
     """Turn a job's JSON into a draft, which is checked but not yet saved."""
     draft = drafts.parse(data, service().settings.timezone)
     # This refuses a schedule that fires more than once a minute. Its plan has the first due time, for save().
-    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past)
+    draft.plan = rules.validate(
+        draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past
+    )
     return draft
 
 
@@ -62,7 +64,9 @@ def put_job(id: str, body: Annotated[Any, Spec]) -> tuple[JobView, int]:
     with writing() as db:
         catalog.match(db, [draft])
         if not draft.old and draft.spec.name != id:
-            raise Refusal("the name in the body is not the one in the URL; leave it out", field="name")
+            raise Refusal(
+                "the name in the body is not the one in the URL; leave it out", field="name"
+            )
         saved = catalog.save(db, [draft])
     return views.jobs(saved)[0], (200 if draft.old else 201)
 
@@ -82,7 +86,9 @@ def change_job(id: str, body: Annotated[Any, JobChange]) -> JobView:
 @routes.delete("/jobs/<id>")
 def delete_job(id: str) -> JobView:
     """Delete a job. A command that is running finishes."""
-    with writing(items=backlog(id)) as db:  # A large write first waits until no job is about to fire.
+    with writing(
+        items=backlog(id)
+    ) as db:  # A large write first waits until no job is about to fire.
         job = catalog.find(db, id)
         catalog.delete(db, [job])
     return views.jobs([job])[0]

@@ -31,7 +31,9 @@ def build(chosen: Settings) -> Flask:
     service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
     recovery.plug_supervisor(service, KEEPER)  # The supervisor starts exec.py, and talks to it.
     sources.plug(service)  # Files are loaded before anything can fire.
-    service.start_steps.append(partial(recovery.take_over, service))  # The runs of the daemon before.
+    service.start_steps.append(
+        partial(recovery.take_over, service)
+    )  # The runs of the daemon before.
     history.plug(service)
     for feature in (flows, cluster, calls, monitor, page):
         feature.plug(service)

@@ -32,7 +32,9 @@ class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
         self.schedule, self.clock = schedule, clock
 
     def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
-        skew = self.clock() - time.time()  # The database's clock decides, and it may be another machine's.
+        skew = (
+            self.clock() - time.time()
+        )  # The database's clock decides, and it may be another machine's.
         due = self.schedule.after(max(previous or now, now).timestamp() + skew + 0.001)
         return None if due is None else datetime.fromtimestamp(due - skew, UTC)
 
@@ -40,16 +42,22 @@ class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
 class Scheduler:
     def __init__(self, service: Service) -> None:
         self.service, self.store = service, service.store
-        self.supervisor = service.supervisor  # Our end of the socket to exec.py: orders go out, and reports come in.
+        self.supervisor = (
+            service.supervisor
+        )  # Our end of the socket to exec.py: orders go out, and reports come in.
         # A trigger only wakes the loop, so it needs no pool of threads, and it is never too late to do so.
         self.triggers = BackgroundScheduler(
-            timezone=UTC, executors={"default": DebugExecutor()}, job_defaults={"misfire_grace_time": None}
+            timezone=UTC,
+            executors={"default": DebugExecutor()},
+            job_defaults={"misfire_grace_time": None},
         )
         self._registered_for: object = None
 
     def start(self) -> None:
         self.triggers.start()
-        self.service.try_and_log(self.look)  # The first request then finds all that a crash left mended.
+        self.service.try_and_log(
+            self.look
+        )  # The first request then finds all that a crash left mended.
         threading.Thread(target=self.loop, name="scheduler", daemon=True).start()
 
     def loop(self) -> None:
@@ -71,12 +79,16 @@ class Scheduler:
             except Refusal:  # The database is away, and the next look tries again.
                 raise
             except Exception:
-                isolation.one_by_one(self.service, self.fire)  # Again, job by job, so that a bad one fails alone.
+                isolation.one_by_one(
+                    self.service, self.fire
+                )  # Again, job by job, so that a bad one fails alone.
                 raise
             ahead = outlook.read(self.service)
         if ahead.is_due:
             self.service.wake()
-        elif ahead.version != self._registered_for:  # A job was edited, or the next due time is another.
+        elif (
+            ahead.version != self._registered_for
+        ):  # A job was edited, or the next due time is another.
             self.register_triggers(ahead)
 
     def register_triggers(self, ahead: Outlook) -> None:
@@ -93,7 +105,9 @@ class Scheduler:
     def tick(self, ahead: Outlook) -> None:
         """Record, fire and claim, in one transaction."""
         with self.store.write() as db:
-            if ahead.is_burst_near:  # Many jobs are due in a moment: do the work now, and commit on the second.
+            if (
+                ahead.is_burst_near
+            ):  # Many jobs are due in a moment: do the work now, and commit on the second.
                 headstart.act_as_at(db, ahead.due)
             self.supervisor.record_results(db)
             db.tell_listeners()  # Features act on the results now: a flow that has just ended holds up no firing.
@@ -101,7 +115,9 @@ class Scheduler:
                 firing.end_waits(db)  # Such as the delay before a retry.
                 self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
                 db.tell_listeners()
-            claimed = self.supervisor.claim(db)  # Queued runs become running, as far as there are slots.
+            claimed = self.supervisor.claim(
+                db
+            )  # Queued runs become running, as far as there are slots.
         # Only now, with the claims on disk. Were it the other way round, a crash could start a command twice.
         self.supervisor.start(claimed)
 
@@ -110,12 +126,19 @@ class Scheduler:
         runs = []
         for job in db.find(Job, firing.DUE, db.now, most):
             try:
-                dues, last = firing.catch_up(db, job)  # The times to run, nearly always one, and the latest.
+                dues, last = firing.catch_up(
+                    db, job
+                )  # The times to run, nearly always one, and the latest.
             except Refusal as refusal:
                 firing.give_up(db, job, refusal)
                 continue
-            runs += [firing.new_run(db, job, due, "catchup" if len(dues) > 1 else "schedule") for due in dues]
+            runs += [
+                firing.new_run(db, job, due, "catchup" if len(dues) > 1 else "schedule")
+                for due in dues
+            ]
             job.last_due = last
             job.set_next(job.spec.schedule.after(last))
             db.update(job)
-        firing.admit(db, runs)  # Each is queued; or, if its job is still running, it waits or is skipped.
+        firing.admit(
+            db, runs
+        )  # Each is queued; or, if its job is still running, it waits or is skipped.

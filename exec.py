@@ -30,7 +30,9 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
     try:
         if user is not None:
             os.fchown(writer, user, -1)  # Or it could not open /dev/stdout.
-        for argv in shell.ways_to_start(order):  # Without a shell if that is safe, or else with one.
+        for argv in shell.ways_to_start(
+            order
+        ):  # Without a shell if that is safe, or else with one.
             try:
                 process = subprocess.Popen(
                     argv,
@@ -57,8 +59,12 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
 class Keeper:
     def __init__(self, files: str) -> None:
         self.pipes = Pipes()  # What the commands print.
-        self.desk = Desk(files, self.pipes.selector)  # The socket to the daemon, and the unstored results.
-        self.starter: Starter[Command] = Starter(self.pipes.wake)  # It calls spawn, which may block, on a thread.
+        self.desk = Desk(
+            files, self.pipes.selector
+        )  # The socket to the daemon, and the unstored results.
+        self.starter: Starter[Command] = Starter(
+            self.pipes.wake
+        )  # It calls spawn, which may block, on a thread.
         self.commands: dict[str, Command] = {}  # By their mark, which names one attempt of one run.
         self.next_sweep = 0.0
         self.is_leaving = False
@@ -70,7 +76,9 @@ class Keeper:
             self.pipes.wait_and_read(self.seconds_to_wait())
             for message in self.desk.receive(self.commands):
                 self.obey(*message)
-            for command, outcome in self.starter.turn(self.pipes.count):  # The spawns that have returned.
+            for command, outcome in self.starter.turn(
+                self.pipes.count
+            ):  # The spawns that have returned.
                 self.take_up(command, outcome)
             for command in list(self.pipes.closed):
                 self.reap(command)
@@ -108,7 +116,9 @@ class Keeper:
         process, pipe, started = outcome
         command.begin(process, started)
         self.pipes.add(pipe, command)
-        if command.order.mark not in self.commands:  # Its start hung for so long that it was given up.
+        if (
+            command.order.mark not in self.commands
+        ):  # Its start hung for so long that it was given up.
             os.killpg(process.pid, signal.SIGKILL)
 
     def reap(self, command: Command) -> None:
@@ -131,7 +141,11 @@ class Keeper:
                 self.finish(command)
             else:
                 command.report_progress()
-        ending = [command for command in self.commands.values() if command.is_stopping or not command.order.command]
+        ending = [
+            command
+            for command in self.commands.values()
+            if command.is_stopping or not command.order.command
+        ]
         find_trees(ending)
         for command in ending:
             if command.is_gone(now):

@@ -9,7 +9,9 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from harness import Daemon, soon, until
 
-assert not [name for name in ("app", "api", "cron", "exec") if find_spec(name)], "the wheel exposes a root file"
+assert not [name for name in ("app", "api", "cron", "exec") if find_spec(name)], (
+    "the wheel exposes a root file"
+)
 assert find_spec("minutely").origin.startswith(sys.prefix)
 with tempfile.TemporaryDirectory() as folder:
     daemon = Daemon(folder, program=[str(Path(sys.executable).with_name("minutely")), "serve"])

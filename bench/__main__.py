@@ -5,10 +5,36 @@ import sys
 from bench import calls, cluster, features, flows, page, punctuality, service, sources
 
 ALL = [
-    *(punctuality.bursts, punctuality.profile, punctuality.peers, punctuality.one_job, punctuality.during_a_burst),
-    *(service.api, service.idle, service.many_jobs, service.history, service.command_line, page.page),
-    *(calls.calls, calls.one_off_jobs, sources.plans, sources.firing_meanwhile, flows.hand_over, flows.day),
-    *(cluster.throughput, cluster.database_limit, cluster.far_database, cluster.many_nodes, cluster.failover),
+    *(
+        punctuality.bursts,
+        punctuality.profile,
+        punctuality.peers,
+        punctuality.one_job,
+        punctuality.during_a_burst,
+    ),
+    *(
+        service.api,
+        service.idle,
+        service.many_jobs,
+        service.history,
+        service.command_line,
+        page.page,
+    ),
+    *(
+        calls.calls,
+        calls.one_off_jobs,
+        sources.plans,
+        sources.firing_meanwhile,
+        flows.hand_over,
+        flows.day,
+    ),
+    *(
+        cluster.throughput,
+        cluster.database_limit,
+        cluster.far_database,
+        cluster.many_nodes,
+        cluster.failover,
+    ),
     features.features,
 ]
 by_name = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -13,7 +13,16 @@ from statistics import median
 import urllib3
 from harness import soon, until
 
-from bench.tools import megabytes, percentile, post_all, report, running, scratch, sleep_until, timed
+from bench.tools import (
+    megabytes,
+    percentile,
+    post_all,
+    report,
+    running,
+    scratch,
+    sleep_until,
+    timed,
+)
 
 BURST, ROUNDS, POOL_THREADS = 1000, 5, 16
 PENDING = int(os.environ.get("PENDING", 1_000_000))
@@ -21,7 +30,9 @@ PENDING = int(os.environ.get("PENDING", 1_000_000))
 
 @contextmanager
 def receiver():
-    with subprocess.Popen([sys.executable, Path(__file__).with_name("receiver.py")], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, Path(__file__).with_name("receiver.py")], stdout=subprocess.PIPE
+    ) as process:
         try:
             yield f"http://127.0.0.1:{int(process.stdout.readline())}"
         finally:
@@ -30,13 +41,20 @@ def receiver():
 
 def arrivals(url, count):
     found = []
-    until(lambda: found.extend(urllib3.request("GET", f"{url}/arrivals").json()) or len(found) >= count)
+    until(
+        lambda: (
+            found.extend(urllib3.request("GET", f"{url}/arrivals").json()) or len(found) >= count
+        )
+    )
     assert len(found) == count
     return found
 
 
 def bare_pool(url, method):
-    with urllib3.PoolManager(maxsize=POOL_THREADS) as pool, ThreadPoolExecutor(POOL_THREADS) as threads:
+    with (
+        urllib3.PoolManager(maxsize=POOL_THREADS) as pool,
+        ThreadPoolExecutor(POOL_THREADS) as threads,
+    ):
         due = time.time()
         list(threads.map(lambda number: pool.request(method, f"{url}/{number}"), range(BURST)))
     return percentile(arrivals(url, BURST), 0.99) - due
@@ -45,7 +63,10 @@ def bare_pool(url, method):
 def burst(url, method):
     with scratch() as folder, running(folder) as daemon:
         cron, due = soon(3)
-        post_all(daemon, [{"cron": cron, "http": {"url": f"{url}/{n}", "method": method}} for n in range(BURST)])
+        post_all(
+            daemon,
+            [{"cron": cron, "http": {"url": f"{url}/{n}", "method": method}} for n in range(BURST)],
+        )
         sleep_until(due + 1)
         return percentile(arrivals(url, BURST), 0.99) - due
 
@@ -70,15 +91,26 @@ def one_off_jobs():
         with receiver() as url, scratch() as folder, running(folder) as daemon:
             tomorrow, began = int(time.time()) + 86400, time.monotonic()
             for first in range(0, count, 10_000):
-                post_all(daemon, [job(tomorrow + n) for n in range(first, min(first + 10_000, count))])
+                post_all(
+                    daemon, [job(tomorrow + n) for n in range(first, min(first + 10_000, count))]
+                )
             report(f"{count:,} pending: creating them", f"{time.monotonic() - began:.1f} s")
             daemon.stop()
             report(f"{count:,} pending: a start", f"{timed(daemon.start):.2f} s")
             dues = range(int(time.time()) + 3, int(time.time()) + 23)
             post_all(daemon, [job(due) for due in dues])
             sleep_until(dues[-1] + 0.5)
-            late = [1000 * (arrival - due) for arrival, due in zip(arrivals(url, len(dues)), dues, strict=True)]
-            report(f"{count:,} pending: lateness", f"median {median(late):.1f} ms, worst {max(late):.1f} ms")
+            late = [
+                1000 * (arrival - due)
+                for arrival, due in zip(arrivals(url, len(dues)), dues, strict=True)
+            ]
+            report(
+                f"{count:,} pending: lateness",
+                f"median {median(late):.1f} ms, worst {max(late):.1f} ms",
+            )
             report(f"{count:,} pending: memory", f"{megabytes(daemon):.1f} MB")
             for path in ("/metrics", "/overview", "/stats"):
-                report(f"{count:,} pending: {path}", f"{1000 * timed(lambda: daemon.request('GET', path), 3):.0f} ms")
+                report(
+                    f"{count:,} pending: {path}",
+                    f"{1000 * timed(lambda: daemon.request('GET', path), 3):.0f} ms",
+                )

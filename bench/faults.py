@@ -64,7 +64,10 @@ STANDING_JOBS = [
 
 def mount_disk(folder, megabytes, mode="700"):
     folder.mkdir(exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode={mode}", "tmpfs", folder], check=True)
+    subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode={mode}", "tmpfs", folder],
+        check=True,
+    )
     return folder
 
 
@@ -91,9 +94,14 @@ class Database:
     """PostgreSQL with a disk and a clock of its own. Its faults, like a node's, last while their block runs."""
 
     def __init__(self, folder):
-        self.disk, self.clock = mount_disk(folder / "database", 600, "1777"), Clock(folder, "database-clock")
+        self.disk, self.clock = (
+            mount_disk(folder / "database", 600, "1777"),
+            Clock(folder, "database-clock"),
+        )
         self.env = self.clock.env | {"FAKETIME_NO_CACHE": "1"}
-        self.clock.step(86400)  # While a faked clock is behind the real one, PostgreSQL's timeouts fire at once.
+        self.clock.step(
+            86400
+        )  # While a faked clock is behind the real one, PostgreSQL's timeouts fire at once.
         with mock.patch("tempfile.tempdir", str(self.disk)):
             self.server = Postgres()
         self.url = self.server.new_database()
@@ -147,7 +155,16 @@ class Node:
 
     def __init__(self, folder, name, database):
         self.clock, self.relay = Clock(folder, f"{name}-clock"), Relay(database.server.port)
-        flags = ["--database", self.relay.url(database.url), "--history", 10**6, "--grace", 0, "--max-load", 100]
+        flags = [
+            "--database",
+            self.relay.url(database.url),
+            "--history",
+            10**6,
+            "--grace",
+            0,
+            "--max-load",
+            100,
+        ]
         self.daemon = Daemon(folder, *flags, name=name, env=self.clock.env)
         self.held_down = threading.Lock()
         mount_disk(self.daemon.data, 8)
@@ -165,7 +182,10 @@ class Node:
     def group(self):
         with suppress(psutil.NoSuchProcess):
             master = psutil.Process(self.daemon.process.pid)
-            return [master, *(child for child in master.children() if os.getpgid(child.pid) == master.pid)]
+            return [
+                master,
+                *(child for child in master.children() if os.getpgid(child.pid) == master.pid),
+            ]
         return []
 
     @contextmanager
@@ -236,7 +256,11 @@ FAULTS = {
     Node.crash_machine: (3, "daemon", 0.3),
     Node.freeze_daemon: (10, "daemon", 0.1),
     Node.kill_keeper: (5, "keeper", 0),
-    Node.freeze_keeper: (5, "keeper", 0),  # Nothing could end the commands of one that stays frozen.
+    Node.freeze_keeper: (
+        5,
+        "keeper",
+        0,
+    ),  # Nothing could end the commands of one that stays frozen.
     Node.cut_connections: (15, "connections", 0),
     Node.silence_network: (10, "network", 0.1),
     Node.slow_network: (10, "network", 0.1),
@@ -308,7 +332,9 @@ class Trial:
         with self.part_locks[index, FAULTS[fault][1]]:
             with (self.folder / "ledger").open("a") as ledger:
                 where = "" if index is None else "abc"[index]
-                ledger.write(f"fault {fault.__qualname__} {where} {seconds:.1f} s at {time.strftime('%X')}\n")
+                ledger.write(
+                    f"fault {fault.__qualname__} {where} {seconds:.1f} s at {time.strftime('%X')}\n"
+                )
             with fault(victim, random.Random(f"{self.seed} {number}")):
                 time.sleep(seconds)
 
@@ -325,7 +351,9 @@ class Trial:
         with suppress(OSError, http.client.HTTPException):
             if name == "burst":
                 cron = once_at(self.database.now() + 2)
-                reply = daemon.request("POST", "/jobs", [job(cron=cron, failover=n < 5) for n in range(BURST_SIZE)])
+                reply = daemon.request(
+                    "POST", "/jobs", [job(cron=cron, failover=n < 5) for n in range(BURST_SIZE)]
+                )
                 if reply.status == 201:
                     self.accepted_jobs.update({job["id"]: job for job in reply.json})
             else:
@@ -347,7 +375,10 @@ class Trial:
 
         def is_quiet():
             time.sleep(1)
-            is_busy = any(self.api.get(f"/runs?state={state}&limit=1") for state in ("waiting", "queued", "running"))
+            is_busy = any(
+                self.api.get(f"/runs?state={state}&limit=1")
+                for state in ("waiting", "queued", "running")
+            )
             return not is_busy and not any(job["next"] for job in self.api.get("/jobs"))
 
         with suppress(AssertionError):  # What is left is judged.
@@ -381,8 +412,12 @@ def lost_work(trial, jobs, runs, ledger):
     for id, accepted in trial.accepted_jobs.items():
         if id not in jobs or jobs[id]["cron"] != accepted["cron"]:
             yield f"job {id} was accepted and is gone"
-    recorded = Counter(run["vars"]["n"] for run in runs if run["trigger"] == "manual" and run["id"] == run["flow"])
-    yield from (f"event {n} was accepted and has no run" for n in trial.accepted_events - recorded.keys())
+    recorded = Counter(
+        run["vars"]["n"] for run in runs if run["trigger"] == "manual" and run["id"] == run["flow"]
+    )
+    yield from (
+        f"event {n} was accepted and has no run" for n in trial.accepted_events - recorded.keys()
+    )
     yield from (f"event {n} has {count} runs" for n, count in recorded.items() if count > 1)
     for run in runs:
         if run["state"] == "succeeded" and not ledger.ends[run["id"]]:
@@ -402,7 +437,9 @@ def wrong_firings(trial, jobs, runs, ledger):
         if (each["cron"] or "").startswith("@at") and found != [at(each["cron"].split()[1])]:
             yield f"job {id} has the firings {found} for its one time"
         if (each["name"] or "").startswith("minute"):
-            first = int(min([at(trial.accepted_jobs[id]["next"]), *found]))  # A clock set back can add one before.
+            first = int(
+                min([at(trial.accepted_jobs[id]["next"]), *found])
+            )  # A clock set back can add one before.
             if found != list(range(first, int(max([trial.over_at, *found])) + 1, 60)):
                 yield f"job {id} has the firings {[due - first for due in found]}, in seconds from its first"
     known = {run["id"] for run in runs}
@@ -457,7 +494,9 @@ PROMISES = {
 def many_faults(folder, seed, count):
     """Only inside namespaces of its own, which take the disks and the processes with them at the end."""
     folder.chmod(0o755)
-    mount_disk(Path("/dev/shm"), 256, "1777")  # libfaketime leaves files there for each process that is killed.
+    mount_disk(
+        Path("/dev/shm"), 256, "1777"
+    )  # libfaketime leaves files there for each process that is killed.
     faults, began, trial = plan(seed, count), time.monotonic(), Trial(folder, seed)
     trial.run(faults)
     trial.settle()
@@ -470,7 +509,10 @@ def many_faults(folder, seed, count):
     moved = sum(any(past["node"] != run["node"] for past in run["attempts"]) for run in runs)
     print(f"seed {seed}: {count} faults in {time.monotonic() - began:.0f} s")
     print(dict(Counter(fault.__qualname__ for _, fault, _, _ in faults).most_common()))
-    print(f"{len(jobs)} jobs, {sum(run['name'] == 'extract' for run in runs)} flows, {len(runs)} runs:", end=" ")
+    print(
+        f"{len(jobs)} jobs, {sum(run['name'] == 'extract' for run in runs)} flows, {len(runs)} runs:",
+        end=" ",
+    )
     print(f"{dict(Counter(run['state'] for run in runs))}; {moved} moved to another node")
     print("lost:", dict(Counter(run["reason"] for run in runs if run["state"] == "lost")))
     return {promise: list(check(trial, jobs, runs, ledger)) for promise, check in PROMISES.items()}
@@ -487,11 +529,17 @@ def crashes(folder, count, seed=1, flags=()):
             for _ in range(count):
                 daemon.start()
                 due = int(time.time() + 1.1)
-                jobs = daemon.ok("POST", "/jobs", [{"cron": once_at(due), "exec": command}] * CRASH_BURST_SIZE)
-                wanted = len(ids) + max(chance.randrange(-CRASH_BURST_SIZE // 4, CRASH_BURST_SIZE), 0)
+                jobs = daemon.ok(
+                    "POST", "/jobs", [{"cron": once_at(due), "exec": command}] * CRASH_BURST_SIZE
+                )
+                wanted = len(ids) + max(
+                    chance.randrange(-CRASH_BURST_SIZE // 4, CRASH_BURST_SIZE), 0
+                )
                 ids += [job["id"] for job in jobs]
                 time.sleep(max(due + chance.uniform(0, 0.02) - time.time(), 0))
-                while (started := started + written.read().count("\n")) < wanted and time.time() < due + 10:
+                while (
+                    started := started + written.read().count("\n")
+                ) < wanted and time.time() < due + 10:
                     time.sleep(0.0005)
                 daemon.kill()
                 in_mid_burst += started < len(ids)
@@ -502,17 +550,29 @@ def crashes(folder, count, seed=1, flags=()):
     finally:
         daemon.close()
     recorded = Counter(run["job"] for run in runs)
-    print(f"{count} kills, {in_mid_burst} of them before the burst's last start; {len(ids)} firings")
+    print(
+        f"{count} kills, {in_mid_burst} of them before the burst's last start; {len(ids)} firings"
+    )
     return {
-        "each command starts exactly once": [f"job {id} started {starts[id]} times" for id in ids if starts[id] != 1],
-        "each firing is recorded once": [f"job {id} has {recorded[id]} runs" for id in ids if recorded[id] != 1],
-        "no run is lost": [f"run {run['id']} is {run['state']}" for run in runs if run["state"] != "succeeded"],
+        "each command starts exactly once": [
+            f"job {id} started {starts[id]} times" for id in ids if starts[id] != 1
+        ],
+        "each firing is recorded once": [
+            f"job {id} has {recorded[id]} runs" for id in ids if recorded[id] != 1
+        ],
+        "no run is lost": [
+            f"run {run['id']} is {run['state']}" for run in runs if run["state"] != "succeeded"
+        ],
     }
 
 
 def report(verdicts):
     for promise, breaches in verdicts.items():
-        print(f"{promise}: {f'BROKEN {len(breaches)} times' if breaches else 'kept'}", *breaches[:8], sep="\n    ")
+        print(
+            f"{promise}: {f'BROKEN {len(breaches)} times' if breaches else 'kept'}",
+            *breaches[:8],
+            sep="\n    ",
+        )
     sys.stdout.flush()
     return any(verdicts.values())
 
@@ -533,7 +593,11 @@ def main(arguments):
     if len(numbers) != (1 if is_crashes else 2) or not all(map(str.isdigit, numbers)):
         return __doc__
     folder = Path(tempfile.mkdtemp(prefix="minutely-faults-"))
-    if report(crashes(folder, int(numbers[0]))) if is_crashes else in_namespaces([str(folder), *numbers]):
+    if (
+        report(crashes(folder, int(numbers[0])))
+        if is_crashes
+        else in_namespaces([str(folder), *numbers])
+    ):
         return f"the logs are in {folder}"
     shutil.rmtree(folder)
 

@@ -34,12 +34,18 @@ class Use(NamedTuple):
 
 
 def fill(daemon, size):
-    jobs = [job | {"name": f"job-{n}", "project": f"p{n % 13}"} for n, job in enumerate(distant_jobs(size.jobs))]
+    jobs = [
+        job | {"name": f"job-{n}", "project": f"p{n % 13}"}
+        for n, job in enumerate(distant_jobs(size.jobs))
+    ]
     post_all(daemon, jobs)
     daemon.stop()
     add_history(daemon, size.runs_of_each)
     daemon.start()
-    steps = [{"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 7}"]} for n in range(1, size.steps)]
+    steps = [
+        {"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 7}"]}
+        for n in range(1, size.steps)
+    ]
     post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"}, *steps])
     daemon.execute(f"seq {size.jobs * 10}", name="talker")
     daemon.ok("PUT", "/groups/held", {"limit": 0})
@@ -56,7 +62,14 @@ def reading(daemon, size):
     yield Use("a job's runs", ("GET", "/runs?job=job-11"), ("runs", "job-11"))
     yield Use("lost runs", ("GET", "/runs?state=lost"), ("runs", "--state", "lost"))
     yield Use("runs by end", ("GET", "/runs?until=2099-01-01"), ("runs", "--until", "2099-01-01"))
-    for filter in ("project=p3", "project=none", "group=held", "node=daemon", "to=2001-01-01", "from=2001-01-01"):
+    for filter in (
+        "project=p3",
+        "project=none",
+        "group=held",
+        "node=daemon",
+        "to=2001-01-01",
+        "from=2001-01-01",
+    ):
         yield Use(f"runs with {filter}", ("GET", f"/runs?{filter}"))
     yield Use("output", ("GET", f"/runs/{talk}/output"), ("logs", "talker"))
     yield Use("a schedule", ("GET", "/schedule?cron=0+9+*+*+1-5"), ("next", "0 9 * * 1-5"))
@@ -76,7 +89,9 @@ def editing(daemon, size):
     yield Use("delete it", ("DELETE", "/jobs/new"), ("rm", "new"))
     for retries in (1, 0):
         yield Use(
-            "change a step", ("PATCH", "/jobs/step-3", {"retries": retries}), ("set", "step-3", f"retries={retries}")
+            "change a step",
+            ("PATCH", "/jobs/step-3", {"retries": retries}),
+            ("set", "step-3", f"retries={retries}"),
         )
     names = [f"job-{n}" for n in range(size.jobs // 4)]
     for action in ("pause", "resume"):
@@ -84,14 +99,20 @@ def editing(daemon, size):
         yield Use(f"{action} a quarter of the jobs", ("PATCH", "/jobs", changes), (action, *names))
     yield Use("limit a group", ("PUT", "/groups/g", {"limit": 2}), ("groups", "--limit", "g", 2))
     yield Use("forget it", ("DELETE", "/groups/g"), ("groups", "--forget", "g"))
-    yield Use("enable a node", ("PATCH", "/nodes/daemon", {"enabled": True}), ("nodes", "--enable", "daemon"))
+    yield Use(
+        "enable a node",
+        ("PATCH", "/nodes/daemon", {"enabled": True}),
+        ("nodes", "--enable", "daemon"),
+    )
 
 
 def files(daemon, size):
     jobs = [job | {"name": f"filed-{n}"} for n, job in enumerate(distant_jobs(size.jobs // 4))]
     file = daemon.folder / "jobs.json"
     file.write_text(json.dumps(jobs))
-    yield Use("check a file", ("PUT", "/apply?source=jobs.json&dry_run=true", jobs), ("check", file))
+    yield Use(
+        "check a file", ("PUT", "/apply?source=jobs.json&dry_run=true", jobs), ("check", file)
+    )
     yield Use("apply it", ("PUT", "/apply?source=jobs.json", jobs), ("apply", file))
     names = [job["name"] for job in jobs]
     yield Use("delete its jobs", ("DELETE", "/jobs", {"id": names}), ("rm", *names))
@@ -114,7 +135,9 @@ def steering(daemon, size):
     first, last = date(2001, 1, 1), date(2001, 1, 1) + timedelta(size.days)
     period = {"from": str(first), "to": str(last)}
     yield Use(
-        "backfill", ("POST", "/jobs/nightly/backfill", period), ("backfill", "nightly", "--from", first, "--to", last)
+        "backfill",
+        ("POST", "/jobs/nightly/backfill", period),
+        ("backfill", "nightly", "--from", first, "--to", last),
     )
     yield Use("delete a job with that backlog", ("DELETE", "/jobs/nightly"), ("rm", "nightly"))
 
@@ -146,7 +169,10 @@ def features():
             if size is LARGE:
                 columns.append(on_postgres(daemon, size))
     for label in columns[0] | columns[1]:
-        report(label, "".join(f"{column[label]:9.1f}" if label in column else " " * 9 for column in columns))
+        report(
+            label,
+            "".join(f"{column[label]:9.1f}" if label in column else " " * 9 for column in columns),
+        )
 
 
 def on_postgres(daemon, size):

@@ -8,7 +8,10 @@ from bench.tools import megabytes, percentile, post_all, report, running, scratc
 
 
 def chain(name, length, command, **first):
-    steps = [{"name": f"{name}-{n}", "exec": command, "after": [f"{name}-{n - 1}"]} for n in range(1, length)]
+    steps = [
+        {"name": f"{name}-{n}", "exec": command, "after": [f"{name}-{n - 1}"]}
+        for n in range(1, length)
+    ]
     return [{"name": f"{name}-0", "exec": command, "cron": "0 0 1 1,7 *"} | first, *steps]
 
 
@@ -30,12 +33,17 @@ def day():
         began, weights = time.monotonic(), []
         for n in range(500):
             daemon.ok("POST", f"/jobs/w{n}-0/backfill", {"from": "1971-01-01", "to": "2020-07-01"})
-        while (states := daemon.get("/stats")["states"])["waiting"] + states["queued"] + states["running"]:
+        while (
+            (states := daemon.get("/stats")["states"])["waiting"]
+            + states["queued"]
+            + states["running"]
+        ):
             weights.append(megabytes(daemon))
             time.sleep(2)
         seconds = time.monotonic() - began
         report(
-            f"{states['succeeded']:,} runs succeeded", f"{seconds / 60:.1f} min, {states['succeeded'] / seconds:.0f}/s"
+            f"{states['succeeded']:,} runs succeeded",
+            f"{seconds / 60:.1f} min, {states['succeeded'] / seconds:.0f}/s",
         )
         quarters = [weights[(len(weights) - 1) * quarter // 4] for quarter in (1, 2, 3, 4)]
         report("PSS at each quarter", "  ".join(f"{weight:.0f} MB" for weight in quarters))

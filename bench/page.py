@@ -30,7 +30,10 @@ def views_of(daemon):
 
 
 def add_workflow(daemon, count):
-    steps = [{"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]} for n in range(1, count)]
+    steps = [
+        {"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]}
+        for n in range(1, count)
+    ]
     post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"}, *steps])
     daemon.steps(daemon.fire("step-0"))
 
@@ -54,7 +57,9 @@ def draw_all(jobs, rounds, steps):
         add_workflow(daemon.start(), steps)
         with browser() as chromium:
             return {
-                view: median(seconds_to_draw(chromium, f"{daemon.url}/#/{view}", sign) for _ in range(5))
+                view: median(
+                    seconds_to_draw(chromium, f"{daemon.url}/#/{view}", sign) for _ in range(5)
+                )
                 for view, sign in views_of(daemon).items()
             }
 
@@ -63,6 +68,9 @@ def page():
     """each view from a cold tab, small and with 10,000 jobs, a million runs and 200 steps; the median of five"""
     if not shutil.which("chromium"):
         return report("the page", "Chromium is not installed")
-    small, large = draw_all(jobs=80, rounds=2, steps=4), draw_all(jobs=10_000, rounds=100, steps=200)
+    small, large = (
+        draw_all(jobs=80, rounds=2, steps=4),
+        draw_all(jobs=10_000, rounds=100, steps=200),
+    )
     for view, few, many in zip(large, small.values(), large.values(), strict=True):
         report(view, f"drawn in {few:.2f} s and {many:.2f} s")

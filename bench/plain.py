@@ -10,7 +10,8 @@ from flask import Flask, request
 app = Flask(__name__)
 # With the default grace of one second it drops most of a burst, and there would be nothing to compare.
 scheduler = BackgroundScheduler(
-    jobstores={"default": SQLAlchemyJobStore("sqlite:///plain.db")}, job_defaults={"misfire_grace_time": None}
+    jobstores={"default": SQLAlchemyJobStore("sqlite:///plain.db")},
+    job_defaults={"misfire_grace_time": None},
 )
 scheduler.start()
 
@@ -27,7 +28,10 @@ def shown(job):
 def create():
     body = request.get_json(force=True)
     items = body if isinstance(body, list) else [body]
-    made = [shown(scheduler.add_job(run, CronTrigger.from_crontab(item["cron"]), [item["exec"]])) for item in items]
+    made = [
+        shown(scheduler.add_job(run, CronTrigger.from_crontab(item["cron"]), [item["exec"]]))
+        for item in items
+    ]
     return made if isinstance(body, list) else made[0], 201
 
 

@@ -26,7 +26,16 @@ from bench.tools import (
     timed,
 )
 
-PLAIN_SERVICE = [sys.executable, "-m", "gunicorn", "--no-control-socket", "--threads", "16", "-b", "127.0.0.1:{port}"]
+PLAIN_SERVICE = [
+    sys.executable,
+    "-m",
+    "gunicorn",
+    "--no-control-socket",
+    "--threads",
+    "16",
+    "-b",
+    "127.0.0.1:{port}",
+]
 PLAIN_SERVICE += ["--pythonpath", str(ROOT), "bench.plain:app"]
 
 
@@ -46,7 +55,9 @@ def lateness(folder, count, due):
 
 def floor(count, shell=False, start_all=spawn_all, **_):
     with scratch() as folder:
-        argvs = [["sh", "-c", text] if shell else text.split() for text in commands(folder, count, shell)]
+        argvs = [
+            ["sh", "-c", text] if shell else text.split() for text in commands(folder, count, shell)
+        ]
         due = time.time()
         start_all(argvs)
         return lateness(folder, count, due)
@@ -57,9 +68,14 @@ def minutely(count, shell=False, distinct=False, meanwhile=lambda daemon, due: n
         cron, due = soon(4)
         zone, second, minute, rest = cron.split(maxsplit=3)
         # Distinct schedules share this minute, and each has two others.
-        minutes = [f"{minute},{n % 60},{n // 60 % 60}" if distinct else minute for n in range(count)]
+        minutes = [
+            f"{minute},{n % 60},{n // 60 % 60}" if distinct else minute for n in range(count)
+        ]
         jobs = zip(minutes, commands(folder, count, shell), strict=True)
-        post_all(daemon, [{"cron": f"{zone} {second} {each} {rest}", "exec": text} for each, text in jobs])
+        post_all(
+            daemon,
+            [{"cron": f"{zone} {second} {each} {rest}", "exec": text} for each, text in jobs],
+        )
         with meanwhile(daemon, due):
             return lateness(folder, count, due)
 
@@ -68,7 +84,10 @@ def show(label, results, base):
     first, middle, worst, _ = map(median, zip(*results, strict=True))
     ratio = median(result[2] / other[2] for result, other in zip(results, base, strict=True))
     lost = sum(result[3] for result in results)
-    report(label, f"first {first:.3f} s  median {middle:.3f} s  p99 {worst:.3f} s  {ratio:5.2f} x floor  lost {lost}")
+    report(
+        label,
+        f"first {first:.3f} s  median {middle:.3f} s  p99 {worst:.3f} s  {ratio:5.2f} x floor  lost {lost}",
+    )
 
 
 def bursts():
@@ -81,7 +100,9 @@ def bursts():
         ("1,000 different schedules", 1000, {"distinct": True}),
     ):
         sides = (floor, partial(floor, start_all=popen_all), minutely)
-        base, popen, ours = zip(*[[side(count, **options) for side in sides] for _ in range(5)], strict=True)
+        base, popen, ours = zip(
+            *[[side(count, **options) for side in sides] for _ in range(5)], strict=True
+        )
         show(f"{label}: floor", base, base)
         show(f"{label}: bare subprocess", popen, base)
         show(f"{label}: minutely", ours, base)
@@ -92,7 +113,9 @@ def profile():
 
     def spent(daemon):
         keeper, worker = daemon.keeper(), daemon.processes()[-1]
-        loop, *starters = (thread.user_time + thread.system_time for thread in sorted(keeper.threads()))
+        loop, *starters = (
+            thread.user_time + thread.system_time for thread in sorted(keeper.threads())
+        )
         commands = sum(keeper.cpu_times()[2:4])
         return {
             "commands": commands,
@@ -106,12 +129,19 @@ def profile():
         sleep_until(due - 1)
         before = spent(daemon)
         yield
-        report("minutely", "  ".join(f"{name} {200 * (now - before[name]):.0f}" for name, now in spent(daemon).items()))
+        report(
+            "minutely",
+            "  ".join(
+                f"{name} {200 * (now - before[name]):.0f}" for name, now in spent(daemon).items()
+            ),
+        )
 
     before = os.times()
     floor(5000)
     used = [200 * (new - old) for new, old in zip(os.times(), before, strict=True)]
-    report("floor", f"loop and counting the files {sum(used[:2]):.0f}  commands {sum(used[2:4]):.0f}")
+    report(
+        "floor", f"loop and counting the files {sum(used[:2]):.0f}  commands {sum(used[2:4]):.0f}"
+    )
     minutely(5000, meanwhile=counting)
 
 
@@ -144,7 +174,13 @@ def debian_cron(folder, cron, texts):
     """In a mount namespace of its own, where it sees these jobs and none of the machine's."""
     (folder / "tab").write_text("".join(f"{cron} root {text}\n" for text in texts))
     hide = "for each in /run /etc/cron.d /var/spool/cron/crontabs; do mount -t tmpfs -o mode=755 none $each; done"
-    return program("unshare", "-m", "sh", "-ec", f"{hide}; mount --bind {folder}/tab /etc/crontab; exec cron -f")
+    return program(
+        "unshare",
+        "-m",
+        "sh",
+        "-ec",
+        f"{hide}; mount --bind {folder}/tab /etc/crontab; exec cron -f",
+    )
 
 
 @contextmanager
@@ -169,7 +205,10 @@ def peers():
                 continue
             base, ours = floor(count), minutely(count)
             due = math.ceil((time.time() + 10 + count / 200) / 60) * 60
-            with scratch() as folder, peer(folder, f"{due // 60 % 60} * * * *", commands(folder, count)):
+            with (
+                scratch() as folder,
+                peer(folder, f"{due // 60 % 60} * * * *", commands(folder, count)),
+            ):
                 theirs = lateness(folder, count, due)
             show(f"{count:,} jobs: {peer.__name__}", [theirs], [base])
             report("", f"minutely: p99 {ours[2]:.3f} s, {ours[2] / theirs[2]:.2f} x this peer")
@@ -178,7 +217,10 @@ def peers():
 def one_job():
     """by the clock that `date` reads, since a file's time is too coarse for this"""
     with scratch() as folder, running(folder) as daemon:
-        due = {daemon.add("date +%s.%N", cron=cron)["id"]: time for cron, time in map(soon, range(3, 23))}
+        due = {
+            daemon.add("date +%s.%N", cron=cron)["id"]: time
+            for cron, time in map(soon, range(3, 23))
+        }
         sleep_until(max(due.values()) + 1)
         late = [1000 * (float(daemon.output(run)) - due[run["job"]]) for run in daemon.runs()]
     report("20 jobs, a second apart", f"median {median(late):.1f} ms  worst {max(late):.1f} ms")

@@ -16,12 +16,15 @@ def definitions(count, word="run"):
     """As people schedule them: 288 different times, and none of them soon."""
     crons = (f"{n % 12 * 5} {n // 12 % 24} 29 2 *" for n in range(count))
     return [
-        {"name": f"job-{n}", "cron": cron, "exec": f"echo {word} {n}", "retries": 2} for n, cron in enumerate(crons)
+        {"name": f"job-{n}", "cron": cron, "exec": f"echo {word} {n}", "retries": 2}
+        for n, cron in enumerate(crons)
     ]
 
 
 def as_yaml(jobs):
-    return "".join("- " + "  ".join(f"{name}: {value}\n" for name, value in job.items()) for job in jobs)
+    return "".join(
+        "- " + "  ".join(f"{name}: {value}\n" for name, value in job.items()) for job in jobs
+    )
 
 
 def as_crontab(jobs):
@@ -41,7 +44,10 @@ def plans():
             new = timed(lambda: command(daemon, "apply", path, "--dry-run"), 3)
             applying = timed(lambda: command(daemon, "apply", path))
             same = timed(lambda: command(daemon, "apply", path, "--dry-run"), 3)
-            report(suffix, f"all new {new:.2f} s  unchanged {same:.2f} s  plan and apply {applying:.2f} s")
+            report(
+                suffix,
+                f"all new {new:.2f} s  unchanged {same:.2f} s  plan and apply {applying:.2f} s",
+            )
 
 
 @contextmanager
@@ -64,7 +70,9 @@ def lateness_during(work, *flags):
         daemon.ok("PUT", "/crontab", as_crontab(definitions(20_000)).encode())
         daemon.ok("PUT", "/groups/held", {"limit": 0})
         times = [soon(2 + n) for n in range(SECONDS)]
-        jobs = daemon.ok("POST", "/jobs", [{"cron": cron, "exec": f"touch {due}"} for cron, due in times])
+        jobs = daemon.ok(
+            "POST", "/jobs", [{"cron": cron, "exec": f"touch {due}"} for cron, due in times]
+        )
         with again_and_again(lambda n: work(daemon, n)) as count:
             sleep_until(at(jobs[-1]["next"]) + 1)
         late = sorted((folder / str(due)).stat().st_mtime - due for _, due in times)
@@ -88,15 +96,26 @@ def firing_meanwhile():
     files = [as_yaml(definitions(10_000, word)).encode() for word in ("run", "again")]
     calls = {
         "nothing": lambda daemon, n: time.sleep(1),
-        "20,000 lines, one changed": lambda daemon, n: daemon.ok("PUT", "/crontab", edits[1 - n % 2]),
-        "20,000 lines, all changed": lambda daemon, n: daemon.ok("PUT", "/crontab", texts[1 - n % 2]),
-        "10,000 in YAML, all changed": lambda daemon, n: daemon.ok("PUT", "/apply?source=f", files[n % 2]),
+        "20,000 lines, one changed": lambda daemon, n: daemon.ok(
+            "PUT", "/crontab", edits[1 - n % 2]
+        ),
+        "20,000 lines, all changed": lambda daemon, n: daemon.ok(
+            "PUT", "/crontab", texts[1 - n % 2]
+        ),
+        "10,000 in YAML, all changed": lambda daemon, n: daemon.ok(
+            "PUT", "/apply?source=f", files[n % 2]
+        ),
         "pausing 10,000": pause_or_resume,
         "backfilling 9,000 days": backfill_and_delete,
     }
-    report("SQLite: a backup", lateness_during(lambda daemon, n: command(daemon, "backup", daemon.folder / "copy.db")))
+    report(
+        "SQLite: a backup",
+        lateness_during(lambda daemon, n: command(daemon, "backup", daemon.folder / "copy.db")),
+    )
     for label, work in calls.items():
         report(f"SQLite: {label}", lateness_during(work))
     with closing(Postgres()) as postgres:
         for label, work in calls.items():
-            report(f"PostgreSQL: {label}", lateness_during(work, "--database", postgres.new_database()))
+            report(
+                f"PostgreSQL: {label}", lateness_during(work, "--database", postgres.new_database())
+            )

@@ -33,7 +33,9 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM
+        )
 
 
 def post_all(daemon, jobs):
@@ -77,7 +79,13 @@ def popen_all(argvs):
 
     for argv in argvs:
         pipe, writer = os.pipe()
-        options = {"env": env, "stdout": writer, "stderr": writer, "close_fds": False, "start_new_session": True}
+        options = {
+            "env": env,
+            "stdout": writer,
+            "stderr": writer,
+            "close_fds": False,
+            "start_new_session": True,
+        }
         started.append((subprocess.Popen(argv, executable=program, **options), pipe))
         os.close(writer)
         if len(started) > 256:
@@ -117,7 +125,11 @@ def megabytes(daemon):
 
 def cpu_seconds(daemon):
     """Of the daemon's own threads, to the nanosecond."""
-    tasks = [task for process in own_processes(daemon) for task in Path(f"/proc/{process.pid}/task").iterdir()]
+    tasks = [
+        task
+        for process in own_processes(daemon)
+        for task in Path(f"/proc/{process.pid}/task").iterdir()
+    ]
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 

@@ -20,7 +20,11 @@ def secret(name):
 def schedule(name, cron, path):
     """A PUT can be repeated, so every start of the app may do this."""
     # minutely reads the key from its own mount of the secret, and never stores it.
-    call = {"method": "POST", "url": SHOP_URL + path, "headers": {"X-Key": {"file": str(SECRETS / "shop_key")}}}
+    call = {
+        "method": "POST",
+        "url": SHOP_URL + path,
+        "headers": {"X-Key": {"file": str(SECRETS / "shop_key")}},
+    }
     job = json.dumps({"cron": cron, "http": call, "retries": 5}).encode()
     token = {"Authorization": f"Bearer {secret('minutely_token')}"}
     urlopen(Request(f"{MINUTELY_URL}/jobs/{name}", job, token, method="PUT")).close()
@@ -31,7 +35,9 @@ class Shop(BaseHTTPRequestHandler):
         if self.path == "/signup":
             user = uuid.uuid4()
             schedule(f"welcome-{user}", "@in 10m", f"/tasks/welcome/{user}")
-        elif hmac.compare_digest(self.headers.get("X-Key", "").encode(), secret("shop_key").encode()):
+        elif hmac.compare_digest(
+            self.headers.get("X-Key", "").encode(), secret("shop_key").encode()
+        ):
             print("doing", self.path, flush=True)
         else:
             return self.send_error(403)

@@ -39,7 +39,9 @@ def scratch_service() -> Iterator[Any]:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def serve(arguments: tuple[str, ...]) -> None:
     """Run the daemon."""
-    import_app().main(["--data", str(click.get_current_context().find_root().params["data"]), *arguments])
+    import_app().main(
+        ["--data", str(click.get_current_context().find_root().params["data"]), *arguments]
+    )
 
 
 @cli.command()

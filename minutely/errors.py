@@ -6,7 +6,9 @@ import json
 class Refusal(Exception):
     """Says what is wrong and how to mend it. The message never holds a secret."""
 
-    def __init__(self, message: str, code: str = "invalid", field: str | None = None, **place: int) -> None:
+    def __init__(
+        self, message: str, code: str = "invalid", field: str | None = None, **place: int
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.field = field
@@ -20,4 +22,6 @@ class Refusal(Exception):
 def quoted(value: object) -> str:
     """A user's value, made short and printable for a message."""
     text = str(value)
-    return json.dumps(text if len(text) <= 80 else text[:77] + "...", ensure_ascii=not text.isprintable())
+    return json.dumps(
+        text if len(text) <= 80 else text[:77] + "...", ensure_ascii=not text.isprintable()
+    )

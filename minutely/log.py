@@ -67,7 +67,11 @@ def _write_all() -> None:
             _entries.clear()
         if dropped:
             batch.append(
-                (time.time(), "error", {"message": f"dropped {dropped} bytes of this log: its reader is slow"})
+                (
+                    time.time(),
+                    "error",
+                    {"message": f"dropped {dropped} bytes of this log: its reader is slow"},
+                )
             )
         with suppress(OSError), os.fdopen(1, "wb", closefd=False) as stdout:
             stdout.writelines(logformat.render(*entry) for entry in batch)

@@ -7,7 +7,9 @@ from typing import Any
 from msgspec.json import encode
 
 # Control characters could redraw a terminal, and so forge or hide a line.
-PRINTABLE = bytes(ord("?") if (byte < 32 and byte not in b"\t\n") or byte == 127 else byte for byte in range(256))
+PRINTABLE = bytes(
+    ord("?") if (byte < 32 and byte not in b"\t\n") or byte == 127 else byte for byte in range(256)
+)
 is_json = False
 
 
@@ -20,7 +22,11 @@ def render(moment: float, event: str, fields: dict[str, Any]) -> bytes:
         return _as_json(_stamp(int(moment)), event, fields, lines)
     start = _stamp(int(moment)).encode() + b" "
     if "message" not in fields:
-        pairs = [b"%s=%s" % (name.encode(), encode(value)) for name, value in fields.items() if name != "lines"]
+        pairs = [
+            b"%s=%s" % (name.encode(), encode(value))
+            for name, value in fields.items()
+            if name != "lines"
+        ]
         label_length = list(fields).index("run") + 1
         label, details = b" ".join(pairs[:label_length]), b" ".join(pairs[label_length:])
         if event != "output":
@@ -30,7 +36,9 @@ def render(moment: float, event: str, fields: dict[str, Any]) -> bytes:
 
 
 def _as_json(stamp: str, event: str, fields: dict[str, Any], lines: bytes) -> bytes:
-    entry = {"time": stamp, "event": event} | {name: value for name, value in fields.items() if name != "lines"}
+    entry = {"time": stamp, "event": event} | {
+        name: value for name, value in fields.items() if name != "lines"
+    }
     text = lines.decode(errors="replace")
     if event == "output":
         return b"".join(encode(entry | {"line": line}) + b"\n" for line in text.split("\n"))

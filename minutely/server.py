@@ -27,7 +27,9 @@ from minutely.settings import Settings
 OPEN_FILES = 4096  # For 400 clients, and a pipe or a connection for each run.
 
 
-def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Callable[[Flask], Flask]) -> None:
+def serve(
+    arguments: list[str], build: Callable[[Settings], Flask], start: Callable[[Flask], Flask]
+) -> None:
     """The master builds the app, so that a bad setting ends the start. Each worker that it forks shares it."""
     try:
         chosen = settings.load(arguments)
@@ -42,7 +44,9 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
                 "bind": f"fd://{listener.detach()}",
                 "when_ready": _ignore_reloads,
                 # gunicorn touches a file there each second. In memory, that wakes no disk.
-                "worker_tmp_dir": "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(chosen.data),
+                "worker_tmp_dir": "/dev/shm"
+                if os.access("/dev/shm", os.W_OK)
+                else str(chosen.data),
             }
             for name, value in (options(chosen) | own).items():
                 self.cfg.set(name, value)
@@ -57,7 +61,9 @@ def serve(arguments: list[str], build: Callable[[Settings], Flask], start: Calla
 
 def options(chosen: Settings) -> dict[str, Any]:
     """gunicorn's settings. Call it in the master."""
-    os.environ.setdefault("MINUTELY_BOOT", os.urandom(6).hex())  # A reload calls this again, and is no new boot.
+    os.environ.setdefault(
+        "MINUTELY_BOOT", os.urandom(6).hex()
+    )  # A reload calls this again, and is no new boot.
     os.environ["MINUTELY_AT_STOP"] = chosen.at_stop
     to_our_log = {"handlers": ["log"], "level": "WARNING", "propagate": False}
     return {
@@ -83,17 +89,24 @@ def stop_on_signals(service: Service) -> None:
     """A signal goes to the scheduler first, and to the server once that has stopped. Until then the API answers."""
     chosen, stop_serving = service.settings, signal.getsignal(signal.SIGTERM)
     logging.captureWarnings(True)
-    sys.setswitchinterval(0.0005)  # A large request must not keep the GIL from the scheduler for long.
+    sys.setswitchinterval(
+        0.0005
+    )  # A large request must not keep the GIL from the scheduler for long.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < (wanted := OPEN_FILES + chosen.max_running):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard) if hard >= 0 else wanted, hard))
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (min(wanted, hard) if hard >= 0 else wanted, hard)
+        )
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         if service.stopped.is_set():
             stop_serving(signal.SIGTERM, frame) if callable(stop_serving) else sys.exit()
             return
         is_gentle = number == signal.SIGTERM
-        grace, ends_commands = chosen.grace if is_gentle else 0, chosen.at_stop == "end" or not is_gentle
+        grace, ends_commands = (
+            chosen.grace if is_gentle else 0,
+            chosen.at_stop == "end" or not is_gentle,
+        )
         if not service.node.is_draining:
             threading.Thread(target=signal_again, args=[grace, ends_commands], daemon=True).start()
             service.supervisor.calls_may_last_until = time.monotonic() + 10
@@ -101,13 +114,18 @@ def stop_on_signals(service: Service) -> None:
 
     def signal_again(grace: float, ends_commands: bool) -> None:
         if runs := service.supervisor.describe():
-            log.say(f"stopping; waiting up to {grace:g} s for {runs}{', then ending them' * ends_commands}", "stop")
+            log.say(
+                f"stopping; waiting up to {grace:g} s for {runs}{', then ending them' * ends_commands}",
+                "stop",
+            )
         service.stopped.wait()
         os.kill(os.getpid(), signal.SIGTERM)
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, on_signal)
-    service.quit = lambda: os.kill(os.getppid() if "MINUTELY_BOOT" in os.environ else os.getpid(), signal.SIGTERM)
+    service.quit = lambda: os.kill(
+        os.getppid() if "MINUTELY_BOOT" in os.environ else os.getpid(), signal.SIGTERM
+    )
     atexit.register(_close, service)
 
 
@@ -126,7 +144,10 @@ def _exit_worker(master: Any, worker: Any) -> None:
 
 
 def _ignore_reloads(master: Any) -> None:
-    for number in (signal.SIGHUP, signal.SIGUSR2):  # People send these to reload a crontab, which needs none.
+    for number in (
+        signal.SIGHUP,
+        signal.SIGUSR2,
+    ):  # People send these to reload a crontab, which needs none.
         signal.signal(number, lambda number, frame: None)
 
 
@@ -146,18 +167,26 @@ class _LogHandler(logging.Handler):
 
 
 def _listen(bind: str) -> socket.socket:
-    deadline = time.monotonic() + 3  # The worker of a daemon that was killed just now may still hold the port.
+    deadline = (
+        time.monotonic() + 3
+    )  # The worker of a daemon that was killed just now may still hold the port.
     while True:
         try:
             address = urlsplit(f"//{bind}")
             if address.port is None:
                 raise ValueError
             family = socket.AF_INET6 if ":" in (address.hostname or "") else socket.AF_INET
-            return socket.create_server((address.hostname or "", address.port), family=family, backlog=2048)
+            return socket.create_server(
+                (address.hostname or "", address.port), family=family, backlog=2048
+            )
         except ValueError:
-            raise Refusal(f'--bind is HOST:PORT, such as "127.0.0.1:9092", not {quoted(bind)}') from None
+            raise Refusal(
+                f'--bind is HOST:PORT, such as "127.0.0.1:9092", not {quoted(bind)}'
+            ) from None
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
                 problem = str(error.strerror).partition(" (")[0]
-                raise Refusal(f"cannot listen on {bind}: {problem}; choose another --bind") from None
+                raise Refusal(
+                    f"cannot listen on {bind}: {problem}; choose another --bind"
+                ) from None
             time.sleep(0.05)

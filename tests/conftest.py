@@ -19,7 +19,10 @@ with suppress(ImportError):
 def fail_on_skip():
     report = yield
     if report.skipped and os.environ.get("FAIL_ON_SKIP"):
-        report.outcome, report.longrepr = "failed", f"FAIL_ON_SKIP is set, and this was skipped: {report.longrepr}"
+        report.outcome, report.longrepr = (
+            "failed",
+            f"FAIL_ON_SKIP is set, and this was skipped: {report.longrepr}",
+        )
     return report
 
 
@@ -41,7 +44,9 @@ own_postgres = pytest.fixture(start_postgres, name="own_postgres")
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request):
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    return (
+        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    )
 
 
 @pytest.fixture

@@ -19,7 +19,12 @@ from typing import NamedTuple
 import psutil
 
 ROOT = Path(__file__).parent.parent
-QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
 def until(check, seconds=30):
@@ -60,7 +65,9 @@ def is_alive(pid):
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if not name.startswith("MINUTELY_")} | {"TZ": "UTC"}
+    return {
+        name: value for name, value in os.environ.items() if not name.startswith("MINUTELY_")
+    } | {"TZ": "UTC"}
 
 
 class Reply(NamedTuple):
@@ -89,10 +96,16 @@ class Api:
         return self.ok("GET", path)
 
     def add(self, exec="true", **fields):
-        return self.ok("POST", "/jobs", {"exec": exec} | ({} if "after" in fields else {"cron": "@manual"}) | fields)
+        return self.ok(
+            "POST",
+            "/jobs",
+            {"exec": exec} | ({} if "after" in fields else {"cron": "@manual"}) | fields,
+        )
 
     def fire(self, job, **variables):
-        return self.ok("POST", f"/jobs/{job['id'] if isinstance(job, dict) else job}/run", {"vars": variables})
+        return self.ok(
+            "POST", f"/jobs/{job['id'] if isinstance(job, dict) else job}/run", {"vars": variables}
+        )
 
     def wait(self, run, state=None, seconds=30):
         """For the run to end, or else to reach a state."""
@@ -143,9 +156,16 @@ class Daemon(Api):
 
     def launch(self):
         with self.log_path.open("ab") as log:
-            command = [part.replace("{port}", str(self.port)) for part in (*self.program, *self.flags)]
+            command = [
+                part.replace("{port}", str(self.port)) for part in (*self.program, *self.flags)
+            ]
             self.process = subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdout=self.stdout or log, stderr=log, start_new_session=True
+                command,
+                cwd=self.folder,
+                env=self.env,
+                stdout=self.stdout or log,
+                stderr=log,
+                start_new_session=True,
             )
         return self
 
@@ -172,7 +192,9 @@ class Daemon(Api):
 
     def cli(self, *arguments, **options):
         command = [sys.executable, "-m", "minutely", *map(str, arguments)]
-        return subprocess.run(command, **{"env": self.env, "capture_output": True, "text": True} | options)
+        return subprocess.run(
+            command, **{"env": self.env, "capture_output": True, "text": True} | options
+        )
 
     @property
     def log(self):
@@ -184,12 +206,18 @@ class Daemon(Api):
         found = [first]
         for child in first.children(recursive=True):
             with suppress(psutil.Error, OSError):
-                found += [child] if os.getpgid(child.pid) == first.pid and is_alive(child.pid) else []
+                found += (
+                    [child] if os.getpgid(child.pid) == first.pid and is_alive(child.pid) else []
+                )
         return found
 
     def keeper(self):
         """None if there is none."""
-        given = self.flags[self.flags.index("--data") + 1] if "--data" in self.flags else self.env["MINUTELY_DATA"]
+        given = (
+            self.flags[self.flags.index("--data") + 1]
+            if "--data" in self.flags
+            else self.env["MINUTELY_DATA"]
+        )
         return next(iter(keepers(self.folder / given)), None)
 
     def signal_all(self, number):
@@ -269,7 +297,12 @@ class Embedded(Api):
     def settle(self, when=None):
         """Until no command runs and none can start."""
         self.tick(when)
-        self.until(lambda: not self.service.supervisor.marks and (self.tick() or not self.service.supervisor.marks))
+        self.until(
+            lambda: (
+                not self.service.supervisor.marks
+                and (self.tick() or not self.service.supervisor.marks)
+            )
+        )
 
     def until(self, check, seconds=30):
         deadline = time.monotonic() + seconds
@@ -298,7 +331,11 @@ def keepers(data):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             words = process.cmdline()
-            if words[-2:] and words[-2:][0].endswith("exec.py") and Path(words[-1]).parent == Path(data):
+            if (
+                words[-2:]
+                and words[-2:][0].endswith("exec.py")
+                and Path(words[-1]).parent == Path(data)
+            ):
                 parents[process] = process.ppid()
     pids = {process.pid for process in parents}  # Until its exec, a command looks like its keeper.
     return [process for process, parent in parents.items() if parent not in pids]
@@ -316,11 +353,22 @@ class Postgres:
     """A server of our own, so that a test can stop it."""
 
     def __init__(self):
-        self.folder, self.port, self.count = Path(tempfile.mkdtemp(prefix="minutely-pg-")), free_port(), 0
+        self.folder, self.port, self.count = (
+            Path(tempfile.mkdtemp(prefix="minutely-pg-")),
+            free_port(),
+            0,
+        )
         self.user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
         if self.user:
             shutil.chown(self.folder, self.user)
-        self._run("initdb", "--auth=trust", "--username=minutely", "--no-sync", "--encoding=UTF8", "--locale=C")
+        self._run(
+            "initdb",
+            "--auth=trust",
+            "--username=minutely",
+            "--no-sync",
+            "--encoding=UTF8",
+            "--locale=C",
+        )
         self.start()
 
     @staticmethod
@@ -353,4 +401,6 @@ class Postgres:
 
     def _run(self, program, *arguments):
         command = [self.programs() / program, "-D", self.folder / "data", *arguments]
-        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL
+        )

@@ -73,7 +73,8 @@ class Relay:
             writers.add(to_server)
             self._writers |= writers
             await asyncio.gather(
-                self._carry(from_client, to_server, on_question), self._carry(from_server, to_client, on_answer)
+                self._carry(from_client, to_server, on_question),
+                self._carry(from_server, to_client, on_answer),
             )
         self._writers -= writers
         for writer in writers:

@@ -14,7 +14,8 @@ import pytest
 from harness import ROOT, is_alive, lines, soon, until
 
 needs_namespaces = pytest.mark.skipif(
-    os.geteuid() != 0 or subprocess.run("unshare -pfm true", shell=True, capture_output=True).returncode != 0,
+    os.geteuid() != 0
+    or subprocess.run("unshare -pfm true", shell=True, capture_output=True).returncode != 0,
     reason="PID and mount namespaces need root",
 )
 GUNICORN = [
@@ -42,10 +43,17 @@ def test_four_workers_fire_once_and_take_over_from_each_other(daemons):
     for round_ in (1, 2):
         cron, due = soon(4)
         jobs = [daemon.add("echo >> ticks", cron=cron) for _ in range(10)]
-        until(lambda: time.time() > due + 1 and all(daemon.get(f"/jobs/{job['id']}")["recent"] for job in jobs))
+        until(
+            lambda: (
+                time.time() > due + 1
+                and all(daemon.get(f"/jobs/{job['id']}")["recent"] for job in jobs)
+            )
+        )
         assert len(lines(daemon.folder / "ticks")) == len(daemon.runs()) == 10 * round_
         lock = str(daemon.data / "minutely.lock")
-        (scheduler,) = [each for each in daemon.processes() if lock in [file.path for file in each.open_files()]]
+        (scheduler,) = [
+            each for each in daemon.processes() if lock in [file.path for file in each.open_files()]
+        ]
         scheduler.kill()
         until(daemon.is_healthy)
     assert daemon.stop() == 0
@@ -58,7 +66,9 @@ def test_after_kill_9_the_jobs_are_there(daemon):
 
 
 def test_sigterm_lets_a_short_job_finish_and_starts_nothing(daemon):
-    run = daemon.wait(daemon.fire(daemon.add("until [ -e go ]; do sleep 0.05; done; echo ok")), "running")
+    run = daemon.wait(
+        daemon.fire(daemon.add("until [ -e go ]; do sleep 0.05; done; echo ok")), "running"
+    )
     cron, due = soon(4)
     daemon.add("touch late", cron=cron)
     daemon.process.terminate()
@@ -75,8 +85,13 @@ def test_sigterm_lets_a_short_job_finish_and_starts_nothing(daemon):
 @pytest.mark.parametrize(("number", "grace"), [(signal.SIGTERM, "1s"), (signal.SIGINT, "5m")])
 def test_a_long_job_is_cut_off_and_the_queue_is_kept(daemons, receivers, number, grace):
     hook = receivers()
-    daemon = daemons("--at-stop", "end", "--grace", grace, "--max-running", 1, "--notify", hook.url).start()
-    long, queued = daemon.fire(daemon.add("sleep 600 & echo $! > pid; wait")), daemon.fire(daemon.add())
+    daemon = daemons(
+        "--at-stop", "end", "--grace", grace, "--max-running", 1, "--notify", hook.url
+    ).start()
+    long, queued = (
+        daemon.fire(daemon.add("sleep 600 & echo $! > pid; wait")),
+        daemon.fire(daemon.add()),
+    )
     (pid,) = until(lambda: lines(daemon.folder / "pid"))
     daemon.signal_all(number)
     assert daemon.process.wait(30) == 0
@@ -97,11 +112,15 @@ def test_reload_signals_cut_nothing_off(daemon):
 
 @needs_namespaces
 def test_as_pid_1_it_leaves_no_zombies(daemons):
-    daemon = daemons(program=["unshare", "-pf", "--mount-proc", sys.executable, str(ROOT / "app.py")]).start()
+    daemon = daemons(
+        program=["unshare", "-pf", "--mount-proc", sys.executable, str(ROOT / "app.py")]
+    ).start()
     job = daemon.add("sleep 1 & exit 7", overlap="allow")
     assert {daemon.wait(run)["exit_code"] for run in [daemon.fire(job) for _ in range(100)]} == {7}
     assert daemon.execute("sleep 300", timeout=0.5)["state"] == "timed_out"
-    until(lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 3)  # Master, worker, keeper.
+    until(
+        lambda: len(psutil.Process(daemon.process.pid).children(recursive=True)) == 3
+    )  # Master, worker, keeper.
 
 
 @needs_namespaces
@@ -111,7 +130,9 @@ def test_a_full_disk_gives_503_and_loses_nothing(daemons, tmp_path):
     program = ["unshare", "-m", "sh", "-c", mount, "sh", sys.executable, str(ROOT / "app.py")]
     daemon = daemons("--data", "small/data", program=program).start()
     filler = f"/proc/{daemon.process.pid}/root{tmp_path}/small/filler"
-    run = daemon.wait(daemon.fire(daemon.add("until [ -e go ]; do sleep 0.05; done; seq 20000")), "running")
+    run = daemon.wait(
+        daemon.fire(daemon.add("until [ -e go ]; do sleep 0.05; done; seq 20000")), "running"
+    )
     subprocess.run(["dd", "if=/dev/zero", f"of={filler}"], capture_output=True)
     job = {"cron": "@daily", "exec": "true", "env": {"TOKEN": "canary-4711"}}
     replies = [daemon.request("POST", "/jobs", job) for _ in range(50)]
@@ -154,7 +175,9 @@ def test_a_start_that_fails_says_why_in_one_line(daemons, tmp_path, flags, says)
     if "--database" in flags:
         pytest.importorskip("psycopg", reason="psycopg is not installed")
     (tmp_path / "garbage").mkdir()
-    (tmp_path / "garbage/minutely.db").write_text("not a database, but long enough to be taken for one" * 9)
+    (tmp_path / "garbage/minutely.db").write_text(
+        "not a database, but long enough to be taken for one" * 9
+    )
     daemon = daemons(*flags)
     with socket.create_server(("127.0.0.1", 0 if flags else daemon.port)):
         assert daemon.launch().process.wait(30) == 1
@@ -165,7 +188,12 @@ def test_a_start_that_fails_says_why_in_one_line(daemons, tmp_path, flags, says)
 
 def test_a_program_that_only_creates_the_app_exits_cleanly(daemons):
     code = "import app; print(app.create_app().test_client().get('/healthz').status_code)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=daemons().env, timeout=30) == b"200\n"
+    assert (
+        subprocess.check_output(
+            [sys.executable, "-c", code], cwd=ROOT, env=daemons().env, timeout=30
+        )
+        == b"200\n"
+    )
 
 
 def test_a_stop_in_the_middle_of_a_burst_drops_no_run_that_had_not_started(daemons):

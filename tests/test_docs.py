@@ -34,13 +34,23 @@ def examples(page, language="sh"):
 
 def run(daemon, script):
     """It must succeed, and print what its comments say, in their order."""
-    own = re.sub(r"localhost:\d+", f"localhost:{daemon.port}", script).replace("/tmp/", f"{daemon.folder}/")
+    own = re.sub(r"localhost:\d+", f"localhost:{daemon.port}", script).replace(
+        "/tmp/", f"{daemon.folder}/"
+    )
     env = daemon.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     as_in_a_terminal = 'set -m\ncurl() { command curl -sS --fail-with-body "$@"; }\n'
-    path = daemon.folder / "printed"  # No pipe, which a daemon that the script starts would hold open.
+    path = (
+        daemon.folder / "printed"
+    )  # No pipe, which a daemon that the script starts would hold open.
     with path.open("w") as file:
         command = ["bash", "-ec", as_in_a_terminal + own]
-        options = {"cwd": daemon.folder, "env": env, "stdout": file, "stderr": file, "start_new_session": True}
+        options = {
+            "cwd": daemon.folder,
+            "env": env,
+            "stdout": file,
+            "stderr": file,
+            "start_new_session": True,
+        }
         shell = subprocess.Popen(command, **options)
     try:
         status = shell.wait(120)
@@ -48,7 +58,9 @@ def run(daemon, script):
         kill_trees(process for process in psutil.process_iter() if session_of(process) == shell.pid)
     printed = path.read_text()
     assert status == 0 and printed, printed
-    assert re.search(".*".join(map(re.escape, re.findall(r"# prints: (.*)", script))), printed, re.DOTALL), printed
+    assert re.search(
+        ".*".join(map(re.escape, re.findall(r"# prints: (.*)", script))), printed, re.DOTALL
+    ), printed
 
 
 def session_of(process):
@@ -101,11 +113,17 @@ def test_the_tour_names_the_functions_files_and_topics_that_there_are():
     assert [name for name in re.findall(r"`(\w+)\(\)`", tour) if f"def {name}(" not in roots] == []
     places, topics = tour.split("## Where a change belongs")[1].split("| Topic |")
     named = re.findall(r"`([\w/]+(?:/|\.py))`", places)
-    assert [name for name in named if not (ROOT / name).exists() and not (ROOT / "minutely" / name).exists()] == []
+    assert [
+        name
+        for name in named
+        if not (ROOT / name).exists() and not (ROOT / "minutely" / name).exists()
+    ] == []
     source = "".join(path.read_text() for path in ROOT.glob("minutely/**/*.py"))
     announced = re.findall(r'announce\("(\w+)"(?: if [\w.]+ else "(\w+)")?', source)
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", topics, re.MULTILINE)))
-    assert set(listed) == {topic for pair in announced for topic in pair if topic} | set(life.TRANSITIONS)
+    assert set(listed) == {topic for pair in announced for topic in pair if topic} | set(
+        life.TRANSITIONS
+    )
 
 
 def test_the_workflow_does_what_its_page_says(daemon):
@@ -122,21 +140,34 @@ def test_the_workflow_does_what_its_page_says(daemon):
     assert lines(daemon.folder / "failed-nights") == [bad_night["due"]]
 
     orders.write_text("")
-    ran = {name for name, state in daemon.states(daemon.fire("extract")).items() if state == "succeeded"}
+    ran = {
+        name
+        for name, state in daemon.states(daemon.fire("extract")).items()
+        if state == "succeeded"
+    }
     assert ran == {"extract", "quiet-night", "tidy"}
 
     warehouse.rmdir()
     daemon.ok("POST", f"/flows/{bad_night['flow']}/retry")
     steps = daemon.steps(bad_night)
-    assert (steps["load"]["state"], steps["tidy"]["attempt"], lines(warehouse)) == ("succeeded", 2, ["desk,90"])
+    assert (steps["load"]["state"], steps["tidy"]["attempt"], lines(warehouse)) == (
+        "succeeded",
+        2,
+        ["desk,90"],
+    )
     assert not (daemon.folder / "staged.csv").exists()
 
 
 def test_a_condition_has_room_for_as_many_comparisons_as_the_page_says(lite):
-    count, comparison = re.search(r"room for (\d+) comparisons such as `(.*?)`", manual("workflows")).groups()
+    count, comparison = re.search(
+        r"room for (\d+) comparisons such as `(.*?)`", manual("workflows")
+    ).groups()
     for more, status in (0, 201), (1, 400):
         when = " or ".join([comparison] * (int(count) + more))
-        assert lite.request("POST", "/jobs", {"cron": "@manual", "exec": "true", "when": when}).status == status
+        assert (
+            lite.request("POST", "/jobs", {"cron": "@manual", "exec": "true", "when": when}).status
+            == status
+        )
 
 
 def test_the_schedules_in_the_tables_are_taken_or_refused_as_they_say():
@@ -151,9 +182,21 @@ def test_the_schedules_in_the_tables_are_taken_or_refused_as_they_say():
 
 
 def test_every_field_cause_flag_and_route_is_in_the_manual(lite):
-    names = [name for shape in (JobView, RunView, JobFilter, RunFilter) for name in shape.__struct_encode_fields__]
-    assert [name for name in (*names, *get_args(Cause)) if not re.search(f'[`"]{name}[`"=]', manual("api"))] == []
-    assert [flag for option in settings.parser.params if f"`{(flag := option.opts[0])}`" not in manual("running")] == []
+    names = [
+        name
+        for shape in (JobView, RunView, JobFilter, RunFilter)
+        for name in shape.__struct_encode_fields__
+    ]
+    assert [
+        name
+        for name in (*names, *get_args(Cause))
+        if not re.search(f'[`"]{name}[`"=]', manual("api"))
+    ] == []
+    assert [
+        flag
+        for option in settings.parser.params
+        if f"`{(flag := option.opts[0])}`" not in manual("running")
+    ] == []
     paths = [re.sub(r"\{\w+\}", r"\\w+", path) for path in lite.get("/openapi.json")["paths"]]
     everything = "".join(page.read_text() for page in PAGES)
     assert [path for path in paths if not re.search(f"[ `]{path}[`?]", everything)] == []
@@ -164,4 +207,7 @@ def test_every_link_leads_somewhere():
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), (page, path)
-            assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-"), (page, anchor)
+            assert not anchor or f"#-{anchor}\n" in target.read_text().lower().replace(" ", "-"), (
+                page,
+                anchor,
+            )

@@ -23,7 +23,11 @@ def test_curl_needs_no_token_and_the_job_runs_once(daemons, tmp_path, way):
         shutil.copy(ROOT / name, tmp_path)
     daemon = daemons(program=WAYS[way]).start()
     body = '{"cron": "@in 1s", "exec": "echo hello >> said"}'
-    subprocess.run(["curl", "-sf", "-X", "POST", "-d", body, f"{daemon.url}/jobs"], check=True, capture_output=True)
+    subprocess.run(
+        ["curl", "-sf", "-X", "POST", "-d", body, f"{daemon.url}/jobs"],
+        check=True,
+        capture_output=True,
+    )
     until(lambda: daemon.get("/jobs/1")["recent"])
     assert lines(tmp_path / "said") == ["hello"]
     assert daemon.stop() == 0
@@ -46,7 +50,10 @@ def test_flask_and_gunicorn_take_the_readmes_port(daemons):
     assert dotenv.dotenv_values(ROOT / ".flaskenv") == {"FLASK_RUN_PORT": "9092"}
     env = {name: value for name, value in daemons().env.items() if name != "MINUTELY_BIND"}
     code = "import runpy; print(runpy.run_path('gunicorn.conf.py')['bind'])"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=env) == b"127.0.0.1:9092\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=env)
+        == b"127.0.0.1:9092\n"
+    )
 
 
 def test_importing_the_app_starts_nothing(daemons):

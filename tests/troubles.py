@@ -11,7 +11,9 @@ from harness import ROOT, until
 
 APP = [sys.executable, str(ROOT / "app.py")]
 FAKETIME = next(iter(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")), None)
-HAS_NAMESPACES = subprocess.run("unshare -pfm true", shell=True, capture_output=True).returncode == 0
+HAS_NAMESPACES = (
+    subprocess.run("unshare -pfm true", shell=True, capture_output=True).returncode == 0
+)
 
 
 @contextmanager
@@ -19,7 +21,9 @@ def small_disk(folder, megabytes):
     """A tmpfs on `folder` in a mount namespace of its own. Gives the program that starts a daemon in there."""
     folder.mkdir()
     script = f'mount -t tmpfs -o size={megabytes}m,mode=700 tmpfs "$0" && exec cat'
-    with subprocess.Popen(["unshare", "-m", "sh", "-c", script, folder], stdin=subprocess.PIPE) as holder:
+    with subprocess.Popen(
+        ["unshare", "-m", "sh", "-c", script, folder], stdin=subprocess.PIPE
+    ) as holder:
         until(lambda: str(folder) in Path(f"/proc/{holder.pid}/mounts").read_text())
         yield (
             ["nsenter", "-m", "-t", str(holder.pid), f"--wd={folder.parent}", *APP],
@@ -48,8 +52,12 @@ class Clock:
     def __init__(self, folder, name="clock"):
         self.path, self.offset = folder / name, 0
         # libfaketime breaks the absolute clock_nanosleep behind time.sleep.
-        if not (repair := folder / "sitecustomize.py").exists():  # Another clock's daemon may be reading it.
-            repair.write_text("import select, time; time.sleep = lambda s: select.select([], [], [], s)")
+        if not (
+            repair := folder / "sitecustomize.py"
+        ).exists():  # Another clock's daemon may be reading it.
+            repair.write_text(
+                "import select, time; time.sleep = lambda s: select.select([], [], [], s)"
+            )
         self.env = {
             "LD_PRELOAD": FAKETIME,
             "FAKETIME_TIMESTAMP_FILE": str(self.path),

@@ -15,7 +15,9 @@ from minutely.store.rows import Job, Run, Variable
 SECRET_HEADER = re.compile(f"AUTH|COOKIE|{orders.SECRET_NAME.pattern}", re.IGNORECASE)
 
 
-def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: str) -> tuple[Request, list[str]]:
+def request_for(
+    run: Run, job: Job, given: Mapping[str, Variable], database_id: str
+) -> tuple[Request, list[str]]:
     """With the secrets in it, which the answer may echo."""
     call = job.spec.http
     assert call
@@ -28,19 +30,33 @@ def request_for(run: Run, job: Job, given: Mapping[str, Variable], database_id: 
     if run.shards > 1:
         headers |= {"Minutely-Shard": str(run.shard), "Minutely-Shards": str(run.shards)}
     body = call.body
-    if given and isinstance(body, dict | None) and isinstance(own := (body or {}).get("vars", {}), dict):
-        body = (body or {}) | {"vars": own | {name: variable.value for name, variable in given.items()}}
-    elif given and run.trigger == "manual" and run.job == run.root:  # A later step need not use what it inherits.
+    if (
+        given
+        and isinstance(body, dict | None)
+        and isinstance(own := (body or {}).get("vars", {}), dict)
+    ):
+        body = (body or {}) | {
+            "vars": own | {name: variable.value for name, variable in given.items()}
+        }
+    elif (
+        given and run.trigger == "manual" and run.job == run.root
+    ):  # A later step need not use what it inherits.
         raise Refusal("the body has no place for vars; make it, and any vars in it, an object")
     if body is not None:
-        headers["Content-Type"] = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
+        headers["Content-Type"] = (
+            "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
+        )
         body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
     secrets = [secret for variable in given.values() for secret in variable.secrets]
     for name, value in call.headers.items():
         headers[name] = text = orders.reveal(value)
         if not text.isprintable():
-            raise Refusal(f"the file for the header {name} holds a line break, or another character that HTTP forbids")
+            raise Refusal(
+                f"the file for the header {name} holds a line break, or another character that HTTP forbids"
+            )
         credential = text.rpartition(" ")[2]  # Without its "Bearer".
-        if not isinstance(value, str) or (SECRET_HEADER.search(name) and len(credential) >= MIN_SECRET_LENGTH):
+        if not isinstance(value, str) or (
+            SECRET_HEADER.search(name) and len(credential) >= MIN_SECRET_LENGTH
+        ):
             secrets += [text, credential]
     return Request(call.verb, call.url, headers, body), secrets

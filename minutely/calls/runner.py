@@ -46,7 +46,9 @@ class Runner:
     def start(self, order: Order, run: Run, job: Job, given: Mapping[str, Variable]) -> None:
         request, secrets = request_for(run, job, given, self._database_id)
         output = Output(secrets, lambda lines: log.write("output", order.label | {"lines": lines}))
-        exchange = Exchange(order, request, output, order.timeout or DEFAULT_TIMEOUT_SECONDS, time.monotonic())
+        exchange = Exchange(
+            order, request, output, order.timeout or DEFAULT_TIMEOUT_SECONDS, time.monotonic()
+        )
         log.write("started", order.label | {"attempt": order.attempt})
         with self._lock:
             if self._idle_threads <= len(self._untaken):  # So that no call waits for a slow one.
@@ -103,7 +105,9 @@ class Runner:
                 for mark, exchange in list(self._open.items()):
                     if time.monotonic() > exchange.started + exchange.timeout:
                         self.stop(mark, "timeout", f"timed out after {exchange.timeout:g} s")
-                    elif exchange.order.is_leased and time.monotonic() > self.supervisor.lease_until:
+                    elif (
+                        exchange.order.is_leased and time.monotonic() > self.supervisor.lease_until
+                    ):
                         self.stop(mark, "lease", "its node lost touch with the database")
                     elif exchange.output.size > exchange.reported:
                         self.supervisor.receive([_report(exchange)])
@@ -111,14 +115,22 @@ class Runner:
                     self._is_watching = False
                     return
 
-    def _end(self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None) -> None:
+    def _end(
+        self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None
+    ) -> None:
         with self._lock:
             if self._open.pop(exchange.order.mark, None):
                 exchange.output.feed(b"")
-                result = _report(exchange)._replace(ended=time.monotonic(), cause=cause, reason=reason)
-                self.supervisor.receive([result._replace(sets=exchange.output.sets, http_status=status)])
+                result = _report(exchange)._replace(
+                    ended=time.monotonic(), cause=cause, reason=reason
+                )
+                self.supervisor.receive(
+                    [result._replace(sets=exchange.output.sets, http_status=status)]
+                )
 
 
 def _report(exchange: Exchange) -> Report:
     output, exchange.reported = exchange.output, exchange.output.size
-    return Report(exchange.order.mark, exchange.started, head=output.head, tail=output.tail, size=output.size)
+    return Report(
+        exchange.order.mark, exchange.started, head=output.head, tail=output.tail, size=output.size
+    )

@@ -19,12 +19,24 @@ from minutely.settings import DEFAULT_BIND, default_data
 HELP = ["-h", "--help"]
 DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|spare|loaded-.*)|.*-wal|.*-shm")
 data_folder = click.option(
-    "--data", envvar="MINUTELY_DATA", type=click.Path(path_type=Path), default=default_data, help="The data folder."
+    "--data",
+    envvar="MINUTELY_DATA",
+    type=click.Path(path_type=Path),
+    default=default_data,
+    help="The data folder.",
 )
 
 
-@click.group(commands={**jobs.group.commands, **runs.group.commands}, context_settings={"help_option_names": HELP})
-@click.option("--url", envvar=["MINUTELY_URL", "MINUTELY_BIND"], default=DEFAULT_BIND, help="Where the daemon is.")
+@click.group(
+    commands={**jobs.group.commands, **runs.group.commands},
+    context_settings={"help_option_names": HELP},
+)
+@click.option(
+    "--url",
+    envvar=["MINUTELY_URL", "MINUTELY_BIND"],
+    default=DEFAULT_BIND,
+    help="Where the daemon is.",
+)
 @data_folder
 @click.version_option(package_name="minutely")
 def cli(url: str, data: Path) -> None:
@@ -52,7 +64,17 @@ def nodes(enable: str | None, disable: str | None) -> None:
     """List the servers."""
     for name in filter(None, (enable, disable)):
         api().call("PATCH", "nodes", name, body={"enabled": name == enable})
-    columns = ("name", "alive", "enabled", "leader", "cpu", "memory", "running", "draining", "labels")
+    columns = (
+        "name",
+        "alive",
+        "enabled",
+        "leader",
+        "cpu",
+        "memory",
+        "running",
+        "draining",
+        "labels",
+    )
     show(api().call("GET", "nodes"), columns)
 
 
@@ -64,7 +86,12 @@ def stats(timezone: str | None) -> None:
     answer = api().call("GET", "stats", timezone=timezone)
     today, yesterday = answer["today"], answer["yesterday"]
     rows = [
-        {"of": kind, "state": state, "today": today[key].get(state, 0), "yesterday": yesterday[key].get(state, 0)}
+        {
+            "of": kind,
+            "state": state,
+            "today": today[key].get(state, 0),
+            "yesterday": yesterday[key].get(state, 0),
+        }
         for kind, key in (("runs", "states"), ("flows", "flows"))
         for state in sorted({*today[key], *yesterday[key]})
     ]
@@ -81,18 +108,25 @@ def backup(file: Path, data: Path | None) -> None:
 
     live = Path(data or _folder_to_back_up(), "minutely.db").resolve()
     if os.environ.get("MINUTELY_DATABASE") or not os.access(live, os.R_OK):
-        raise Refusal(f"no database in use can be read at {live}; give --data, or for PostgreSQL use pg_dump")
+        raise Refusal(
+            f"no database in use can be read at {live}; give --data, or for PostgreSQL use pg_dump"
+        )
     is_the_daemons = file.parent == live.parent and DAEMONS_FILE.fullmatch(file.name)
     if is_the_daemons or file == live or (file.exists() and not file.is_file()):
         raise Refusal(f"a backup cannot replace {file}; name another file")
     try:  # In WAL mode a reader holds up no writer. An earlier backup is replaced only by a whole one.
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder, closing(sqlite3.connect(live)) as connection:
+        with (
+            tempfile.TemporaryDirectory(dir=file.parent) as folder,
+            closing(sqlite3.connect(live)) as connection,
+        ):
             with open(os.open(f"{folder}/copy", os.O_CREAT, 0o600)) as copy:
                 connection.execute("VACUUM INTO ?", [f"{folder}/copy"])
                 os.fsync(copy)
             os.replace(f"{folder}/copy", file)
     except (OSError, sqlite3.Error) as error:
-        raise Refusal(f"cannot copy {live} to {file}: {getattr(error, 'strerror', error)}") from None
+        raise Refusal(
+            f"cannot copy {live} to {file}: {getattr(error, 'strerror', error)}"
+        ) from None
     click.echo(f"copied {live} to {file}")
 
 
@@ -103,11 +137,21 @@ def _folder_to_back_up() -> Path:
     if root.get_parameter_source("data") == ParameterSource.COMMANDLINE:
         return folder
     is_guess = root.get_parameter_source("data") == ParameterSource.DEFAULT
-    if root.get_parameter_source("url") == ParameterSource.COMMANDLINE or (is_guess and "MINUTELY_URL" in os.environ):
-        raise Refusal("a backup is made from a data folder, not through a URL; give that daemon's --data")
+    if root.get_parameter_source("url") == ParameterSource.COMMANDLINE or (
+        is_guess and "MINUTELY_URL" in os.environ
+    ):
+        raise Refusal(
+            "a backup is made from a data folder, not through a URL; give that daemon's --data"
+        )
     mark = os.environ.get("MINUTELY_MARK")
-    if is_guess and mark and not (folder.is_dir() and mark.startswith(f"{folder_id(str(folder))}.")):
-        raise Refusal(f"the daemon that runs this job does not keep its data in {folder}; give its --data")
+    if (
+        is_guess
+        and mark
+        and not (folder.is_dir() and mark.startswith(f"{folder_id(str(folder))}."))
+    ):
+        raise Refusal(
+            f"the daemon that runs this job does not keep its data in {folder}; give its --data"
+        )
     return folder
 
 

@@ -14,7 +14,17 @@ from minutely.http.client import api
 
 COLUMNS = ("id", "name", "cron", "next", "last", "exec")
 SCHEDULE_START = re.compile(r"\s*((CRON_)?TZ=\S+\s+)?(@|[\d*][\d*/,-]*\s)")  # No command starts so.
-NOT_TEXT = ("paused", "failover", "retries", "priority", "shards", "timeout", "retry_delay", "jitter", "after")
+NOT_TEXT = (
+    "paused",
+    "failover",
+    "retries",
+    "priority",
+    "shards",
+    "timeout",
+    "retry_delay",
+    "jitter",
+    "after",
+)
 
 group = click.Group()
 
@@ -30,21 +40,40 @@ group = click.Group()
 @click.option("--timeout", metavar="DURATION")
 @click.option("--retries", type=int)
 @click.option("--overlap", type=click.Choice(["skip", "wait", "replace", "allow"]))
-@click.option("--after", multiple=True, metavar="JOB", help="Follow this job; then a SCHEDULE is optional.")
+@click.option(
+    "--after", multiple=True, metavar="JOB", help="Follow this job; then a SCHEDULE is optional."
+)
 @click.option("--on", type=click.Choice(["success", "failure", "always"]))
 @click.option("--when", metavar="CONDITION")
 @click.option("--env", multiple=True, metavar="NAME=VALUE")
-@click.option("--set", "others", multiple=True, metavar="FIELD=VALUE", help="Any other field, as `set` takes it.")
+@click.option(
+    "--set",
+    "others",
+    multiple=True,
+    metavar="FIELD=VALUE",
+    help="Any other field, as `set` takes it.",
+)
 @as_json
-def add(words: tuple[str, ...], http: str | None, env: tuple[str, ...], others: tuple[str, ...], **fields: Any) -> None:
+def add(
+    words: tuple[str, ...],
+    http: str | None,
+    env: tuple[str, ...],
+    others: tuple[str, ...],
+    **fields: Any,
+) -> None:
     """Add a job. A COMMAND of one word goes to the shell; several, after --, are its arguments."""
     if words and (not fields["after"] or SCHEDULE_START.match(words[0])):
         count = 2 if words[0] in ("@at", "@in", "@every") else 1
         fields["cron"], words = " ".join(words[:count]), words[count:]
-    fields |= {"exec": words[0] if len(words) == 1 else words or None, "http": http and {"url": http}}
+    fields |= {
+        "exec": words[0] if len(words) == 1 else words or None,
+        "http": http and {"url": http},
+    }
     fields = with_changes(fields | {"env": pairs(env)}, others)
     if not fields["exec"] and not fields["http"]:
-        raise click.UsageError("give a schedule and a command, as in: minutely add '0 9 * * *' 'echo hello'")
+        raise click.UsageError(
+            "give a schedule and a command, as in: minutely add '0 9 * * *' 'echo hello'"
+        )
     show_jobs(api().call("POST", "jobs", body=fields))
 
 
@@ -80,7 +109,9 @@ def add_action(action: str, summary: str) -> None:
         if action == "rm":
             changed = api().call("DELETE", "jobs", body={"id": jobs})
         else:
-            changed = api().call("PATCH", "jobs", body=[{"id": job, "paused": action == "pause"} for job in jobs])
+            changed = api().call(
+                "PATCH", "jobs", body=[{"id": job, "paused": action == "pause"} for job in jobs]
+            )
         show_jobs(changed if len(jobs) > 1 else changed[0])
 
 
@@ -100,9 +131,13 @@ def explain(schedule: str, timezone: str | None, after: str | None, count: int) 
     from minutely.schedule.preview import preview
     from minutely.schedule.times import local_zone_name
 
-    firings, description = preview(schedule, timezone or local_zone_name(), time.time(), after, count)
+    firings, description = preview(
+        schedule, timezone or local_zone_name(), time.time(), after, count
+    )
     answer = {"next": firings, "description": description}
-    click.echo(json.dumps(answer) if wants_json() else "\n".join(filter(None, [description, *firings])))
+    click.echo(
+        json.dumps(answer) if wants_json() else "\n".join(filter(None, [description, *firings]))
+    )
 
 
 def pairs(texts: Iterable[str]) -> dict[str, str]:

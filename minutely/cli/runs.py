@@ -20,7 +20,9 @@ group = click.Group()
 @group.command()
 @click.argument("job")
 @click.option("--var", "variables", multiple=True, metavar="NAME=VALUE")
-@click.option("--wait", "-w", is_flag=True, help="Print the output of each step, and exit with its status.")
+@click.option(
+    "--wait", "-w", is_flag=True, help="Print the output of each step, and exit with its status."
+)
 @as_json
 def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
     """Run a job now."""
@@ -50,7 +52,10 @@ def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> Non
         raise click.UsageError("name either a job, or a run with --run")
     while not run_id:
         latest = api().call("GET", "runs", job=api().call("GET", "jobs", job)["id"])
-        run_id = next((each["id"] for each in latest if each["started"] or (follow and not each["ended"])), None)
+        run_id = next(
+            (each["id"] for each in latest if each["started"] or (follow and not each["ended"])),
+            None,
+        )
         if not run_id and not follow:
             raise Refusal(f"{job} has not run yet; --follow waits for it")
         time.sleep(0 if run_id else 0.5)
@@ -100,7 +105,11 @@ def priority(run: int, priority: int) -> None:
 @as_json
 def flow(action: str, id: int) -> None:
     """Show or steer a flow."""
-    found = api().call("GET", "flows", id) if action == "show" else api().call("POST", "flows", id, action)
+    found = (
+        api().call("GET", "flows", id)
+        if action == "show"
+        else api().call("POST", "flows", id, action)
+    )
     if not wants_json():
         click.echo(f"flow {id}: {found['state']}")
     show(found, COLUMNS, found["runs"])
@@ -121,8 +130,14 @@ def follow_flow(flow_id: int) -> Any:
     shown, pause = set(), 0.005
     while True:
         flow = api().call("GET", "flows", flow_id)
-        begun = [step for step in flow["runs"] if step["id"] not in shown and (step["started"] or step["ended"])]
-        for step in [] if wants_json() else sorted(begun, key=lambda step: step["started"] or step["ended"]):
+        begun = [
+            step
+            for step in flow["runs"]
+            if step["id"] not in shown and (step["started"] or step["ended"])
+        ]
+        for step in (
+            [] if wants_json() else sorted(begun, key=lambda step: step["started"] or step["ended"])
+        ):
             shown.add(step["id"])
             if is_workflow := len(flow["runs"]) > 1:
                 verdict = "" if step["started"] else f" {step['state']}: {cell(step['reason'])}"
@@ -139,7 +154,9 @@ def print_output(run: Any, attempt: int, follow: bool) -> bytes:
     offset, last, pause = 0, b"\n", 0.0
     while True:
         attempt = attempt or run["attempt"]
-        content, response = api().fetch("GET", "runs", run["id"], "output", offset=offset, attempt=attempt)
+        content, response = api().fetch(
+            "GET", "runs", run["id"], "output", offset=offset, attempt=attempt
+        )
         offset, last = int(response.getheader("X-Next-Offset", "0")), content or last
         click.echo(content, nl=False)
         if follow and attempt < run["attempt"]:
@@ -148,7 +165,9 @@ def print_output(run: Any, attempt: int, follow: bool) -> bytes:
             return last
         time.sleep(pause)  # None at first, since the run may have ended since it was read.
         pause = min(2 * pause + 0.005, 0.25)
-        run = api().call("GET", "runs", run["id"])  # Before the output, so that none can come after the end.
+        run = api().call(
+            "GET", "runs", run["id"]
+        )  # Before the output, so that none can come after the end.
 
 
 def title(step: Any) -> str:

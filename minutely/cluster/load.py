@@ -8,7 +8,11 @@ from pathlib import Path
 from minutely.store.rows import Node
 
 CGROUPS = Path("/sys/fs/cgroup")
-_last = (0.0, 0.0, 0.0)  # When it was measured, and the seconds of processor time that were used and on offer.
+_last = (
+    0.0,
+    0.0,
+    0.0,
+)  # When it was measured, and the seconds of processor time that were used and on offer.
 
 
 def measure(node: Node, max_load: int) -> None:
@@ -21,17 +25,27 @@ def measure(node: Node, max_load: int) -> None:
         time.sleep(0.05)
     (_, used_before, offered_before), _last = _last, (time.monotonic(), *_cpu_seconds())
     cpu = min(100 * max(0, _last[1] - used_before) / max(_last[2] - offered_before, 1e-3), 100)
-    node.cpu, node.memory = round(cpu if age > 10 else (4 * node.cpu + cpu) / 5, 1), round(_memory_percent(), 1)
+    node.cpu, node.memory = (
+        round(cpu if age > 10 else (4 * node.cpu + cpu) / 5, 1),
+        round(_memory_percent(), 1),
+    )
     node.is_overloaded = max(node.cpu, node.memory) > max_load
 
 
 def _cpu_seconds() -> tuple[float, float]:
     for folder in _own_groups("cpu"):
-        with suppress(OSError, ValueError):  # Version 2 of cgroups. "max" is no limit, and no number.
+        with suppress(
+            OSError, ValueError
+        ):  # Version 2 of cgroups. "max" is no limit, and no number.
             quota, period = map(int, (folder / "cpu.max").read_text().split())
-            return _table(folder / "cpu.stat")["usage_usec"] / 1e6, time.monotonic() * quota / period
+            return _table(folder / "cpu.stat")[
+                "usage_usec"
+            ] / 1e6, time.monotonic() * quota / period
         with suppress(OSError):  # Version 1.
-            if (cores := _number(folder / "cpu.cfs_quota_us") / _number(folder / "cpu.cfs_period_us")) > 0:
+            if (
+                cores := _number(folder / "cpu.cfs_quota_us")
+                / _number(folder / "cpu.cfs_period_us")
+            ) > 0:
                 usage = CGROUPS / "cpuacct" / folder.relative_to(CGROUPS / "cpu") / "cpuacct.usage"
                 return _number(usage) / 1e9, time.monotonic() * cores
     import psutil
@@ -44,12 +58,26 @@ def _memory_percent() -> float:
     import psutil
 
     machine = psutil.virtual_memory()
-    versions = ("max", "current", "inactive_file"), ("limit_in_bytes", "usage_in_bytes", "total_inactive_file")
+    versions = (
+        ("max", "current", "inactive_file"),
+        ("limit_in_bytes", "usage_in_bytes", "total_inactive_file"),
+    )
     for folder in _own_groups("memory"):
-        for limit, usage, cache in versions:  # The kernel gives the cache back when memory is short.
+        for (
+            limit,
+            usage,
+            cache,
+        ) in versions:  # The kernel gives the cache back when memory is short.
             with suppress(OSError, ValueError):
                 if (most := _number(folder / f"memory.{limit}")) < machine.total:
-                    return 100 * (_number(folder / f"memory.{usage}") - _table(folder / "memory.stat")[cache]) / most
+                    return (
+                        100
+                        * (
+                            _number(folder / f"memory.{usage}")
+                            - _table(folder / "memory.stat")[cache]
+                        )
+                        / most
+                    )
     return float(machine.percent)
 
 
@@ -60,7 +88,10 @@ def _own_groups(controller: str) -> Iterator[Path]:
             _, controllers, path = line.split(":", 2)
             if not controllers or controller in controllers.split(","):
                 group = Path(path.lstrip("/"))
-                yield from (CGROUPS / (controllers and controller) / each for each in (group, *group.parents))
+                yield from (
+                    CGROUPS / (controllers and controller) / each
+                    for each in (group, *group.parents)
+                )
 
 
 def _number(path: Path) -> int:

@@ -27,8 +27,14 @@ HUNG_SECONDS = 60  # A node whose scheduler hangs lets itself be taken for dead.
 
 class Member:
     def __init__(self, service: Service) -> None:
-        self.service, self.store, self.me = service, cast("PostgresStore", service.store), service.node
-        self._heard: dict[str, tuple[float, float]] = {}  # Each node's last sign, and when this one first saw it.
+        self.service, self.store, self.me = (
+            service,
+            cast("PostgresStore", service.store),
+            service.node,
+        )
+        self._heard: dict[
+            str, tuple[float, float]
+        ] = {}  # Each node's last sign, and when this one first saw it.
         self._counted: set[str] = set()
         self._beating = threading.Lock()
         self._has_left = False
@@ -56,10 +62,16 @@ class Member:
             nodes, now = db.find(Node), time.monotonic()
         self.service.supervisor.renew_lease(began + LEASE_SECONDS)
         # Silence is timed here, so no clock that steps can fake it. After an outage of its own, it starts anew.
-        is_unbroken = self.me.id in self._heard and now - self._heard[self.me.id][1] < 4 * HEARTBEAT_SECONDS
+        is_unbroken = (
+            self.me.id in self._heard and now - self._heard[self.me.id][1] < 4 * HEARTBEAT_SECONDS
+        )
         before = self._heard if is_unbroken else {}
         heard = {node.id: (node.seen, now) for node in nodes}
-        heard |= {id: before[id] for id, (seen, _) in heard.items() if id in before and before[id][0] == seen}
+        heard |= {
+            id: before[id]
+            for id, (seen, _) in heard.items()
+            if id in before and before[id][0] == seen
+        }
         self._heard = heard | {self.me.id: (0, now)}
 
     def watch(self) -> None:
@@ -79,7 +91,9 @@ class Member:
     def leave(self) -> None:
         """With commands left running, its row stays: the next daemon has until it is taken for dead."""
         with self.store.read() as db:
-            self.me.is_away = bool(db.query("SELECT 1 FROM runs WHERE owner = ? AND state <> 'queued'", self.me.id))
+            self.me.is_away = bool(
+                db.query("SELECT 1 FROM runs WHERE owner = ? AND state <> 'queued'", self.me.id)
+            )
         self.beat()
         with self._beating:
             self._has_left = True
@@ -97,7 +111,9 @@ class Member:
             db.after_commit.append(lambda: self._away.update(away))
             for node in dead:
                 db.change("DELETE FROM nodes WHERE id = ? AND seen = ?", node.id, node.seen)
-                db.after_commit.append(partial(log.say, f"node {node.name} is silent, and taken for dead", "node_down"))
+                db.after_commit.append(
+                    partial(log.say, f"node {node.name} is silent, and taken for dead", "node_down")
+                )
             recovery.release_orphans(db, away)
             alive = {node.name for node in nodes if node not in dead}
             for name in {node.name for node in nodes}:
@@ -105,6 +121,8 @@ class Member:
                 if server.is_down != (name not in alive):
                     server.is_down = name not in alive
                     text = f"node {name} is {'down' if server.is_down else 'back'}"
-                    db.announce("trouble" if server.is_down else "recovered", ("node_down", name, text))
+                    db.announce(
+                        "trouble" if server.is_down else "recovered", ("node_down", name, text)
+                    )
                     db.save(server)
         self.service.wake()

@@ -23,11 +23,17 @@ def to_postgres(folder: Path, url: str) -> dict[str, int]:
     if (seat := take_seat(folder / "minutely.lock")) is None:
         raise Refusal(f"a daemon is using {folder}; stop it first", "conflict")
     target.prepare()
-    with source.read() as old, target.write() as new, closing(sqlite3.connect(source.path)) as connection:
+    with (
+        source.read() as old,
+        target.write() as new,
+        closing(sqlite3.connect(source.path)) as connection,
+    ):
         if "job" in new.meta.counters or new.query("SELECT 1 FROM nodes"):
             raise Refusal("the PostgreSQL database is in use; move into an empty one", "conflict")
         if old.query("SELECT 1 FROM runs WHERE owner IS NOT NULL"):
-            raise Refusal("the last stop left commands running; start the daemon, and stop it once they have ended")
+            raise Refusal(
+                "the last stop left commands running; start the daemon, and stop it once they have ended"
+            )
         for table in TABLES.split():
             new.change(f"DELETE FROM {table}")
             cursor = connection.execute(f"SELECT * FROM {table}")

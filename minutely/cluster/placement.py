@@ -18,9 +18,16 @@ class ClusterSlots(Slots):
     def __init__(self, service: Service, db: Session, me: Node) -> None:
         super().__init__(db, me)
         self.service = service
-        nodes = [service.node if node.id == service.node.id else node for node in db.find(Node, "ORDER BY id")]
+        nodes = [
+            service.node if node.id == service.node.id else node
+            for node in db.find(Node, "ORDER BY id")
+        ]
         disabled = {server.id for server in db.find(Server) if not server.enabled}
-        self.working = [node for node in nodes if node.slots and not node.is_draining and node.name not in disabled]
+        self.working = [
+            node
+            for node in nodes
+            if node.slots and not node.is_draining and node.name not in disabled
+        ]
         self.nodes = [node for node in self.working if self._is_heard(node)]
         self._by_lane: dict[str | None, list[Node]] = {}
 
@@ -35,7 +42,11 @@ class ClusterSlots(Slots):
         if self._gives_way(run, free_nodes):
             return None
         node = self._choose([node for node in free_nodes if not node.is_overloaded] or free_nodes)
-        if not run.parents or run.home is None or (run.home == run.pin and not self.db.job_of(run).spec.nodes):
+        if (
+            not run.parents
+            or run.home is None
+            or (run.home == run.pin and not self.db.job_of(run).spec.nodes)
+        ):
             run.home = node.name
         return node
 
@@ -64,7 +75,10 @@ class ClusterSlots(Slots):
         if self.service.settings.placement == "round-robin":
             return nodes[self.db.next_number("placement") % len(nodes)]
         # Between equals this node wins, since it can start the run at once.
-        return min(nodes, key=lambda node: (self.on_node[node.id] / node.slots, node is not self.me, node.cpu))
+        return min(
+            nodes,
+            key=lambda node: (self.on_node[node.id] / node.slots, node is not self.me, node.cpu),
+        )
 
     def _is_heard(self, node: Node) -> bool:
         if node is self.service.node:
@@ -75,7 +89,9 @@ class ClusterSlots(Slots):
 def suits(node: Node, wanted: Sequence[str]) -> bool:
     names = (node.name, *node.labels)
     allowed = [name for name in wanted if not name.startswith("!")]
-    return all(f"!{name}" not in wanted for name in names) and (not allowed or any(name in allowed for name in names))
+    return all(f"!{name}" not in wanted for name in names) and (
+        not allowed or any(name in allowed for name in names)
+    )
 
 
 def _in_words(wanted: Sequence[str]) -> str:

@@ -33,7 +33,9 @@ BEGIN = f"""BEGIN ISOLATION LEVEL READ COMMITTED;
 CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS FLOAT)"
 SETUP_LOCK = 9092
 MAX_UNSENT_BYTES = 16 << 20
-OLD_NODE_SECONDS = 5  # A node of format 1 that has been silent for so long is taken to have stopped.
+OLD_NODE_SECONDS = (
+    5  # A node of format 1 that has been silent for so long is taken to have stopped.
+)
 ANSWER_SECONDS = LOCK_WAIT_SECONDS + 2
 
 
@@ -72,7 +74,9 @@ class PostgresConnection:
             f"SELECT {has_tables}, current_setting('server_encoding'), {CLOCK}", []
         )
         if encoding not in ("UTF8", "SQL_ASCII"):
-            raise Refusal(f"the database's encoding is {encoding}, which cannot hold every text; use one in UTF8")
+            raise Refusal(
+                f"the database's encoding is {encoding}, which cannot hold every text; use one in UTF8"
+            )
         self._store.set_clock(now)
         if is_set_up:  # Other nodes may be writing.
             self._unsent.append("SELECT 1 FROM meta FOR UPDATE")
@@ -113,7 +117,12 @@ class PostgresStore(Store):
     is_shared = True
     id_column = "BIGINT PRIMARY KEY"
     seconds_per_row = 100e-6
-    errors = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError, msgspec.DecodeError)
+    errors = (
+        psycopg.OperationalError,
+        psycopg.InterfaceError,
+        psycopg.InternalError,
+        msgspec.DecodeError,
+    )
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -132,7 +141,10 @@ class PostgresStore(Store):
 
     def prepare(self) -> None:
         try:
-            schema.prepare(self, lambda db: db.value(f"SELECT MAX(seen) > {CLOCK} - {OLD_NODE_SECONDS} FROM nodes"))
+            schema.prepare(
+                self,
+                lambda db: db.value(f"SELECT MAX(seen) > {CLOCK} - {OLD_NODE_SECONDS} FROM nodes"),
+            )
         except psycopg.ProgrammingError as error:
             raise Refusal(f"cannot set up the database: {error.diag.message_primary}") from None
 

@@ -38,7 +38,9 @@ def list_nodes() -> list[NodeView]:
     """List the servers, alive or not."""
     with reading() as db:
         nodes, servers = db.find(Node, "ORDER BY id"), db.find(Server, "ORDER BY id")
-        held = "SELECT owner, state, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, state"
+        held = (
+            "SELECT owner, state, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, state"
+        )
         counts = Counter({(owner, state): count for owner, state, count in db.query(held)})
     if not db.store.is_shared:  # A lone node writes no heartbeat, so that an idle disk can rest.
         load.measure(me := service().node, service().settings.max_load)
@@ -48,7 +50,14 @@ def list_nodes() -> list[NodeView]:
     for server in servers:
         found += [
             NodeView(
-                *(server.id, server.enabled, not node.is_away, node is leader, node.is_draining, node.is_overloaded),
+                *(
+                    server.id,
+                    server.enabled,
+                    not node.is_away,
+                    node is leader,
+                    node.is_draining,
+                    node.is_overloaded,
+                ),
                 *(node.labels, node.cpu, node.memory, node.slots),
                 *(counts[node.id, "running"], counts[node.id, "queued"]),
             )

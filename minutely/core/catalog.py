@@ -52,7 +52,9 @@ def lookup(db: Session, references: Sequence[str]) -> dict[str, Job]:
     by_id = db.get_many(Job, map(as_id, references))
     names = [text for text in references if not is_id(text) and text.isprintable()]
     found = {str(job.name): job for job in db.find(Job, "WHERE name IN ?", names)} if names else {}
-    return found | {text: job for text in references if (job := by_id.get(as_id(text))) and not job.deleted}
+    return found | {
+        text: job for text in references if (job := by_id.get(as_id(text))) and not job.deleted
+    }
 
 
 def find(db: Session, reference: str) -> Job:
@@ -76,7 +78,11 @@ def match(db: Session, drafts: Sequence[Draft]) -> None:
 def check_still_there(draft: Draft) -> None:
     """An edit of a job as it was read must not undo somebody's DELETE."""
     if draft.revision and draft.reference and not draft.old:
-        raise Refusal("the job of that revision is gone; to create it anew, leave revision out", "conflict", "revision")
+        raise Refusal(
+            "the job of that revision is gone; to create it anew, leave revision out",
+            "conflict",
+            "revision",
+        )
 
 
 def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
@@ -97,7 +103,9 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
         if draft.spec.user and (not draft.old or draft.spec.user != job.spec.user):
             check_once(draft.spec.user)
         if not draft.old or draft.merged() != job.spec or job.is_stuck:
-            edits.append(Edit(job, job.spec if draft.old else None, len(saved) if len(drafts) > 1 else None))
+            edits.append(
+                Edit(job, job.spec if draft.old else None, len(saved) if len(drafts) > 1 else None)
+            )
             _define(db, job, draft)
             db.announce("saved", edits[-1])
         saved[job.id] = job
@@ -129,7 +137,9 @@ def park(db: Session, jobs: Sequence[Job], is_parked: bool = True) -> None:
         job.is_parked = is_parked
         job.set_next(None if is_parked else next_due(job, db.now))
         db.save(job)
-    _cancel_unstarted_runs(db, changed if is_parked else [], "its file does not hold its job any more")
+    _cancel_unstarted_runs(
+        db, changed if is_parked else [], "its file does not hold its job any more"
+    )
 
 
 def next_due(job: Job, now: float) -> int | None:
@@ -143,11 +153,15 @@ def next_due(job: Job, now: float) -> int | None:
 def _define(db: Session, job: Job, draft: Draft) -> None:
     old, spec, due = job.spec if draft.old else None, draft.merged(), job.due
     if draft.old and draft.revision not in (None, job.revision):
-        raise Refusal(f"{job.title} has changed since that revision; read it again", "conflict", "revision")
+        raise Refusal(
+            f"{job.title} has changed since that revision; read it again", "conflict", "revision"
+        )
     is_rescheduled = not old or (old.cron, old.timezone) != (spec.cron, spec.timezone)
     if is_rescheduled and old and due and old.cron == spec.cron and spec.schedule.every_seconds:
         is_rescheduled, job.zone = False, spec.schedule.zone  # An interval is the same in any zone.
-    is_pending = due and due <= db.now and (job.next or 0) > db.store.opened  # As during its jitter.
+    is_pending = (
+        due and due <= db.now and (job.next or 0) > db.store.opened
+    )  # As during its jitter.
     if due and is_pending and (is_rescheduled or spec.paused):
         run, job.last_due = firing.new_run(db, job, due, "schedule"), due
         if spec.paused:
@@ -156,7 +170,11 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
             db.announce("fired", run)
     job.spec, job.revision = spec, os.urandom(6).hex()
     if is_rescheduled:
-        plan = draft.plan if draft.plan and draft.plan.first else rules.validate(spec.cron, spec.timezone, db.now)
+        plan = (
+            draft.plan
+            if draft.plan and draft.plan.first
+            else rules.validate(spec.cron, spec.timezone, db.now)
+        )
         spec.cron, job.zone, job.description = plan.text, plan.zone, plan.description
         job.aimed, job.expires, job.is_stuck = db.now, None, False
         is_ahead = plan.first is None or plan.first > (job.last_due or 0)
@@ -173,7 +191,9 @@ def check_account(name: str) -> pwd.struct_passwd:
     except KeyError:
         raise Refusal(f"there is no account {quoted(name)} on this machine", field="user") from None
     if os.geteuid() not in (0, account.pw_uid):
-        raise Refusal(f"only a daemon that is root can run commands as {quoted(name)}", field="user")
+        raise Refusal(
+            f"only a daemon that is root can run commands as {quoted(name)}", field="user"
+        )
     return account
 
 
@@ -189,7 +209,11 @@ def _update_unstarted_runs(db: Session, edits: Sequence[Edit]) -> None:
 
 def _call_off_moved_runs(db: Session, edits: Sequence[Edit]) -> None:
     """A retry for a one-off job's old time would do the new work early, and it would be done again on time."""
-    moved = [job.id for job, old, _ in edits if old and job.is_once and job.next and old.cron != job.spec.cron]
+    moved = [
+        job.id
+        for job, old, _ in edits
+        if old and job.is_once and job.next and old.cron != job.spec.cron
+    ]
     for run in _unstarted_runs(db, moved):
         if run.trigger == "schedule" and run.due != db.job_of(run).due:
             life.move(db, run, "cancel", "replaced", "its job was given a new time")
@@ -201,4 +225,8 @@ def _cancel_unstarted_runs(db: Session, jobs: Sequence[Job], reason: str) -> Non
 
 
 def _unstarted_runs(db: Session, job_ids: list[int]) -> list[Run]:
-    return db.find(Run, "WHERE job IN ? AND state IN ('waiting', 'queued')", job_ids) if job_ids else []
+    return (
+        db.find(Run, "WHERE job IN ? AND state IN ('waiting', 'queued')", job_ids)
+        if job_ids
+        else []
+    )

@@ -18,27 +18,51 @@ T = TypeVar("T")
 MAX_TEXT_BYTES = 100_000  # Linux refuses one argument or variable over 128 KiB.
 MAX_DEPTH = 50
 LABEL_FIELDS = ("name", "project", "group", "user", "nodes")
-OTHER_WORDS = {"command": "exec", "cmd": "exec", "schedule": "cron", "url": "http", "comment": "note"}
+OTHER_WORDS = {
+    "command": "exec",
+    "cmd": "exec",
+    "schedule": "cron",
+    "url": "http",
+    "comment": "note",
+}
 HEALTHCHECKS = re.compile(r"https?://([^/]*hc-ping\.com/|.*/ping/[0-9a-f-]{36})", re.IGNORECASE)
 
 
 def convert(data: object, shape: type[T], strict: bool = True) -> T:
     """msgspec.convert, with its complaint turned into a refusal that names the field."""
     if isinstance(data, dict):
-        data = {name: [*map(_whole, v)] if isinstance(v, list) else _whole(v) for name, v in data.items()}
+        data = {
+            name: [*map(_whole, v)] if isinstance(v, list) else _whole(v)
+            for name, v in data.items()
+        }
     try:
         return msgspec.convert(data, shape, strict=strict)
     except msgspec.ValidationError as error:
         text = str(error)
     known = {field.encode_name: field.type for field in msgspec.structs.fields(shape)}  # type: ignore[arg-type]
-    if isinstance(data, dict) and (name := next((name[:80] for name in data if name not in known), None)) is not None:
-        guesses = [OTHER_WORDS.get(name), *difflib.get_close_matches(name.lower(), known, cutoff=0.7)]
-        hint = next((f'the nearest is "{guess}"' for guess in guesses if guess in known), "/openapi.json lists them")
-        raise Refusal(f"unknown field {quoted(name)}; {hint if known else 'this call takes none'}", field=name)
+    if (
+        isinstance(data, dict)
+        and (name := next((name[:80] for name in data if name not in known), None)) is not None
+    ):
+        guesses = [
+            OTHER_WORDS.get(name),
+            *difflib.get_close_matches(name.lower(), known, cutoff=0.7),
+        ]
+        hint = next(
+            (f'the nearest is "{guess}"' for guess in guesses if guess in known),
+            "/openapi.json lists them",
+        )
+        raise Refusal(
+            f"unknown field {quoted(name)}; {hint if known else 'this call takes none'}", field=name
+        )
     found = re.search(r"`\$\.(\w+)", text) or re.search(r"required field `(\w+)", text)
     field = found and found[1]
     problem = text.partition(" - at ")[0][:200].replace("`", "")
-    if field and problem.startswith("Invalid enum") and (choices := re.findall(r"'(\w+)'", str(known[field]))):
+    if (
+        field
+        and problem.startswith("Invalid enum")
+        and (choices := re.findall(r"'(\w+)'", str(known[field])))
+    ):
         problem += "; use one of " + ", ".join(choices)
     raise Refusal(f"{field}: {problem}" if field else problem, field=field)
 
@@ -60,7 +84,9 @@ def check_text(field: str, value: object, depth: int = 0) -> int:
         parts = [*value, *value.values()] if isinstance(value, dict) else value
         size = sum(check_text(field, part, depth + 1) for part in parts)
         if size > 5 * MAX_TEXT_BYTES:
-            raise Refusal(f"{field} is over {5 * MAX_TEXT_BYTES} bytes in all; put it in a file", field=field)
+            raise Refusal(
+                f"{field} is over {5 * MAX_TEXT_BYTES} bytes in all; put it in a file", field=field
+            )
         return size
     if not isinstance(value, str):
         return 1
@@ -82,9 +108,13 @@ def check_spec(spec: Spec) -> None:
         raise Refusal("a job needs either exec, a command, or http, a URL to call", field="exec")
     _check_call(spec, spec.http) if spec.http else _check_command(spec)
     if spec.timeout == 0:
-        raise Refusal("a timeout of 0 would end every run at once; for none, use null", field="timeout")
+        raise Refusal(
+            "a timeout of 0 would end every run at once; for none, use null", field="timeout"
+        )
     if spec.cron is None and not spec.after:
-        raise Refusal('a job needs cron, such as "* * * * *" or "@manual", or else after', field="cron")
+        raise Refusal(
+            'a job needs cron, such as "* * * * *" or "@manual", or else after', field="cron"
+        )
     if spec.cron is not None and spec.on != "success":
         raise Refusal(f'on "{spec.on}" is for a job that has after and no cron', field="on")
     if spec.name and (is_id(spec.name) or "/" in spec.name or not spec.name.strip(". ")):
@@ -102,22 +132,33 @@ def check_node_name(name: str, field: str) -> None:
 def check_web_address(url: str, field: str) -> None:
     with suppress(ValueError):
         parts = urlsplit(url)
-        if url.isprintable() and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+        if (
+            url.isprintable()
+            and parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+        ):
             return
     raise Refusal(f'{field} takes a URL such as "https://example.com/hook"', field=field)
 
 
 def check_receiver(url: str) -> None:
     if HEALTHCHECKS.match(url):
-        raise Refusal("a healthchecks URL would take each alert for a success; put it in ping", field="notify")
+        raise Refusal(
+            "a healthchecks URL would take each alert for a success; put it in ping", field="notify"
+        )
     if url.lower().startswith("http") or "://" not in url:
         return check_web_address(url, "notify")
     if not find_spec("apprise"):
-        raise Refusal("mail and chat URLs need the extra: install minutely[apprise]", field="notify")
+        raise Refusal(
+            "mail and chat URLs need the extra: install minutely[apprise]", field="notify"
+        )
     import apprise
 
     if not url.isprintable() or not apprise.Apprise().add(url):
-        raise Refusal("a notify URL is neither http(s) nor one that apprise can use", field="notify")
+        raise Refusal(
+            "a notify URL is neither http(s) nor one that apprise can use", field="notify"
+        )
 
 
 def _whole(value: object) -> object:
@@ -132,7 +173,9 @@ def _check_command(spec: Spec) -> None:
         if spec.shell != "/bin/sh" and not (shlex.split(spec.shell) or [""])[0]:
             raise ValueError
     except ValueError:
-        raise Refusal('shell is a program and its flags, such as "bash -o pipefail"', field="shell") from None
+        raise Refusal(
+            'shell is a program and its flags, such as "bash -o pipefail"', field="shell"
+        ) from None
     if any(not name or "=" in name for name in spec.env):
         raise Refusal('a name in env is empty or holds "="; write {"NAME": "value"}', field="env")
 
@@ -140,12 +183,17 @@ def _check_command(spec: Spec) -> None:
 def _check_call(spec: Spec, call: Call) -> None:
     check_web_address(call.url, "http")
     if "@" in urlsplit(call.url).netloc:
-        raise Refusal("the URL of http is shown to all; put its password in an Authorization header", field="http")
+        raise Refusal(
+            "the URL of http is shown to all; put its password in an Authorization header",
+            field="http",
+        )
     if len({name.lower() for name in call.headers}) < len(call.headers):
         raise Refusal("a header is given twice, in different cases", field="http")
     for name, value in call.headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not str(value).isprintable():
-            raise Refusal(f"the header {quoted(name)} has a character that HTTP does not allow", field="http")
+            raise Refusal(
+                f"the header {quoted(name)} has a character that HTTP does not allow", field="http"
+            )
         if name.lower() in ("content-length", "transfer-encoding"):
             raise Refusal(f"the header {name} follows from the body; leave it out", field="http")
     for name in ("env", "cwd", "user", "shell"):

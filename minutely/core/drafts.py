@@ -47,10 +47,14 @@ class Draft:
                 missing.append((field, name))
             return kept if value == MASK and kept is not None else value
 
-        spec.env = {name: unmask("env", name, value, old.env.get(name)) for name, value in spec.env.items()}
+        spec.env = {
+            name: unmask("env", name, value, old.env.get(name)) for name, value in spec.env.items()
+        }
         if spec.http:
             new, before = spec.http.headers, old.http.headers if old.http else {}
-            spec.http.headers = {name: unmask("http", name, value, before.get(name)) for name, value in new.items()}
+            spec.http.headers = {
+                name: unmask("http", name, value, before.get(name)) for name, value in new.items()
+            }
         if spec.ping:
             spec.ping = unmask("ping", "URL", spec.ping, old.ping)
         if spec.notify:
@@ -59,7 +63,9 @@ class Draft:
             missing += [("notify", url) for url in map(str, spec.notify) if url.startswith(MASK)]
         if missing:
             names = ", ".join(f"{field} {quoted(name)}" for field, name in missing[:20])
-            raise Refusal(f"{names} is masked, but has no value to keep; send one", field=missing[0][0])
+            raise Refusal(
+                f"{names} is masked, but has no value to keep; send one", field=missing[0][0]
+            )
         return spec
 
 
@@ -67,11 +73,19 @@ def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
     """With `old`, the data is a JSON merge patch: null resets a field, and env changes name by name."""
     if not isinstance(data, dict):
         raise Refusal('a job is a JSON object such as {"cron": "* * * * *", "exec": "date"}')
-    if "id" not in data and (name := next((name for name in ANSWER_FIELDS if data.get(name)), None)):
+    if "id" not in data and (
+        name := next((name for name in ANSWER_FIELDS if data.get(name)), None)
+    ):
         raise Refusal(f"{name} is set by the daemon; for a text of your own, use note", field=name)
-    given = {name: _tidy(name, value) for name, value in data.items() if name not in (*ANSWER_FIELDS, "id", "revision")}
+    given = {
+        name: _tidy(name, value)
+        for name, value in data.items()
+        if name not in (*ANSWER_FIELDS, "id", "revision")
+    }
     fields = _merge(msgspec.to_builtins(old.spec) if old else {}, given)
-    fields |= {name: None for name in given if name not in Spec.__struct_fields__}  # Unknown, null or not.
+    fields |= {
+        name: None for name in given if name not in Spec.__struct_fields__
+    }  # Unknown, null or not.
     spec = checks.convert({"timezone": default_zone} | fields, Spec)
     for name, value in given.items():
         checks.check_text(name, value)
@@ -87,7 +101,13 @@ def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
         spec.http.method = None  # So that a job is equal to itself as it was shown.
     reference = data.get("id", spec.name)  # "id": null asks for a new job.
     keeps_pause = "paused" not in given
-    return Draft(spec, None if reference is None else str(reference), data.get("revision"), keeps_pause, old=old)
+    return Draft(
+        spec,
+        None if reference is None else str(reference),
+        data.get("revision"),
+        keeps_pause,
+        old=old,
+    )
 
 
 def masked(spec: Spec) -> Spec:
@@ -98,7 +118,9 @@ def masked(spec: Spec) -> Spec:
         headers = {name: _mask(value) for name, value in spec.http.headers.items()}
         spec = replace(spec, http=replace(spec.http, method=spec.http.verb, headers=headers))
     if spec.notify:  # Numbered, so that a client can drop one receiver and keep the others.
-        spec = replace(spec, notify=tuple(_mask(url, str(number)) for number, url in enumerate(spec.notify, 1)))
+        spec = replace(
+            spec, notify=tuple(_mask(url, str(number)) for number, url in enumerate(spec.notify, 1))
+        )
     return replace(spec, ping=_mask(spec.ping)) if spec.ping else spec
 
 
@@ -111,18 +133,30 @@ def _tidy(name: str, value: Any) -> Any:
     if name == "http" and isinstance(value, dict) and isinstance(value.get("method"), str):
         return value | {"method": value["method"].upper()}
     if isinstance(value, str):
-        return {"url": value} if name == "http" else value.strip(" ") if name in checks.LABEL_FIELDS else value
+        return (
+            {"url": value}
+            if name == "http"
+            else value.strip(" ")
+            if name in checks.LABEL_FIELDS
+            else value
+        )
     return value
 
 
-def _merge(old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...] = ("env", "http")) -> dict[str, Any]:
+def _merge(
+    old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...] = ("env", "http")
+) -> dict[str, Any]:
     merged = old | changes
     for name in nested:
         if isinstance(changes.get(name), dict):
             before = old.get(name) or {}
             if name == "headers":  # Their names are the same in any case.
                 changed = {header.lower() for header in changes[name]}
-                before = {header: value for header, value in before.items() if header.lower() not in changed}
+                before = {
+                    header: value
+                    for header, value in before.items()
+                    if header.lower() not in changed
+                }
             merged[name] = _merge(before, changes[name], ("headers",) if name == "http" else ())
     return {name: value for name, value in merged.items() if value is not None}
 

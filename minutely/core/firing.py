@@ -15,9 +15,14 @@ MAX_CATCHUP = 100
 MISSED_SECONDS = 60
 MAX_WAITING = 10_000
 RECENT_RESULTS = 12
-SERIES = ("backfill", "catchup")  # These go in order, skip nothing, and cost a job none of its regular firings.
+SERIES = (
+    "backfill",
+    "catchup",
+)  # These go in order, skip nothing, and cost a job none of its regular firings.
 DUE = "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?"
-HAS_FIRED = f"ended IS NULL AND hold <= {Hold.TURN}"  # A join that is still gathering its parents has not.
+HAS_FIRED = (
+    f"ended IS NULL AND hold <= {Hold.TURN}"  # A join that is still gathering its parents has not.
+)
 IS_UNDER_WAY = f"ended IS NULL AND hold IN ({Hold.NOTHING}, {Hold.RETRY}, {Hold.PAUSE})"
 # For each job, the run that is furthest along: of its own firings, or else as a step of another job's.
 FRONTS = f"""WHERE id IN (SELECT (SELECT id FROM runs WHERE root = jobs.id AND {HAS_FIRED}
@@ -28,7 +33,9 @@ STEPS_UNDER_WAY = f"WHERE job IN ? AND job <> root AND {IS_UNDER_WAY}"
 def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     """The first run of a firing. The caller goes on to admit it."""
     id = db.next_number("run")
-    run = Run(id, job.id, id, job.id, trigger, due, job.zone, job.spec.name, priority=job.spec.priority)
+    run = Run(
+        id, job.id, id, job.id, trigger, due, job.zone, job.spec.name, priority=job.spec.priority
+    )
     if trigger in ("manual", "backfill"):
         run.origin = trigger
     if job.spec.after and trigger in ("schedule", "catchup"):
@@ -51,7 +58,11 @@ def catch_up(db: Session, job: Job) -> tuple[list[int], int]:
         dues = []
     if first not in dues:
         span = f"from {iso(first, job.zone)} until before {iso(dues[0] if dues else last + 1, job.zone)}"
-        reason = "its time had passed" if job.is_once else f"missed the firings {span}, as no scheduler was running"
+        reason = (
+            "its time had passed"
+            if job.is_once
+            else f"missed the firings {span}, as no scheduler was running"
+        )
         life.move(db, new_run(db, job, first, "schedule"), "end", "missed", reason)
     return dues, last
 
@@ -60,7 +71,13 @@ def give_up(db: Session, job: Job, refusal: Refusal) -> None:
     """A job whose schedule cannot be read any more fails alone."""
     run = new_run(db, job, job.due or db.now, "manual")
     run.trigger = "schedule"
-    life.move(db, run, "end", "unstartable", f"cannot fire until it is edited or the daemon restarts: {refusal}")
+    life.move(
+        db,
+        run,
+        "end",
+        "unstartable",
+        f"cannot fire until it is edited or the daemon restarts: {refusal}",
+    )
     job.last_due, job.next, job.is_stuck = job.due, None, True
     db.save(job)
 
@@ -81,9 +98,17 @@ def admit(db: Session, runs: Sequence[Run]) -> None:
             continue
         in_series = run.trigger in SERIES or (db.get(Run, front.flow) or front).trigger in SERIES
         is_once = run.trigger == "schedule" and db.job_of(run).is_once
-        is_event = run.inherited or run.trigger == "after" or is_once  # No later firing could stand in for it.
+        is_event = (
+            run.inherited or run.trigger == "after" or is_once
+        )  # No later firing could stand in for it.
         if overlap == "skip" and not in_series and not is_event:
-            life.move(db, run, "end", "overlap", f"run {front.id} is still {'going' if front.started else front.state}")
+            life.move(
+                db,
+                run,
+                "end",
+                "overlap",
+                f"run {front.id} is still {'going' if front.started else front.state}",
+            )
         elif waiting[run.job] >= MAX_WAITING and not is_event:
             life.move(db, run, "end", "overlap", f"{MAX_WAITING} earlier runs are already waiting")
         else:
@@ -118,7 +143,9 @@ def end_waits(db: Session) -> None:
         if run.cause == "retry":
             life.enqueue(db, run)
         else:
-            life.move(db, run, "end", run.cause, f"its next firing came while it still {run.reason}")
+            life.move(
+                db, run, "end", run.cause, f"its next firing came while it still {run.reason}"
+            )
 
 
 def note_results(db: Session, ended: list[Run]) -> None:
@@ -126,7 +153,9 @@ def note_results(db: Session, ended: list[Run]) -> None:
     db.get_many(Job, (run.job for run in ended))
     unfinished = set()
     if sharded := [run for run in ended if run.shards > 1]:
-        others = "SELECT DISTINCT flow, job FROM runs WHERE flow IN ? AND state || '' <> 'succeeded'"
+        others = (
+            "SELECT DISTINCT flow, job FROM runs WHERE flow IN ? AND state || '' <> 'succeeded'"
+        )
         unfinished = set(db.query(others, list({run.flow for run in sharded})))
     for run in ended:
         job = db.job_of(run)

@@ -12,7 +12,9 @@ JOBS_AT_ONCE = 200
 FLOWS_AT_ONCE = 400
 RUN_BYTES = 600  # What a run's row counts for, against --history-size.
 # With NOT EXISTS, PostgreSQL may read all the runs that have not ended, once for each flow.
-HAS_ENDED = "id = flow AND (SELECT COUNT(*) = COUNT(ended) FROM runs step WHERE step.flow = runs.id)"
+HAS_ENDED = (
+    "id = flow AND (SELECT COUNT(*) = COUNT(ended) FROM runs step WHERE step.flow = runs.id)"
+)
 # Of a job's oldest firings, those that ended first: a run that hung for a day must not go the moment that it ends.
 # Those that ended within some seconds of each other go in the order of their ids.
 ENDED_FIRST = f"""WHERE id IN (SELECT id FROM runs WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?)
@@ -38,10 +40,15 @@ class History:
         """It waits a little for a quiet moment, and then goes on until all is done: so it keeps up under any load."""
         with self.store.read() as db:
             if not self._has_searched:
-                too_many = db.query("SELECT id FROM jobs WHERE flows_kept > ?", self.settings.history)
+                too_many = db.query(
+                    "SELECT id FROM jobs WHERE flows_kept > ?", self.settings.history
+                )
                 self._overfull.update(id for (id,) in too_many)
                 self._has_searched = True
-            expired = [id for (id,) in db.query("SELECT id FROM jobs WHERE expires <= ? LIMIT 100000", db.now)]
+            expired = [
+                id
+                for (id,) in db.query("SELECT id FROM jobs WHERE expires <= ? LIMIT 100000", db.now)
+            ]
             is_too_big = self._bytes_over_limit(db) > 0
         job_ids = list(self._overfull.union(expired))
         self._overfull.difference_update(job_ids)
@@ -61,7 +68,12 @@ class History:
         for job in db.get_many(Job, {run.root for run in ended}).values():
             if job.flows_kept > self.settings.history:
                 self._overfull.add(job.id)
-            if job.is_once and job.last_due and job.next is None and not (job.paused or job.deleted):
+            if (
+                job.is_once
+                and job.last_due
+                and job.next is None
+                and not (job.paused or job.deleted)
+            ):
                 job.expires = db.now + catalog.KEEP_SECONDS
                 db.save(job)
 
@@ -75,27 +87,43 @@ class History:
         for job in [job for job in expired if not job.deleted and (job.source or job.is_followed)]:
             job.expires = None
             db.save(job)
-        catalog.delete(db, [job for job in expired if job.expires and not job.deleted and not active[job.id]])
+        catalog.delete(
+            db, [job for job in expired if job.expires and not job.deleted and not active[job.id]]
+        )
         gone = {job.id for job in expired if job.deleted}
         cases, room = [], FLOWS_AT_ONCE
         for job in jobs:
-            excess = job.flows_kept - active[job.id] - (0 if job.id in gone else self.settings.history)
+            excess = (
+                job.flows_kept - active[job.id] - (0 if job.id in gone else self.settings.history)
+            )
             if (count := min(excess, room)) > 0:
                 cases.append((job.id, count + 20, count))
                 room -= count
         firsts = db.find_each(Run, ENDED_FIRST, cases)
         # A gate will want the variables of its parents' latest successes.
-        needed = {job.succeeded_flow for job in db.find(Job, FOLLOWED_BY_GATES, [run.flow for run in firsts])}
+        needed = {
+            job.succeeded_flow
+            for job in db.find(Job, FOLLOWED_BY_GATES, [run.flow for run in firsts])
+        }
         firsts = [run for run in firsts if run.flow not in needed]
         _delete_flows(db, firsts)
         if gone:
-            db.change("DELETE FROM jobs WHERE id IN ? AND NOT EXISTS (SELECT 1 FROM runs WHERE job = jobs.id)", [*gone])
-            db.change("UPDATE jobs SET expires = ? WHERE id IN ?", db.now + (3600 if room else 0), [*gone])
+            db.change(
+                "DELETE FROM jobs WHERE id IN ? AND NOT EXISTS (SELECT 1 FROM runs WHERE job = jobs.id)",
+                [*gone],
+            )
+            db.change(
+                "UPDATE jobs SET expires = ? WHERE id IN ?", db.now + (3600 if room else 0), [*gone]
+            )
         return room > 0 or not firsts
 
     def _bytes_over_limit(self, db: Session, counts_disk: bool = True) -> int:
         counters = Counter(db.meta.counters)
-        over = counters["bytes"] + RUN_BYTES * (counters["run"] - counters["pruned"]) - self.settings.history_size
+        over = (
+            counters["bytes"]
+            + RUN_BYTES * (counters["run"] - counters["pruned"])
+            - self.settings.history_size
+        )
         return max(over, db.store.missing_bytes(db) if counts_disk and counters["bytes"] else 0)
 
     def drop_oldest_output(self, db: Session) -> bool:
@@ -103,7 +131,9 @@ class History:
         if (excess := min(self._bytes_over_limit(db), 8 << 20)) <= 0:
             return False
         runs = []
-        for run, weight in db.query("SELECT run, COALESCE(weight, LENGTH(doc)) FROM outputs ORDER BY run LIMIT 1000"):
+        for run, weight in db.query(
+            "SELECT run, COALESCE(weight, LENGTH(doc)) FROM outputs ORDER BY run LIMIT 1000"
+        ):
             if excess > 0:
                 runs.append(run)
                 excess -= weight

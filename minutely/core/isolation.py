@@ -18,14 +18,17 @@ def one_by_one(service: Service, fire: Callable[[Session, int], None]) -> None:
     for report in list(supervisor.reports.values())[:MOST_PIECES]:
         if not _works(service, partial(supervisor.store_reports, reports=[report])):
             log.say(
-                f"the result of {supervisor.marks.get(report.mark)} cannot be stored; a restart tries again", "error"
+                f"the result of {supervisor.marks.get(report.mark)} cannot be stored; a restart tries again",
+                "error",
             )
             del supervisor.reports[report.mark]
     for _ in range(0 if service.node.is_draining else MOST_PIECES):
         if not _works(service, lambda db: fire(db, 1)):
             with service.store.write() as db:
                 for job in db.find(Job, firing.DUE, db.now, 1):
-                    firing.give_up(db, job, Refusal("an internal error, which the daemon's log shows"))
+                    firing.give_up(
+                        db, job, Refusal("an internal error, which the daemon's log shows")
+                    )
 
 
 def _works(service: Service, work: Callable[[Session], None]) -> bool:

@@ -16,10 +16,22 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     "waiting": {"wait": "waiting", "queue": "queued", "cancel": "ended", "end": "ended"},
     "queued": {"wait": "waiting", "queue": "queued", "cancel": "ended", "assign": "assigned"},
     "assigned": {"wait": "waiting", "queue": "queued", "cancel": "ended", "start": "running"},
-    "running": {"wait": "waiting", "queue": "queued", "cancel": "stopping", "orphan": "orphaned", "end": "ended"},
+    "running": {
+        "wait": "waiting",
+        "queue": "queued",
+        "cancel": "stopping",
+        "orphan": "orphaned",
+        "end": "ended",
+    },
     "stopping": {"cancel": "stopping", "orphan": "orphaned", "end": "ended"},
     # Its keeper died, so its result cannot be known; but it holds its slot while its processes live.
-    "orphaned": {"wait": "waiting", "queue": "queued", "cancel": "orphaned", "orphan": "orphaned", "end": "ended"},
+    "orphaned": {
+        "wait": "waiting",
+        "queue": "queued",
+        "cancel": "orphaned",
+        "orphan": "orphaned",
+        "end": "ended",
+    },
     "ended": {"wait": "waiting", "reclaim": "running"},
 }
 # The API shows fewer phases than there are, and more kinds of end.
@@ -66,7 +78,12 @@ def phase_of(run: Run) -> Phase:
 
 
 def move(
-    db: Session, run: Run, event: Event, cause: Cause | None = None, reason: str | None = None, at: float | None = None
+    db: Session,
+    run: Run,
+    event: Event,
+    cause: Cause | None = None,
+    reason: str | None = None,
+    at: float | None = None,
 ) -> None:
     """`at` is when a wait is over, a place in the queue, or when it ended. The new phase is announced."""
     phase = TRANSITIONS[phase_of(run)].get(event)
@@ -92,7 +109,9 @@ def enqueue(db: Session, run: Run, since: float | None = None) -> None:
     move(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
     run.group_name = spec.group
     # A checksum, since an index cannot hold a long list of nodes.
-    run.lane = f"{spec.group!r}/{run.pin!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
+    run.lane = (
+        f"{spec.group!r}/{run.pin!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
+    )
 
 
 def requeue(db: Session, run: Run, priority: int) -> None:
@@ -102,14 +121,21 @@ def requeue(db: Session, run: Run, priority: int) -> None:
     enqueue(db, run, since) if run.state == "queued" else db.update(run)
 
 
-def finish_attempt(db: Session, run: Run, cause: Cause | None, reason: str | None, ended: float) -> None:
+def finish_attempt(
+    db: Session, run: Run, cause: Cause | None, reason: str | None, ended: float
+) -> None:
     """Its command is over: try again if the job asks for that, or else end the run."""
     job = db.job_of(run)
     result = replace(run, state=STATE_OF_CAUSE[cause], cause=cause, reason=reason, ended=ended)
     db.announce("attempt_ended", result)
     may_repeat = cause is not None and not job.deleted and not run.stop
     is_cut_off = cause in ("crash", "lease", "shutdown")
-    if may_repeat and is_cut_off and job.spec.failover and sum(a.state == "lost" for a in run.attempts) < MAX_FAILOVERS:
+    if (
+        may_repeat
+        and is_cut_off
+        and job.spec.failover
+        and sum(a.state == "lost" for a in run.attempts) < MAX_FAILOVERS
+    ):
         renew(run, result)
         enqueue(db, run)
     elif may_repeat and result.state != "lost" and run.retried < job.spec.retries:
@@ -125,7 +151,14 @@ def finish_attempt(db: Session, run: Run, cause: Cause | None, reason: str | Non
 def renew(run: Run, result: Run) -> None:
     """File the result of the last attempt, and clear the run for another."""
     if result.started and result.ended:
-        past = (result.state, result.exit_code, result.reason, result.node, result.started, result.ended)
+        past = (
+            result.state,
+            result.exit_code,
+            result.reason,
+            result.node,
+            result.started,
+            result.ended,
+        )
         run.attempts = (*run.attempts, Attempt(*past, result.http_status))
         run.attempt += 1
     run.started = run.exit_code = run.http_status = run.node = run.lost_mark = None

@@ -34,17 +34,24 @@ class Link:
         deadline = time.monotonic() + ANSWER_SECONDS
         while not (greeting := self._try_connect()):
             if time.monotonic() > deadline:
-                raise Refusal(f"cannot reach or start the keeper at {self.files}.sock", "unavailable")
+                raise Refusal(
+                    f"cannot reach or start the keeper at {self.files}.sock", "unavailable"
+                )
             if not self._process or self._process.poll() is not None:
                 self._start_keeper()
             time.sleep(0.005)
         channel, (version, keeper, marks) = greeting
         if version != messages.VERSION:
             self._socket.close()
-            raise Refusal("waiting for the commands of another release's keeper to end", "unavailable")
+            raise Refusal(
+                "waiting for the commands of another release's keeper to end", "unavailable"
+            )
         self.is_up = True
         environment = orders.inherited_environment()
-        self.send(("setup", orders.encoded(environment), orders.secrets_in(environment)), ("lease", lease_until))
+        self.send(
+            ("setup", orders.encoded(environment), orders.secrets_in(environment)),
+            ("lease", lease_until),
+        )
         threading.Thread(target=self._listen, args=[channel], name="keeper", daemon=True).start()
         return keeper, marks
 
@@ -77,7 +84,9 @@ class Link:
 
     def _start_keeper(self) -> None:
         # Without site-packages it is smaller. Its own session keeps the daemon's signals from it.
-        environment = orders.inherited_environment() | {"PYTHONPATH": str(Path(log.__file__).parent.parent)}
+        environment = orders.inherited_environment() | {
+            "PYTHONPATH": str(Path(log.__file__).parent.parent)
+        }
         self._process = subprocess.Popen(
             [sys.executable, "-S", "-X", "utf8", self.program, self.files.absolute()],
             env=environment,

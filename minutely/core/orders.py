@@ -21,23 +21,32 @@ from minutely.store.spec import Secret
 RAW = "surrogateescape"  # A path or a variable of the machine need not be UTF-8.
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|CREDENTIAL", re.IGNORECASE)
 # As in postgres://me:PASSWORD@db, and in a URL's query or a connection string.
-PASSWORDS = re.compile(r"://[^/@:\s]*:([^/\s]+)@"), re.compile(r"""password=['"]?([^&;'"\s]+)""", re.IGNORECASE)
+PASSWORDS = (
+    re.compile(r"://[^/@:\s]*:([^/\s]+)@"),
+    re.compile(r"""password=['"]?([^&;'"\s]+)""", re.IGNORECASE),
+)
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
 
 
-def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str, lease_until: float) -> Order:
+def order_for(
+    run: Run, job: Job, given: Mapping[str, Variable], folder: str, lease_until: float
+) -> Order:
     """`folder` is the daemon's own. Raises a Refusal if the run cannot start."""
     spec, account = job.spec, None
     env, own, secrets = {}, {}, []
     if spec.env:
         own = {name: reveal(value) for name, value in spec.env.items()}
-        secrets = secrets_in(own) + [own[name] for name, value in spec.env.items() if not isinstance(value, str)]
+        secrets = secrets_in(own) + [
+            own[name] for name, value in spec.env.items() if not isinstance(value, str)
+        ]
     if spec.user:
         found = catalog.check_account(spec.user)
         env = {"HOME": found.pw_dir, "USER": found.pw_name, "LOGNAME": found.pw_name}
         if found.pw_uid != os.geteuid():
             account = (found.pw_uid, found.pw_gid, os.getgrouplist(found.pw_name, found.pw_gid))
-            env |= {name: value for name, value in os.environ.items() if HARMLESS_NAME.fullmatch(name)}
+            env |= {
+                name: value for name, value in os.environ.items() if HARMLESS_NAME.fullmatch(name)
+            }
     if spec.cwd:
         folder = os.path.join(folder, _expand_home(spec.cwd, spec.user))
     env |= own | {
@@ -51,11 +60,22 @@ def order_for(run: Run, job: Job, given: Mapping[str, Variable], folder: str, le
     if run.shard_text is not None:
         env["MINUTELY_SHARD_TEXT"] = run.shard_text
     for name, variable in given.items():
-        env[f"MINUTELY_VAR_{name}"] = variables.as_text(variable.value)  # The prefix keeps it from being PATH.
+        env[f"MINUTELY_VAR_{name}"] = variables.as_text(
+            variable.value
+        )  # The prefix keeps it from being PATH.
         secrets += variable.secrets
     shell = [spec.shell] if spec.shell == "/bin/sh" else shlex.split(spec.shell)
     start_by = lease_until if spec.failover else math.inf
-    return Order(*watch_order(run, job)[:5], spec.exec, shell, encoded(env), folder, account, secrets, start_by)
+    return Order(
+        *watch_order(run, job)[:5],
+        spec.exec,
+        shell,
+        encoded(env),
+        folder,
+        account,
+        secrets,
+        start_by,
+    )
 
 
 def watch_order(run: Run, job: Job, seconds_used: float = 0) -> Order:
@@ -65,7 +85,11 @@ def watch_order(run: Run, job: Job, seconds_used: float = 0) -> Order:
 
 
 def label_of(run: Run) -> dict[str, object]:
-    return {"job": run.job, "name": run.name, "run": run.id} if run.name else {"job": run.job, "run": run.id}
+    return (
+        {"job": run.job, "name": run.name, "run": run.id}
+        if run.name
+        else {"job": run.job, "run": run.id}
+    )
 
 
 def encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
@@ -80,19 +104,25 @@ def reveal(value: Secret) -> str:
         if (path := Path(value.file)).stat().st_size <= MAX_TEXT_BYTES and path.is_file():
             return path.read_bytes().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
     except (OSError, ValueError) as error:
-        raise Refusal(f"cannot read the secret {value.file}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        raise Refusal(
+            f"cannot read the secret {value.file}: {getattr(error, 'strerror', 'it is not UTF-8')}"
+        ) from None
     raise Refusal(f"the secret {value.file} is no plain file of up to {MAX_TEXT_BYTES} bytes")
 
 
 def secrets_in(env: Mapping[str, str]) -> list[str]:
     found = [value for name, value in env.items() if SECRET_NAME.search(name)]
-    found += [password for form in PASSWORDS for value in env.values() for password in form.findall(value)]
+    found += [
+        password for form in PASSWORDS for value in env.values() for password in form.findall(value)
+    ]
     return [value for value in found if len(value) >= MIN_SECRET_LENGTH]
 
 
 def inherited_environment() -> dict[str, str]:
     """The daemon's own variables hold its tokens and its database's password."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MINUTELY_")}
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith("MINUTELY_")
+    }
     with suppress(KeyError):  # Cron always sets these two, if the account has a name.
         account = pwd.getpwuid(os.geteuid())
         inherited = {"HOME": account.pw_dir, "LOGNAME": account.pw_name} | inherited

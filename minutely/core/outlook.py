@@ -36,14 +36,18 @@ def read(service: Service) -> Outlook:
     with service.store.read() as db:
         document, *times, has_queue, owns_runs = db.query(OUTLOOK, service.node.id)[0]
         meta, now = msgspec.json.decode(document, type=Meta), db.store.clock()
-        service.due = due = min((moment for moment in times if moment is not None), default=math.inf)
+        service.due = due = min(
+            (moment for moment in times if moment is not None), default=math.inf
+        )
         service.head_start = math.inf if service.node.is_draining else headstart.begins_at(db, due)
     is_burst_near = now >= service.head_start
     is_due = due <= now and not service.node.is_draining
     needs_mending = now < meta.time - CLOCK_STEP_SECONDS or bool(service.store.trouble)
     has_news = service.supervisor.has_work(meta.counters.get("write"), has_queue, owns_runs)
     version = (due, meta.counters.get("edit"), round(now - time.monotonic()))
-    return Outlook(due, is_due, is_due or is_burst_near or needs_mending or has_news, is_burst_near, version)
+    return Outlook(
+        due, is_due, is_due or is_burst_near or needs_mending or has_news, is_burst_near, version
+    )
 
 
 def upcoming(store: Store, ahead: Outlook) -> tuple[set[Schedule], float | None]:

@@ -37,7 +37,12 @@ def store(db: Session, reports: Sequence[tuple[Run, Report]]) -> None:
 
 def drop(db: Session, table: str, condition: str, *values: object) -> int:
     """Delete outputs or variables, and return the bytes that they counted for."""
-    weight = int(db.value(f"SELECT SUM(COALESCE(weight, LENGTH(doc))) FROM {table} WHERE {condition}", *values) or 0)
+    weight = int(
+        db.value(
+            f"SELECT SUM(COALESCE(weight, LENGTH(doc))) FROM {table} WHERE {condition}", *values
+        )
+        or 0
+    )
     db.change(f"DELETE FROM {table} WHERE {condition}", *values)
     db.next_number("bytes", -weight)
     return weight
@@ -45,7 +50,9 @@ def drop(db: Session, table: str, condition: str, *values: object) -> int:
 
 def read(db: Session, run: Run, attempt: int, offset: int = 0) -> tuple[bytes, int]:
     """What is kept from `offset` on, and the offset at which to go on. Offsets count all that was printed."""
-    found = db.find(KeptOutput, "WHERE run = ? AND id || '.' LIKE ?", run.id, f"{run.id}.{attempt}.%")
+    found = db.find(
+        KeptOutput, "WHERE run = ? AND id || '.' LIKE ?", run.id, f"{run.id}.{attempt}.%"
+    )
     pieces = sorted(found, key=lambda piece: piece.size)
     head, tail = b"".join(piece.head for piece in pieces), b"".join(piece.tail for piece in pieces)
     size = pieces[-1].size if pieces else run.printed if attempt == run.attempt else 0

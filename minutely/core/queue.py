@@ -51,7 +51,11 @@ class Slots:
 def claim(db: Session, me: Node) -> list[Run]:
     """Give queued runs a slot each, and mark those of this node as running. They start once that is on disk."""
     heads = sorted(db.find(Run, LANE_HEADS), key=in_order)
-    mine = db.find(Run, "WHERE owner = ? AND state || '' = 'queued'", me.id) if db.store.is_shared else []
+    mine = (
+        db.find(Run, "WHERE owner = ? AND state || '' = 'queued'", me.id)
+        if db.store.is_shared
+        else []
+    )
     if not heads and not mine:
         return []
     db.get_many(Group, (run.group_name for run in heads))

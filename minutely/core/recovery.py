@@ -15,7 +15,9 @@ from minutely.store import folder
 from minutely.store.rows import Job, Node, Run, Server
 from minutely.store.session import Session
 
-CORRECTION_SECONDS = 3 * 3600  # As in Debian's cron: after a longer step back, times that have fired fire again.
+CORRECTION_SECONDS = (
+    3 * 3600
+)  # As in Debian's cron: after a longer step back, times that have fired fire again.
 
 
 def plug_supervisor(service: Service, keeper_program: Path) -> None:
@@ -28,7 +30,10 @@ def plug_supervisor(service: Service, keeper_program: Path) -> None:
     def take_seat() -> bool:
         if (seat := folder.take_seat(Path(f"{files}.lock"))) is None:
             with store.read() as db:
-                if db.query("SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", db.now - firing.MISSED_SECONDS):
+                if db.query(
+                    "SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1",
+                    db.now - firing.MISSED_SECONDS,
+                ):
                     raise Refusal("the worker that schedules has stalled", "unavailable")
             return False
         node.id, store.opened = secrets.token_hex(6), store.clock()
@@ -74,9 +79,13 @@ def release_orphans(db: Session, away: Sequence[str] = ()) -> None:
             life.requeue(db, run, run.priority)
         elif run.owner not in away or db.job_of(run).spec.failover:
             spec = db.job_of(run).spec
-            if run.state == "running" and not (spec.failover or spec.http):  # Its command may well go on.
+            if run.state == "running" and not (
+                spec.failover or spec.http
+            ):  # Its command may well go on.
                 run.lost_mark, run.lost_stop = run.mark, run.stop
-            life.finish_attempt(db, run, "crash", f"the daemon on {run.node} went away while it ran", db.now)
+            life.finish_attempt(
+                db, run, "crash", f"the daemon on {run.node} went away while it ran", db.now
+            )
 
 
 def follow_clock(db: Session, steps: list[float]) -> None:

@@ -35,7 +35,9 @@ class JobFilter(Struct, forbid_unknown_fields=True):
     paused: bool | None = None
     running: bool | None = None
     overdue: bool | None = None
-    sort: Literal["id", "name", "next", "duration", "-id", "-name", "-next", "-duration"] | None = None
+    sort: Literal["id", "name", "next", "duration", "-id", "-name", "-next", "-duration"] | None = (
+        None
+    )
     limit: Annotated[int, Meta(ge=1, lt=2**53)] | None = None
     offset: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
 
@@ -54,14 +56,28 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
         f"id IN ({CONNECTED})": wanted.workflow and [catalog.find(db, wanted.workflow).id],
     }
     sort = wanted.sort or "id"
-    column, direction = SORT_COLUMNS[sort.removeprefix("-")], "DESC" if sort.startswith("-") else "ASC"
+    column, direction = (
+        SORT_COLUMNS[sort.removeprefix("-")],
+        "DESC" if sort.startswith("-") else "ASC",
+    )
     order = f"id {direction}" if column == "id" else f"{column} {direction} NULLS LAST, id"
-    return db.search(Job, filters, order, wanted.limit or 2**53, wanted.offset or 0, among=" AND ".join(conditions))
+    return db.search(
+        Job,
+        filters,
+        order,
+        wanted.limit or 2**53,
+        wanted.offset or 0,
+        among=" AND ".join(conditions),
+    )
 
 
 def count_jobs(db: Session) -> int:
     """All, less the deleted ones: to count the others directly, every row would be read."""
-    return int(db.value("SELECT (SELECT COUNT(*) FROM jobs) - COUNT(*) FROM jobs WHERE deleted IS NOT NULL"))
+    return int(
+        db.value(
+            "SELECT (SELECT COUNT(*) FROM jobs) - COUNT(*) FROM jobs WHERE deleted IS NOT NULL"
+        )
+    )
 
 
 def flags(db: Session) -> dict[str, str]:
@@ -70,6 +86,8 @@ def flags(db: Session) -> dict[str, str]:
         "failing": "failing = 1",
         "paused": "paused = 1",
         "running": "id IN (SELECT job FROM runs WHERE state = 'running')",
-        "overdue": IS_OVERDUE.format(long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY),
+        "overdue": IS_OVERDUE.format(
+            long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY
+        ),
         "starts_workflow": STARTS_WORKFLOW,
     }

@@ -69,7 +69,9 @@ class Service:
                     if not isinstance(error, Refusal):  # The scheduler reports an outage, once.
                         log.fault(error)
 
-        self.start_steps.append(lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start())
+        self.start_steps.append(
+            lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start()
+        )
 
     def take_charge(self) -> bool:
         """Take the start steps that are left. False while another worker schedules."""
@@ -82,7 +84,9 @@ class Service:
 
     def wait(self) -> None:
         """Until woken. The time limit is for what other processes write, and for a trigger that rang a little early."""
-        is_busy = self.node.is_draining or (self.store.is_shared and self.supervisor.was_busy_lately)
+        is_busy = self.node.is_draining or (
+            self.store.is_shared and self.supervisor.was_busy_lately
+        )
         seconds = 0.05 if is_busy else 0.2 if self.store.is_shared else 1
         if 0 < (left := self.due - self.store.clock()) < 0.05:
             seconds = left

@@ -16,7 +16,10 @@ MAX_ATTEMPTS = 1000
 
 def run_now(db: Session, job: Job, values: Mapping[str, Value]) -> Run:
     if values and firing.count_waiting(db, [job.id])[job.id] >= firing.MAX_WAITING:
-        raise Refusal(f"{firing.MAX_WAITING} runs of {job.title} are already waiting; send it later", "conflict")
+        raise Refusal(
+            f"{firing.MAX_WAITING} runs of {job.title} are already waiting; send it later",
+            "conflict",
+        )
     run = firing.new_run(db, job, db.now, "manual")
     run.inherited = variables.store(db, run, {name: (value, ()) for name, value in values.items()})
     firing.admit(db, [run])
@@ -27,7 +30,9 @@ def due_times(job: Job, from_text: str, to_text: str, now: float) -> list[int]:
     """For a backfill: with both ends, and one more than may wait if there are so many."""
     schedule = job.spec.schedule
     if schedule.event:
-        raise Refusal(f"{job.title} has no times of its own; backfill a job with a schedule", "conflict")
+        raise Refusal(
+            f"{job.title} has no times of its own; backfill a job with a schedule", "conflict"
+        )
     start = times.moment(from_text, schedule.zone, "from")
     is_whole_day = len(to_text) == len("2030-01-31")
     end = times.moment(f"{to_text}T23:59:59" if is_whole_day else to_text, schedule.zone, "to")
@@ -37,14 +42,22 @@ def due_times(job: Job, from_text: str, to_text: str, now: float) -> list[int]:
         end = now  # The rest of today is still to fire.
     firings = schedule.firings(start - (schedule.every_seconds or 1e-3))
     dues = list(islice(takewhile(lambda due: due <= end, firings), firing.MAX_WAITING + 1))
-    if dues and dues[-1] > now:  # It would run twice, and its early success would count for the jobs that follow it.
-        raise Refusal(f'{times.iso(dues[-1], schedule.zone)} is still to fire; give a "to" that has passed', field="to")
+    if (
+        dues and dues[-1] > now
+    ):  # It would run twice, and its early success would count for the jobs that follow it.
+        raise Refusal(
+            f'{times.iso(dues[-1], schedule.zone)} is still to fire; give a "to" that has passed',
+            field="to",
+        )
     return dues
 
 
 def backfill(db: Session, job: Job, dues: Sequence[int]) -> list[Run]:
     if len(dues) + firing.count_waiting(db, [job.id])[job.id] > firing.MAX_WAITING:
-        raise Refusal(f"at most {firing.MAX_WAITING} runs of a job can wait; backfill a shorter range", field="to")
+        raise Refusal(
+            f"at most {firing.MAX_WAITING} runs of a job can wait; backfill a shorter range",
+            field="to",
+        )
     runs = [firing.new_run(db, job, due, "backfill") for due in dues]
     firing.admit(db, runs)
     return runs
@@ -66,15 +79,24 @@ def retry(db: Session, chosen: Sequence[Run]) -> None:
     db.get_many(Job, (id for run in chosen for id in (run.job, run.root)))
     for run in chosen:
         if not run.ended:
-            raise Refusal(f"run {run.id} has not ended; wait for it, or cancel it first", "conflict")
+            raise Refusal(
+                f"run {run.id} has not ended; wait for it, or cancel it first", "conflict"
+            )
         if db.job_of(run).deleted:
-            raise Refusal(f"the job of run {run.id} was deleted, so it cannot run again", "conflict")
+            raise Refusal(
+                f"the job of run {run.id} was deleted, so it cannot run again", "conflict"
+            )
         if run.attempt >= MAX_ATTEMPTS:
-            raise Refusal(f"run {run.id} has had {MAX_ATTEMPTS} attempts; run its job anew", "conflict")
+            raise Refusal(
+                f"run {run.id} has had {MAX_ATTEMPTS} attempts; run its job anew", "conflict"
+            )
     root, flow = chosen[0].root, chosen[0].flow
     front = firing.front_runs(db, [root]).get(root)
     if front and front.flow != flow and db.get_many(Job, [root])[root].spec.overlap != "allow":
-        raise Refusal(f"run {front.id} is still going, and the job allows no overlap; retry after it", "conflict")
+        raise Refusal(
+            f"run {front.id} is still going, and the job allows no overlap; retry after it",
+            "conflict",
+        )
     for run in chosen:
         reopen(db, run)
     db.store.planner(db, list(chosen))

@@ -37,11 +37,15 @@ class Supervisor:
     def __init__(self, node: Node, program: Path, files: Path, wake: Callable[[], None]) -> None:
         self.node, self.wake = node, wake
         self.link = Link(program, files, self.receive)
-        self.marks: dict[str, str] = {}  # Each command under way and its job's title, until its result is on disk.
+        self.marks: dict[
+            str, str
+        ] = {}  # Each command under way and its job's title, until its result is on disk.
         self.reports: dict[str, Report] = {}  # The latest of each command, until it is on disk.
         self.lease_until = math.inf  # In a cluster: when the failover commands must end.
         self.stop_at = math.inf
-        self.calls_may_last_until = 0.0  # Nobody can take up a call, so a stop may wait a little longer for one.
+        self.calls_may_last_until = (
+            0.0  # Nobody can take up a call, so a stop may wait a little longer for one.
+        )
         self.ends_commands = False
         self._folder = os.getcwd()
         self._keeper = ""
@@ -69,13 +73,19 @@ class Supervisor:
             # A result that has arrived stands, also if its keeper has died since.
             self.reports = {mark: report for mark, report in self.reports.items() if report.ended}
             calls = [mark for mark in self.marks if mark.startswith(CALL)]
-            self.marks = {mark: self.marks.get(mark, "") for mark in (*calls, *self.reports, *known)}
+            self.marks = {
+                mark: self.marks.get(mark, "") for mark in (*calls, *self.reports, *known)
+            }
             self._followed_write = None
 
     def has_work(self, write: int | None, has_queue: bool, owns_runs: bool) -> bool:
         """`write` counts the database's writes. A queue can also move without one, as when a load falls."""
         is_behind = write != self._followed_write and bool(has_queue or owns_runs or self.marks)
-        return bool(self.reports) or is_behind or (has_queue and time.monotonic() - self._followed_at > 1)
+        return (
+            bool(self.reports)
+            or is_behind
+            or (has_queue and time.monotonic() - self._followed_at > 1)
+        )
 
     @property
     def was_busy_lately(self) -> bool:
@@ -114,7 +124,10 @@ class Supervisor:
     def _follow(self, db: Session) -> None:
         """Mend any disagreement between the database and the keeper."""
         self._followed_at, self._followed_write = db.now_monotonic, db.meta.counters.get("write")
-        owned = {run.mark: run for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.node.id)}
+        owned = {
+            run.mark: run
+            for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.node.id)
+        }
         db.get_many(Job, (run.job for run in owned.values()))
         for mark, run in owned.items():
             if mark in self.marks:
@@ -173,7 +186,9 @@ class Supervisor:
             return not doomed
         for mark in doomed:
             self._stop(mark, "shutdown", SHUTDOWN)
-        return not doomed or overtime > KILL_AFTER_SECONDS + 3  # With time to store the last results.
+        return (
+            not doomed or overtime > KILL_AFTER_SECONDS + 3
+        )  # With time to store the last results.
 
     def describe(self) -> str:
         runs = [f"{title} (run {_run_id(mark)})" for mark, title in self.marks.copy().items()]
@@ -194,7 +209,10 @@ class Supervisor:
         except Exception as error:  # Whatever is wrong with one run, the others start.
             if not isinstance(error, Refusal):
                 log.fault(error)
-            now, problem = time.monotonic(), error if isinstance(error, Refusal) else "an internal error"
+            now, problem = (
+                time.monotonic(),
+                error if isinstance(error, Refusal) else "an internal error",
+            )
             self.receive([Report(mark, now, now, "unstartable", f"cannot start: {problem}")])
         return None
 
@@ -207,7 +225,9 @@ class Supervisor:
     def _account_for(self, db: Session, run: Run) -> None:
         """The database says that it runs here, and nobody here knows of it."""
         runner, claim, _ = (run.mark or "").split(".")
-        if run.state == "running" and (runner == self._keeper or (runner == CALL and self.node.id in claim)):
+        if run.state == "running" and (
+            runner == self._keeper or (runner == CALL and self.node.id in claim)
+        ):
             _put_back(db, run)  # Whoever was to start it still lives, and never heard of it.
         elif runner == CALL:
             life.finish_attempt(db, run, "crash", "the daemon died during the call", db.now)
@@ -215,7 +235,12 @@ class Supervisor:
             if not run.stop:
                 life.move(db, run, "orphan", "crash", KEEPER_DIED)
             self.marks[run.mark or ""] = db.job_of(run).title
-            self.link.send(("start", *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now))))
+            self.link.send(
+                (
+                    "start",
+                    *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now)),
+                )
+            )
 
 
 def _find_lost(db: Session, marks: Collection[str]) -> None:
@@ -253,7 +278,9 @@ def log_results(db: Session, attempts: list[Run]) -> None:
     for run in attempts:
         code = {"http_status": run.http_status} if run.http_status else {"exit_code": run.exit_code}
         seconds = {"seconds": round((run.ended or 0) - (run.started or 0), 3)}
-        fields = orders.label_of(run) | code | seconds | ({"reason": run.reason} if run.reason else {})
+        fields = (
+            orders.label_of(run) | code | seconds | ({"reason": run.reason} if run.reason else {})
+        )
         db.after_commit.append(partial(log.write, run.state, fields))
 
 

@@ -16,7 +16,9 @@ DEFAULT_BRANCH = "else"
 MAX_LENGTH, MAX_PARTS = 1000, 200
 NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?\s*", re.ASCII)
 # DolphinScheduler's spelling. Quoted text is matched too, so that what is inside it stays as it is.
-DOLPHIN = re.compile(r"""(["']?)\$\{(\w+)\}\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|&&|\|\||[=!]==?|!""")
+DOLPHIN = re.compile(
+    r"""(["']?)\$\{(\w+)\}\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|&&|\|\||[=!]==?|!"""
+)
 SYMBOLS = {"&&": " and ", "||": " or ", "!": " not ", "===": "==", "!==": "!="}
 WORDS = {"true": True, "false": False}
 
@@ -25,7 +27,11 @@ class Text(str):
     """Text, since commands print text; but "0" and "false" are false, and digits compare as numbers."""
 
     def __bool__(self) -> bool:
-        return _number(self) != 0 if NUMBER.fullmatch(self) else self.strip().lower() not in ("", "false")
+        return (
+            _number(self) != 0
+            if NUMBER.fullmatch(self)
+            else self.strip().lower() not in ("", "false")
+        )
 
 
 def _number(value: object) -> Decimal:
@@ -53,14 +59,22 @@ def _equal(left: Any, right: Any) -> bool:
 
 
 def _contained(item: Any, whole: Any) -> bool:
-    return any(_equal(item, one) for one in whole) if isinstance(whole, list) else str(item) in str(whole)
+    return (
+        any(_equal(item, one) for one in whole)
+        if isinstance(whole, list)
+        else str(item) in str(whole)
+    )
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def order(left: Any, right: Any) -> Any:
         # Nobody means "9" > "10", with or without the quotes.
         numeric = NUMBER.fullmatch(str(left)) and NUMBER.fullmatch(str(right))
-        return compare(_number(left), _number(right)) if numeric else compare(*_comparable(left, right))
+        return (
+            compare(_number(left), _number(right))
+            if numeric
+            else compare(*_comparable(left, right))
+        )
 
     return order
 
@@ -86,7 +100,18 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Mod: _arithmetic(operator.mod),
     ast.USub: _arithmetic(operator.neg),
 }
-SYNTAX = (ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.BinOp, ast.UnaryOp, ast.Name, ast.Load, ast.List, ast.Tuple)
+SYNTAX = (
+    ast.BoolOp,
+    ast.And,
+    ast.Or,
+    ast.Compare,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Name,
+    ast.Load,
+    ast.List,
+    ast.Tuple,
+)
 
 
 def is_default(text: str | None) -> bool:
@@ -112,7 +137,11 @@ def holds(text: str, variables: Mapping[str, Variable]) -> bool:
     except simpleeval.NameNotDefined as error:
         problem = f"no earlier job set the variable {quoted(error.name)}"
     except ValueError as error:
-        problem = "a variable is not a number" if any(each.secrets for each in variables.values()) else str(error)
+        problem = (
+            "a variable is not a number"
+            if any(each.secrets for each in variables.values())
+            else str(error)
+        )
     except ArithmeticError:
         problem = "it divides by zero, or a number is too large"
     raise Refusal(f"when {quoted(text)}: {problem}")
@@ -121,7 +150,11 @@ def holds(text: str, variables: Mapping[str, Variable]) -> bool:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> ast.expr:
     try:
-        tree = ast.parse(DOLPHIN.sub(_as_python, text).strip(), mode="eval").body if len(text) <= MAX_LENGTH else None
+        tree = (
+            ast.parse(DOLPHIN.sub(_as_python, text).strip(), mode="eval").body
+            if len(text) <= MAX_LENGTH
+            else None
+        )
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         tree = None
     parts = list(ast.walk(tree)) if tree else []

@@ -14,23 +14,33 @@ from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 MAX_STEPS = 2000
-FOLLOWERS = "WHERE id IN (SELECT child FROM edges WHERE parent IN ?) AND deleted IS NULL ORDER BY id"
+FOLLOWERS = (
+    "WHERE id IN (SELECT child FROM edges WHERE parent IN ?) AND deleted IS NULL ORDER BY id"
+)
 
 
 def link(db: Session, edits: list[Edit]) -> None:
     """Store the edges of the jobs that were saved, and check the graphs that they are in."""
-    _rename_in_followers(db, {old.name: job for job, old, _ in edits if old and old.name not in (None, job.name)})
+    _rename_in_followers(
+        db, {old.name: job for job, old, _ in edits if old and old.name not in (None, job.name)}
+    )
     linked = [
-        edit for edit in edits if edit.job.spec.after or edit.job.spec.when or (edit.before and edit.before.after)
+        edit
+        for edit in edits
+        if edit.job.spec.after or edit.job.spec.when or (edit.before and edit.before.after)
     ]
     if not linked:
         return
-    known = catalog.lookup(db, list({str(reference) for edit in linked for reference in edit.job.spec.after}))
+    known = catalog.lookup(
+        db, list({str(reference) for edit in linked for reference in edit.job.spec.after})
+    )
     edges = set()
     for job, _, item in linked:
         try:
             condition.check(job.spec.when)
-            if unknown := [quoted(reference) for reference in job.spec.after if str(reference) not in known]:
+            if unknown := [
+                quoted(reference) for reference in job.spec.after if str(reference) not in known
+            ]:
                 message = f"after names no job: {', '.join(unknown[:10])}; create it first, or in the same array"
                 raise Refusal(message, field="after")
         except Refusal as refusal:
@@ -53,18 +63,28 @@ def link(db: Session, edits: list[Edit]) -> None:
 def unlink(db: Session, jobs: list[Job]) -> None:
     references = {reference for job in jobs for reference in (job.id, job.spec.name)}
     followers = db.find(Job, FOLLOWERS, [job.id for job in jobs])
-    titles = [job.title for job in followers if any((as_id(str(one)) or one) in references for one in job.spec.after)]
+    titles = [
+        job.title
+        for job in followers
+        if any((as_id(str(one)) or one) in references for one in job.spec.after)
+    ]
     if titles:
         raise Refusal(
-            f"other jobs follow it: {', '.join(titles[:20])}; change or delete them first", "conflict", "after"
+            f"other jobs follow it: {', '.join(titles[:20])}; change or delete them first",
+            "conflict",
+            "after",
         )
     db.change("DELETE FROM edges WHERE child IN ?", [job.id for job in jobs])
 
 
 def _rename_in_followers(db: Session, renamed: dict[str | None, Job]) -> None:
     names: dict[object, int | str] = {before: job.name or job.id for before, job in renamed.items()}
-    for follower in db.find(Job, FOLLOWERS, [job.id for job in renamed.values()]) if renamed else ():
-        follower.spec.after = tuple(names.get(reference, reference) for reference in follower.spec.after)
+    for follower in (
+        db.find(Job, FOLLOWERS, [job.id for job in renamed.values()]) if renamed else ()
+    ):
+        follower.spec.after = tuple(
+            names.get(reference, reference) for reference in follower.spec.after
+        )
         follower.revision = os.urandom(6).hex()
         db.update(follower)
 
@@ -73,7 +93,9 @@ def _find_joins(db: Session, ids: list[int], items: dict[int, int | None]) -> No
     """Follow each job up to the first of its flow. One whose parents lead to several is a join."""
     parents: dict[int, list[int]] = defaultdict(list)
     without_cron = set()
-    for parent, child, kind in db.query("SELECT parent, child, kind FROM edges WHERE child IN ?", ids):
+    for parent, child, kind in db.query(
+        "SELECT parent, child, kind FROM edges WHERE child IN ?", ids
+    ):
         parents[child].append(parent)
         if kind != Edge.GATE:
             without_cron.add(child)

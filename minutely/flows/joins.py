@@ -24,7 +24,9 @@ def hear(db: Session, news: waits.News) -> None:
     waiting = waits.waiting_runs(db, join_ids, Hold.JOIN)
     sets = {(join.job, rounds.round_of(leaders[join.job], join.due)): join for join in waiting}
     keys = [(job.id, rounds.round_of(leaders[job.id], run.due)) for run, job in news]
-    sets |= _revive(db, {key: run for key, (run, _) in zip(keys, news, strict=True) if key not in sets}, leaders)
+    sets |= _revive(
+        db, {key: run for key, (run, _) in zip(keys, news, strict=True) if key not in sets}, leaders
+    )
     variables.preload(db, (sets[key] for key in keys if key in sets))
     shards = waits.runs_of(db, {(run.flow, run.job) for run, _ in news})
     for (run, job), key in zip(news, keys, strict=True):
@@ -60,7 +62,9 @@ def check(db: Session, groups: list[list[int]]) -> None:
         if join.waits_for:
             left_behind.append(join)
         elif not parents[join.job]:
-            life.move(db, join, "end", "unneeded", "its job no longer follows jobs of different flows")
+            life.move(
+                db, join, "end", "unneeded", "its job no longer follows jobs of different flows"
+            )
         elif db.job_of(join).paused or db.job_of(join).is_parked:
             life.move(db, join, "end", "paused", "its job is paused")
         else:
@@ -72,18 +76,28 @@ def refuse_half_sets(db: Session, retried: list[Run]) -> None:
     for run in retried:
         if _is_half_set(run):
             missing = ", ".join(job.title for job in db.get_many(Job, run.waits_for[:10]).values())
-            raise Refusal(f"run {run.id} never had a success of {missing}; retry that run instead", "conflict")
+            raise Refusal(
+                f"run {run.id} never had a success of {missing}; retry that run instead", "conflict"
+            )
 
 
 def _is_half_set(run: Run) -> bool:
     return run.trigger == "after" and bool(run.waits_for)
 
 
-def _revive(db: Session, successes: dict[Key, Run], leaders: dict[int, Schedule | None]) -> dict[Key, Run]:
+def _revive(
+    db: Session, successes: dict[Key, Run], leaders: dict[int, Schedule | None]
+) -> dict[Key, Run]:
     """A set that was given up, since a later one was full first, waits again when its round has another success."""
     ids = list({id for id, _ in successes if leaders[id]})
-    skipped = db.find(Run, "WHERE job IN ? AND state || '' = 'skipped' ORDER BY id", ids) if ids else []
-    given_up = {(run.job, rounds.round_of(leaders[run.job], run.due)): run for run in skipped if _is_half_set(run)}
+    skipped = (
+        db.find(Run, "WHERE job IN ? AND state || '' = 'skipped' ORDER BY id", ids) if ids else []
+    )
+    given_up = {
+        (run.job, rounds.round_of(leaders[run.job], run.due)): run
+        for run in skipped
+        if _is_half_set(run)
+    }
     revived = {}
     for key in successes.keys() & given_up.keys():
         # A backfill does a day anew, so it is not paired with what the other jobs made on that day itself.
@@ -99,6 +113,9 @@ def _note_missing(db: Session, join: Run, parents: list[Job], going: list[Run]) 
     behind = {run.job for run in going if run.due <= join.due}
     missing = [job for job in parents if job.id not in join.heard or job.id in behind]
     ids, reason = tuple(job.id for job in missing), waits.in_words(missing)
-    if (ids, reason) != (join.waits_for, join.reason):  # Or each success would write every waiting round.
+    if (ids, reason) != (
+        join.waits_for,
+        join.reason,
+    ):  # Or each success would write every waiting round.
         join.waits_for = ids
         life.move(db, join, "wait", "join", reason)

@@ -7,7 +7,9 @@ from typing import Literal, cast
 from minutely.store.rows import FAILURES, Run
 from minutely.store.session import Session
 
-FlowState = Literal["waiting", "queued", "running", "paused", "succeeded", "failed", "cancelled", "skipped"]
+FlowState = Literal[
+    "waiting", "queued", "running", "paused", "succeeded", "failed", "cancelled", "skipped"
+]
 COLUMNS = ("id", "job", "state", "ended")
 JUST_ENDED = """WHERE flow IN (SELECT id FROM flows WHERE id IN ? AND ended IS NULL AND NOT EXISTS (
     SELECT 1 FROM runs step WHERE root = flows.job AND step.ended IS NULL AND flow + 0 = flows.id))"""
@@ -23,9 +25,15 @@ def state_of(steps: Sequence[Run]) -> FlowState:
         return "failed"
     if "cancelled" in states:
         return "cancelled"
-    if any(step.cause == "blocked" for step in steps):  # By a run that seemed lost, and came back too late.
+    if any(
+        step.cause == "blocked" for step in steps
+    ):  # By a run that seemed lost, and came back too late.
         return "failed"
-    return "succeeded" if "succeeded" in states and all(step.cause != "paused" for step in steps) else "skipped"
+    return (
+        "succeeded"
+        if "succeeded" in states and all(step.cause != "paused" for step in steps)
+        else "skipped"
+    )
 
 
 def begin(db: Session, runs: list[Run]) -> None:
@@ -39,8 +47,16 @@ def end(db: Session, ended: list[Run]) -> None:
     flows = defaultdict(list)
     for run in db.find(Run, JUST_ENDED, ids) if ids else ():
         flows[run.flow].append(run)
-    rows = [(id, runs[0].root, state_of(runs), max(run.ended or 0 for run in runs)) for id, runs in flows.items()]
-    db.insert("flows", COLUMNS, rows, "ON CONFLICT (id) DO UPDATE SET state = excluded.state, ended = excluded.ended")
+    rows = [
+        (id, runs[0].root, state_of(runs), max(run.ended or 0 for run in runs))
+        for id, runs in flows.items()
+    ]
+    db.insert(
+        "flows",
+        COLUMNS,
+        rows,
+        "ON CONFLICT (id) DO UPDATE SET state = excluded.state, ended = excluded.ended",
+    )
     for row in rows:
         db.announce("flow_ended", row[2:])
 
@@ -49,11 +65,16 @@ def reopen(db: Session, runs: list[Run]) -> None:
     ids = list({run.flow for run in runs})
     for row in db.query("SELECT state, ended FROM flows WHERE id IN ? AND ended IS NOT NULL", ids):
         db.announce("flow_reopened", tuple(row))
-    db.change("UPDATE flows SET state = 'running', ended = NULL WHERE id IN ? AND ended IS NOT NULL", ids)
+    db.change(
+        "UPDATE flows SET state = 'running', ended = NULL WHERE id IN ? AND ended IS NOT NULL", ids
+    )
 
 
 def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
-    db.change("UPDATE flows SET state = 'paused' WHERE id IN ?", [run.flow for run in reclaimed if run.is_paused])
+    db.change(
+        "UPDATE flows SET state = 'paused' WHERE id IN ?",
+        [run.flow for run in reclaimed if run.is_paused],
+    )
 
 
 def _is_in_workflow(db: Session, run: Run) -> bool:

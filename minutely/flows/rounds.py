@@ -18,7 +18,9 @@ from minutely.store.session import Session
 
 SAMPLE_FROM = datetime(2029, 1, 1)  # Any Monday that begins a year.
 SAMPLE_ROUNDS = 8  # Enough to pass a weekend.
-MIDNIGHT_WEIGHT = 3  # So 06:00 goes with 19:00 of the same day, and 22:00 with 02:00 of the same night.
+MIDNIGHT_WEIGHT = (
+    3  # So 06:00 goes with 19:00 of the same day, and 22:00 with 02:00 of the same night.
+)
 JOBS_ABOVE = f"""
 WITH RECURSIVE above(bottom, id) AS (
     SELECT child, parent FROM edges WHERE child IN ?
@@ -49,7 +51,9 @@ def round_of(leader: Schedule | None, due: float) -> int:
 @lru_cache(256)
 def _leader(schedules: frozenset[Schedule]) -> Schedule | None:
     """None unless each fires once before any fires again. A round begins after the longest gap between them."""
-    start = SAMPLE_FROM.replace(tzinfo=ZoneInfo(min(each.zone for each in schedules))).timestamp() - 1
+    start = (
+        SAMPLE_FROM.replace(tzinfo=ZoneInfo(min(each.zone for each in schedules))).timestamp() - 1
+    )
     times = {each: list(islice(each.firings(start), SAMPLE_ROUNDS)) for each in schedules}
     if any(not each.fields or len(times[each]) < SAMPLE_ROUNDS for each in schedules):
         return None
@@ -57,6 +61,8 @@ def _leader(schedules: frozenset[Schedule]) -> Schedule | None:
     if any(max(this) >= min(following) for this, following in pairwise(rounds)):
         return None
     in_order = sorted(schedules, key=times.__getitem__)
-    gap_before = {later: times[later][0] - times[earlier][0] for earlier, later in pairwise(in_order)}
+    gap_before = {
+        later: times[later][0] - times[earlier][0] for earlier, later in pairwise(in_order)
+    }
     gap_before[in_order[0]] = MIDNIGHT_WEIGHT * (min(rounds[1]) - max(rounds[0]))
     return max(in_order, key=gap_before.__getitem__)

@@ -59,7 +59,8 @@ def list_flows(query: FlowFilter) -> list[FlowSummary]:
     is_active = query.state in ("waiting", "queued", "running")
     with reading() as db:
         filters = {
-            f"job IN ({FIRST_JOBS})": query.job and (as_id(query.job) or catalog.find(db, query.job).id),
+            f"job IN ({FIRST_JOBS})": query.job
+            and (as_id(query.job) or catalog.find(db, query.job).id),
             f"state = 'running' AND {STATE} = ?" if is_active else "state = ?": query.state,
             "id < ?": query.before,
             "ended >= ?": moment(query.since, "since"),
@@ -67,9 +68,15 @@ def list_flows(query: FlowFilter) -> list[FlowSummary]:
         }
         used = {text: value for text, value in filters.items() if value is not None}
         clause = f"WHERE {' AND '.join(used) or 'TRUE'} ORDER BY id DESC LIMIT ?"
-        rows = db.query(f"SELECT id, {STATE}, ended FROM flows {clause}", *used.values(), query.limit or 100)
+        rows = db.query(
+            f"SELECT id, {STATE}, ended FROM flows {clause}", *used.values(), query.limit or 100
+        )
         firsts = db.get_many(Run, (id for id, _, _ in rows))
-    return [FlowSummary(*_summary(firsts[id], state, ended)) for id, state, ended in rows if id in firsts]
+    return [
+        FlowSummary(*_summary(firsts[id], state, ended))
+        for id, state, ended in rows
+        if id in firsts
+    ]
 
 
 @routes.get("/flows/<id>")
@@ -106,7 +113,11 @@ def check_condition(query: Condition) -> Condition:
 
 
 def _retry(db: Session, flow: list[Run]) -> None:
-    failed = [run for run in flow if (steps.has_failed(run) and run.cause != "blocked") or run.cause == "paused"]
+    failed = [
+        run
+        for run in flow
+        if (steps.has_failed(run) and run.cause != "blocked") or run.cause == "paused"
+    ]
     failed = failed or [run for run in flow if run.cause == "blocked"]
     if not failed:
         raise Refusal("no run of this flow has failed, so there is nothing to retry", "conflict")
@@ -116,7 +127,9 @@ def _retry(db: Session, flow: list[Run]) -> None:
 def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
     """Running commands finish; nothing else starts while the flow is paused."""
     if all(run.ended for run in flow):
-        raise Refusal("the flow has already ended; retry it, or run its first job again", "conflict")
+        raise Refusal(
+            "the flow has already ended; retry it, or run its first job again", "conflict"
+        )
     for run in flow:
         run.is_paused = is_paused
         db.update(run)
@@ -124,13 +137,24 @@ def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
             life.enqueue(db, run)  # Which now holds it.
     if not is_paused:
         steps.resume(db, flow)
-    db.change("UPDATE flows SET state = ? WHERE id = ?", "paused" if is_paused else "running", flow[0].flow)
+    db.change(
+        "UPDATE flows SET state = ? WHERE id = ?",
+        "paused" if is_paused else "running",
+        flow[0].flow,
+    )
 
 
 def _summary(
     first: Run, state: FlowState, ended: float | None
 ) -> tuple[int, int, str | None, str, FlowState, str | None]:
-    return first.id, first.job, first.name, iso(first.due, first.zone), state, iso_or_none(ended, first.zone)
+    return (
+        first.id,
+        first.job,
+        first.name,
+        iso(first.due, first.zone),
+        state,
+        iso_or_none(ended, first.zone),
+    )
 
 
 def _find(db: Session, id: str) -> list[Run]:

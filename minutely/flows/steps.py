@@ -16,7 +16,9 @@ WITH RECURSIVE below(root, id) AS (
     UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP})
 SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP} ORDER BY child, parent"""
 BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND hold = {Hold.STEPS}"
-LATEST_FLOWS = "SELECT job, MAX(id) FROM runs WHERE job IN ? AND id = flow AND state <> 'skipped' GROUP BY job"
+LATEST_FLOWS = (
+    "SELECT job, MAX(id) FROM runs WHERE job IN ? AND id = flow AND state <> 'skipped' GROUP BY job"
+)
 Links = dict[int, list[int]]
 
 
@@ -27,19 +29,27 @@ def plan(db: Session, runs: list[Run]) -> None:
     _open_steps(db, firsts)
     lone = [run for run in firsts if not db.job_of(run).spec.when]
     firing.make_ready(db, lone)
-    _consider(db, [run for run in firsts if db.job_of(run).spec.when] + retried + _reopen_below(db, retried))
+    _consider(
+        db,
+        [run for run in firsts if db.job_of(run).spec.when] + retried + _reopen_below(db, retried),
+    )
 
 
 def advance(db: Session, ended: list[Run]) -> None:
     if not (ended := [run for run in ended if run.followers]):
         return
-    flows, jobs = list({run.flow for run in ended}), list({id for run in ended for id in run.followers})
+    flows, jobs = (
+        list({run.flow for run in ended}),
+        list({id for run in ended for id in run.followers}),
+    )
     has_succeeded = all(run.state == "succeeded" for run in ended)
     waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if has_succeeded else []
     if not has_succeeded or any(run.ended for run in waiting):
         # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
         waiting = db.find(Run, f"WHERE flow IN ? AND hold = {Hold.STEPS}", flows)
-    _consider(db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id))
+    _consider(
+        db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id)
+    )
 
 
 def resume(db: Session, flow: list[Run]) -> None:
@@ -70,7 +80,9 @@ def wait_again(db: Session, reclaimed: list[Run]) -> None:
     for run in followed:
         below = _below(runs, [run])
         has_fired_again = latest_flows.get(run.root, 0) > run.flow
-        if not has_fired_again and all(step.state == "skipped" or step.cause == "parents" for step in below):
+        if not has_fired_again and all(
+            step.state == "skipped" or step.cause == "parents" for step in below
+        ):
             for step in [step for step in below if step.ended]:
                 steering.reopen(db, step)
                 step.is_paused = run.is_paused
@@ -95,8 +107,13 @@ def _open_steps(db: Session, firsts: list[Run]) -> None:
         if first.job not in parents:
             continue
         for job in db.get_many(Job, parents[first.job]).values():
-            step = replace(first, id=db.next_number("run"), job=job.id, name=job.spec.name, trigger="after")
-            step.parents, step.followers = tuple(parents[first.job][job.id]), tuple(followers[first.job][job.id])
+            step = replace(
+                first, id=db.next_number("run"), job=job.id, name=job.spec.name, trigger="after"
+            )
+            step.parents, step.followers = (
+                tuple(parents[first.job][job.id]),
+                tuple(followers[first.job][job.id]),
+            )
             step.priority, step.inherited, step.pin, job.last_run = job.priority, {}, None, step.id
             life.move(db, step, "wait", "parents", "waits for the jobs that it follows")
             db.update(job)
@@ -109,10 +126,16 @@ def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
         return []
     flow = db.find(Run, "WHERE flow = ?", retried[0].flow)
     db.get_many(Job, (run.job for run in flow))
-    again = [run for run in _below(flow, retried) if run.state == "skipped" or db.job_of(run).spec.on != "success"]
+    again = [
+        run
+        for run in _below(flow, retried)
+        if run.state == "skipped" or db.job_of(run).spec.on != "success"
+    ]
     again = [run for run in again if run.cause != "parents"]
     if going := next((run for run in again if not run.ended), None):
-        raise Refusal(f"run {going.id} is still dealing with the last attempt; retry after it", "conflict")
+        raise Refusal(
+            f"run {going.id} is still dealing with the last attempt; retry after it", "conflict"
+        )
     is_paused = any(run.is_paused and not run.ended for run in flow)
     for run in again:
         steering.reopen(db, run)
@@ -125,7 +148,10 @@ def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
 def _consider(db: Session, steps: list[Run]) -> None:
     """Decide on each of these waiting steps whose parents have all ended."""
     runs_of: dict[tuple[int, int], list[Run]] = defaultdict(list)
-    jobs, flows = list({id for step in steps for id in step.parents}), list({step.flow for step in steps})
+    jobs, flows = (
+        list({id for step in steps for id in step.parents}),
+        list({step.flow for step in steps}),
+    )
     parents = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if jobs else []
     for parent in sorted(parents, key=lambda run: run.id):
         runs_of[parent.flow, parent.job].append(parent)
@@ -139,7 +165,9 @@ def _consider(db: Session, steps: list[Run]) -> None:
     ready, keys = [], deque(undecided)
     while keys:
         shards = undecided.get(key := keys.popleft(), [])
-        own_parents = [run for id in shards[0].parents for run in runs_of[key[0], id]] if shards else []
+        own_parents = (
+            [run for id in shards[0].parents for run in runs_of[key[0], id]] if shards else []
+        )
         if shards and all(parent.ended and parent.id not in early for parent in own_parents):
             del undecided[key]
             ready += [step for step in shards if _decide(db, step, own_parents)]
@@ -171,7 +199,9 @@ def _decide(db: Session, step: Run, parents: list[Run]) -> bool:
     """True if it is to run. Otherwise it ends here."""
     if parents:
         stamped = [item for parent in parents for item in (parent.inherited | parent.sets).items()]
-        step.inherited = dict(sorted(stamped, key=lambda item: item[1]))  # So the one that was set later wins.
+        step.inherited = dict(
+            sorted(stamped, key=lambda item: item[1])
+        )  # So the one that was set later wins.
         step.home = next((parent.home for parent in parents if parent.home), None)
         step.pin = step.home if step.shards <= 1 else step.pin
     try:
@@ -195,25 +225,38 @@ def _obstacle(db: Session, step: Run, parents: list[Run]) -> tuple[Cause, str] |
         return "paused", paused.reason or ""
     if parents and job.spec.on == "failure" and not failed:
         return "unneeded", "none of the jobs that it follows failed"
-    if parents and job.spec.on == "success" and all(parent.state == "skipped" for parent in parents):
+    if (
+        parents
+        and job.spec.on == "success"
+        and all(parent.state == "skipped" for parent in parents)
+    ):
         return "unneeded", "the jobs that it follows were all skipped"
     if job.spec.when:
         values = variables.of(db, step)
         if condition.is_default(job.spec.when):
-            for other in db.get_many(Job, (id for parent in parents for id in parent.followers)).values():
+            for other in db.get_many(
+                Job, (id for parent in parents for id in parent.followers)
+            ).values():
                 is_sibling = all(other.id in parent.followers for parent in parents)
-                is_sibling &= (other.spec.on, len(set(other.spec.after))) == (job.spec.on, len(set(job.spec.after)))
+                is_sibling &= (other.spec.on, len(set(other.spec.after))) == (
+                    job.spec.on,
+                    len(set(job.spec.after)),
+                )
                 when = other.spec.when if is_sibling else None
                 if when and not condition.is_default(when) and condition.holds(when, values):
                     return "condition", f"the branch {other.title} was taken"
         elif not condition.holds(job.spec.when, values):
             return "condition", f"its condition is false: {job.spec.when}"
-    return ("paused", f"{job.title} is paused") if parents and (job.paused or job.is_parked) else None
+    return (
+        ("paused", f"{job.title} is paused") if parents and (job.paused or job.is_parked) else None
+    )
 
 
 def _start(db: Session, ready: list[Run]) -> None:
     """The first job's overlap rule covers its own flows. A step's covers its runs in those of other jobs."""
-    jobs = {run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"}
+    jobs = {
+        run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"
+    }
     going: dict[int, list[Run]] = defaultdict(list)
     by_hand = f"SELECT id FROM runs WHERE root IN ? AND job = root AND {firing.IS_UNDER_WAY}"
     clause = f"WHERE id IN (SELECT id FROM runs {firing.STEPS_UNDER_WAY} UNION ALL {by_hand})"

@@ -18,7 +18,9 @@ def with_followers(db: Session, runs: list[Run]) -> dict[int, News]:
     edges = db.query(WAITING_EDGES, ids) if ids else []
     news: dict[int, News] = {}
     for kind in (Edge.GATE, Edge.JOIN):
-        followers = jobs_by_id(db, [(parent, child) for parent, child, each in edges if each == kind])
+        followers = jobs_by_id(
+            db, [(parent, child) for parent, child, each in edges if each == kind]
+        )
         news[kind] = [(run, job) for run in runs for job in followers[run.job]]
     return news
 
@@ -29,7 +31,11 @@ def parents(db: Session, job_ids: set[int], kind: Edge) -> dict[int, list[Job]]:
 
 
 def waiting_runs(db: Session, job_ids: list[int], hold: Hold) -> list[Run]:
-    runs = db.find(Run, f"WHERE root IN ? AND ended IS NULL AND hold = {hold}", job_ids) if job_ids else []
+    runs = (
+        db.find(Run, f"WHERE root IN ? AND ended IS NULL AND hold = {hold}", job_ids)
+        if job_ids
+        else []
+    )
     db.get_many(Job, (run.job for run in runs))
     return runs
 
@@ -50,7 +56,11 @@ def copy_variables(db: Session, shards: list[Run], follower: Run) -> None:
     found = [item for shard in shards for item in variables.of(db, shard).items()]
     for name, variable in dict(sorted(found, key=lambda item: item[1].id)).items():
         old = db.get(Variable, follower.inherited.get(name))
-        db.save(copy := replace(variable, id=old.id if old else db.next_number("variable"), flow=follower.flow))
+        db.save(
+            copy := replace(
+                variable, id=old.id if old else db.next_number("variable"), flow=follower.flow
+            )
+        )
         db.next_number("bytes", copy.weight - (old.weight if old else 0))
         follower.inherited[name] = copy.id
 

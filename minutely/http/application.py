@@ -16,7 +16,13 @@ from minutely.http import web
 from minutely.http.access import Access
 
 MAX_BODY_BYTES = 16 << 20
-STATUS_OF_CODE = {"unauthorized": 401, "forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413}
+STATUS_OF_CODE = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "too_large": 413,
+}
 STATUS_OF_CODE |= {"unavailable": 503, "outdated": 503}
 SAFETY_HEADERS = [
     (
@@ -54,13 +60,23 @@ class Application(Flask):
             raise Refusal("the URL holds a NUL byte")
         if not view or request.method == "OPTIONS" or request.blueprint == "page":
             return super().dispatch_request()
-        if role == "nobody" and (request.content_length or "HTTP_TRANSFER_ENCODING" in request.environ):
+        if role == "nobody" and (
+            request.content_length or "HTTP_TRANSFER_ENCODING" in request.environ
+        ):
             raise Refusal("this call takes no body")
-        shapes, text = view.__annotations__, _read_text()  # First, so that a slow sender holds no turn.
+        shapes, text = (
+            view.__annotations__,
+            _read_text(),
+        )  # First, so that a slow sender holds no turn.
         is_light = role == "nobody" or (request.method == "POST" and len(text) < 10_000)
         with nullcontext() if is_light else web.turns:
-            given = {"query": _read_query(shapes.get("query")), "body": _read_body(text, shapes.get("body"))}
-            result = view(**request.view_args or {}, **{name: given[name] for name in given if name in shapes})
+            given = {
+                "query": _read_query(shapes.get("query")),
+                "body": _read_body(text, shapes.get("body")),
+            }
+            result = view(
+                **request.view_args or {}, **{name: given[name] for name in given if name in shapes}
+            )
             if isinstance(result, Response):
                 return result
             return answer(*result) if isinstance(result, tuple) else answer(result)
@@ -110,7 +126,9 @@ def _read_body(text: str, shape: Any) -> Any:
     except RecursionError:
         raise Refusal("the JSON is nested too deeply") from None
     except (ValueError, msgspec.DecodeError) as error:
-        raise Refusal(f"cannot read the body as JSON: {error if text.strip() else 'it is empty'}") from None
+        raise Refusal(
+            f"cannot read the body as JSON: {error if text.strip() else 'it is empty'}"
+        ) from None
     return data if is_unchecked else convert(data, shape or Nothing)
 
 
@@ -118,25 +136,39 @@ def _read_query(shape: Any) -> Any:
     if not shape and not request.query_string:
         return None
     # An empty filter is no filter; an empty schedule or condition is one to refuse.
-    optional = {field.encode_name for field in msgspec.structs.fields(shape or Nothing) if field.default is None}
+    optional = {
+        field.encode_name
+        for field in msgspec.structs.fields(shape or Nothing)
+        if field.default is None
+    }
     given = {name: value for name, value in request.args.items() if value or name not in optional}
     query = convert(given, shape or Nothing, strict=False)
     for name, value in given.items():
-        if len(request.args.getlist(name)) > 1 or (value == "null" and getattr(query, name, "") is None):
+        if len(request.args.getlist(name)) > 1 or (
+            value == "null" and getattr(query, name, "") is None
+        ):
             raise Refusal(f"give {name} one value, or leave it out", field=name)
     return query
 
 
 def _answer_error(error: Exception) -> Response:
     if isinstance(error, Refusal):
-        body = {"error": str(error), "code": error.code} | ({"field": error.field} if error.field else {})
+        body = {"error": str(error), "code": error.code} | (
+            {"field": error.field} if error.field else {}
+        )
         response = answer({**body, **error.place}, STATUS_OF_CODE.get(error.code, 400))
     elif isinstance(error, HTTPException):
-        problem = f"{error.name}: {request.method} {quoted(request.path)}; /openapi.json lists the calls"
-        response = answer({"error": problem, "code": error.name.lower().replace(" ", "_")}, error.code or 400)
+        problem = (
+            f"{error.name}: {request.method} {quoted(request.path)}; /openapi.json lists the calls"
+        )
+        response = answer(
+            {"error": problem, "code": error.name.lower().replace(" ", "_")}, error.code or 400
+        )
     else:
         log.fault(error)
-        response = answer({"error": "an internal error; the daemon's log says where", "code": "internal"}, 500)
+        response = answer(
+            {"error": "an internal error; the daemon's log says where", "code": "internal"}, 500
+        )
     if isinstance(error, MethodNotAllowed):
         response.allow.update(error.valid_methods or ())
     if response.status_code == 401:

@@ -28,7 +28,9 @@ class SomeJobs(Struct, forbid_unknown_fields=True):
 @needs("run")
 def change_jobs(body: Annotated[Any, list[JobChange]]) -> list[JobView]:
     """Change some fields of several jobs, each by its id. With "id": null, an item is a new job."""
-    if not isinstance(body, list) or not all(isinstance(item, dict) and "id" in item for item in body):
+    if not isinstance(body, list) or not all(
+        isinstance(item, dict) and "id" in item for item in body
+    ):
         raise Refusal('PATCH /jobs takes an array of changes, each with its "id"', field="id")
     if any(item["id"] is None or item.keys() - {"id", "paused", "revision"} for item in body):
         require("admin")
@@ -36,7 +38,11 @@ def change_jobs(body: Annotated[Any, list[JobChange]]) -> list[JobView]:
         found = catalog.lookup(db, [str(item["id"]) for item in body])
 
         def parse(item: dict[str, Any]) -> Draft:
-            old = None if item["id"] is None else found.get(str(item["id"])) or catalog.find(db, str(item["id"]))
+            old = (
+                None
+                if item["id"] is None
+                else found.get(str(item["id"])) or catalog.find(db, str(item["id"]))
+            )
             return drafts.parse(item, service().settings.timezone, old)
 
         saved = catalog.save(db, catalog.for_each(body, parse))

@@ -20,7 +20,9 @@ class Client:
     def __init__(self, url: str, data: Path) -> None:
         try:
             address = urlsplit(url if "://" in url else f"http://{url}")
-            host = address.hostname if address.hostname not in (None, "0.0.0.0", "::") else "localhost"
+            host = (
+                address.hostname if address.hostname not in (None, "0.0.0.0", "::") else "localhost"
+            )
             kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
             self._connection = kind(str(host), address.port or kind.default_port, timeout=60)
         except (ValueError, HTTPException):
@@ -33,9 +35,13 @@ class Client:
     def call(self, method: str, *path: object, body: object = None, **query: object) -> Any:
         return json.loads(self.fetch(method, *path, body=body, **query)[0])
 
-    def fetch(self, method: str, *path: object, body: object = None, **query: object) -> tuple[bytes, HTTPResponse]:
+    def fetch(
+        self, method: str, *path: object, body: object = None, **query: object
+    ) -> tuple[bytes, HTTPResponse]:
         target = "/".join([self._prefix, *(quote(str(part), safe="") for part in path)])
-        target += "?" + urlencode({name: value for name, value in query.items() if value is not None})
+        target += "?" + urlencode(
+            {name: value for name, value in query.items() if value is not None}
+        )
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         deadline = time.monotonic() + self.patience_seconds
         while True:
@@ -47,7 +53,9 @@ class Client:
             self._connection.close()
             time.sleep(0.2)
 
-    def _exchange(self, method: str, target: str, payload: bytes | None) -> tuple[bytes, HTTPResponse]:
+    def _exchange(
+        self, method: str, target: str, payload: bytes | None
+    ) -> tuple[bytes, HTTPResponse]:
         if time.monotonic() - self._used_at > KEEP_CONNECTION_SECONDS:
             self._connection.close()
         self._used_at = time.monotonic()
@@ -58,11 +66,19 @@ class Client:
                 content, response = self._send(method, target, payload)
         except (OSError, HTTPException) as error:
             problem = getattr(error, "strerror", None) or type(error).__name__
-            message = f"no daemon answers at {self._url} ({problem}); start one with: minutely serve"
+            message = (
+                f"no daemon answers at {self._url} ({problem}); start one with: minutely serve"
+            )
             raise Refusal(message, "unavailable") from None
         if response.status >= 300:
-            is_ours = response.getheader("Content-Type") == "application/json" and b'"error"' in content
-            message = json.loads(content)["error"] if is_ours else f"{self._url} answers {response.status}"
+            is_ours = (
+                response.getheader("Content-Type") == "application/json" and b'"error"' in content
+            )
+            message = (
+                json.loads(content)["error"]
+                if is_ours
+                else f"{self._url} answers {response.status}"
+            )
             raise Refusal(message, "unavailable" if response.status in (502, 503) else "invalid")
         return content, response
 

@@ -30,11 +30,17 @@ def list_groups() -> list[GroupView]:
     """List the groups that have a limit set, or runs under way."""
     with reading() as db:
         active = "state IN ('queued', 'running') AND group_name IS NOT NULL"
-        rows = db.query(f"SELECT group_name, state, COUNT(*) FROM runs WHERE {active} GROUP BY group_name, state")
+        rows = db.query(
+            f"SELECT group_name, state, COUNT(*) FROM runs WHERE {active} GROUP BY group_name, state"
+        )
         counts = Counter({(name, state): count for name, state, count in rows})
         return [
-            GroupView(name, queue.group_limit(db, name), counts[name, "running"], counts[name, "queued"])
-            for name in sorted({group.id for group in db.find(Group)} | {name for name, _ in counts})
+            GroupView(
+                name, queue.group_limit(db, name), counts[name, "running"], counts[name, "queued"]
+            )
+            for name in sorted(
+                {group.id for group in db.find(Group)} | {name for name, _ in counts}
+            )
         ]
 
 

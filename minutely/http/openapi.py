@@ -32,15 +32,22 @@ def document() -> Schema:
     for rule in current_app.url_map.iter_rules():
         if not rule.endpoint.startswith("page."):
             (method,) = (rule.methods or set()) - {"HEAD", "OPTIONS"}
-            operation = _operation(rule.rule, method, current_app.view_functions[rule.endpoint], schemas)
-            paths.setdefault(PATH_PARAMETER.sub(r"{\g<name>}", rule.rule), {})[method.lower()] = operation
+            operation = _operation(
+                rule.rule, method, current_app.view_functions[rule.endpoint], schemas
+            )
+            paths.setdefault(PATH_PARAMETER.sub(r"{\g<name>}", rule.rule), {})[method.lower()] = (
+                operation
+            )
     _widen_job_input(schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "minutely", "version": minutely.VERSION},
         "paths": paths,
         "security": [{"token": []}],
-        "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -50,13 +57,17 @@ def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema
     if str(returned).startswith("tuple"):  # With its status.
         returned = get_args(returned)[0]
     responses = {"2XX": {"description": "Done", **_content(returned, schemas)}}
-    responses |= {str(code): {"description": HTTPStatus(code).phrase, **_content(Error, schemas)} for code in ERRORS}
+    responses |= {
+        str(code): {"description": HTTPStatus(code).phrase, **_content(Error, schemas)}
+        for code in ERRORS
+    }
     parameters = [
         {
             "name": match["name"],
             "in": "path",
             "required": True,
-            "schema": {"type": "string"} | ({"enum": match["choices"].split(",")} if match["choices"] else {}),
+            "schema": {"type": "string"}
+            | ({"enum": match["choices"].split(",")} if match["choices"] else {}),
         }
         for match in PATH_PARAMETER.finditer(rule)
     ]
@@ -65,23 +76,41 @@ def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema
         schema = next(one for one in schema.get("anyOf", [schema]) if one.get("type") != "null")
         if field.default is None:  # An empty filter is no filter.
             schema = {"anyOf": [schema, {"const": ""}]}
-        parameters.append({"name": field.encode_name, "in": "query", "required": field.required, "schema": schema})
-    operation: Schema = {"operationId": view.__name__, "summary": view.__doc__, "parameters": parameters}
+        parameters.append(
+            {"name": field.encode_name, "in": "query", "required": field.required, "schema": schema}
+        )
+    operation: Schema = {
+        "operationId": view.__name__,
+        "summary": view.__doc__,
+        "parameters": parameters,
+    }
     if body := annotations.get("body"):
-        operation["requestBody"] = _content(Annotated[str, "text/plain"] if body is str else body, schemas)
-    return operation | {"responses": responses, "x-role": role} | ({"security": []} if role == "nobody" else {})
+        operation["requestBody"] = _content(
+            Annotated[str, "text/plain"] if body is str else body, schemas
+        )
+    return (
+        operation
+        | {"responses": responses, "x-role": role}
+        | ({"security": []} if role == "nobody" else {})
+    )
 
 
 def _content(kind: Any, schemas: Schema) -> Schema:
     if get_origin(kind) is Annotated and isinstance(media_type := get_args(kind)[1], str):
-        return {"content": {media_type: {"schema": {"type": "string"} if media_type.startswith("text/") else {}}}}
+        return {
+            "content": {
+                media_type: {"schema": {"type": "string"} if media_type.startswith("text/") else {}}
+            }
+        }
     return {"content": {"application/json": {"schema": _schema(kind, schemas)}}}
 
 
 def _schema(kind: Any, schemas: Schema) -> Schema:
     if get_origin(kind) is Annotated and not isinstance(get_args(kind)[1], msgspec.Meta):
         kind = get_args(kind)[1]  # A view that does its own checking or encoding names the type so.
-    (schema,), components = msgspec.json.schema_components([kind], ref_template="#/components/schemas/{name}")
+    (schema,), components = msgspec.json.schema_components(
+        [kind], ref_template="#/components/schemas/{name}"
+    )
     schemas.update(components)
     return schema
 
@@ -89,7 +118,10 @@ def _schema(kind: Any, schemas: Schema) -> Schema:
 def _widen_job_input(schemas: Schema) -> None:
     """drafts.parse takes a little more than the type says: nulls, durations as text, a job as it was read."""
     fields = dict(schemas["Spec"]["properties"])
-    fields["env"] = {"type": "object", "additionalProperties": {"type": ["string", "object", "null"]}}
+    fields["env"] = {
+        "type": "object",
+        "additionalProperties": {"type": ["string", "object", "null"]},
+    }
     fields["http"] = {"anyOf": [fields["http"], {"type": ["string", "object"]}]}
     for name, schema in fields.items():
         also = [
@@ -98,5 +130,7 @@ def _widen_job_input(schemas: Schema) -> None:
             *["string", "integer", "object"] * (name in LIST_FIELDS),
         ]
         fields[name] = {"anyOf": [schema, {"type": also}]}
-    schemas["Spec"]["properties"] = fields | {name: {} for name in ("id", "revision", *ANSWER_FIELDS)}
+    schemas["Spec"]["properties"] = fields | {
+        name: {} for name in ("id", "revision", *ANSWER_FIELDS)
+    }
     schemas[JobChange.__name__] = schemas["Spec"]

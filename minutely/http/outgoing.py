@@ -43,7 +43,9 @@ class Client:
         self._server = ("", "")
         self.is_cut = False
 
-    def send(self, request: Request, seconds: float, take: Callable[[bytes], object] | None = None) -> int:
+    def send(
+        self, request: Request, seconds: float, take: Callable[[bytes], object] | None = None
+    ) -> int:
         """Give `take` the answer's body, piece by piece, and return its status. `seconds` bounds each wait."""
         url = urlsplit(request.url)
         # A kept connection may have been closed, and then the request is sent again. HTTP forbids that for POST.
@@ -72,7 +74,9 @@ class Client:
         self.is_cut = True
         if connected := self._socket:
             with suppress(OSError):
-                socket.socket.shutdown(connected, socket.SHUT_RDWR)  # Beneath TLS, which the other thread is using.
+                socket.socket.shutdown(
+                    connected, socket.SHUT_RDWR
+                )  # Beneath TLS, which the other thread is using.
 
     def close(self) -> None:
         if self._connection:
@@ -100,12 +104,16 @@ class Client:
         assert self._connection and self._socket
         if self.is_cut:
             raise TimeoutError
-        target = quote((url.path or "/") + (url.query and f"?{url.query}"), safe="%/:?=&;@+,$!*'()[]")
+        target = quote(
+            (url.path or "/") + (url.query and f"?{url.query}"), safe="%/:?=&;@+,$!*'()[]"
+        )
         headers = {"User-Agent": "minutely"} | _login("Authorization", url)
         if url.scheme == "http" and (proxy := _proxy("http", url.hostname or "")):
             target = f"http://{url.netloc.rpartition('@')[2].encode('idna').decode()}{target}"
             headers |= _login("Proxy-Authorization", proxy)
-        encoded = {name.title(): value.encode() for name, value in (headers | request.headers).items()}
+        encoded = {
+            name.title(): value.encode() for name, value in (headers | request.headers).items()
+        }
         self._socket.settimeout(seconds)
         self._connection.request(request.method, target, request.body, encoded)
         return self._connection.getresponse()
@@ -144,4 +152,7 @@ def _address(url: SplitResult) -> tuple[str, int]:
 def _login(header: str, url: SplitResult) -> dict[str, str]:
     if url.username is None:
         return {}
-    return {header: "Basic " + b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()}
+    return {
+        header: "Basic "
+        + b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
+    }

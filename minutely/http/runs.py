@@ -97,7 +97,9 @@ def list_runs(query: RunFilter) -> list[RunView]:
             f"{PROJECT} = ?": query.project,
             f"({PROJECT} = '') = ?": query.no_project,
             "owner IN ?": nodes,
-            "(ended, id) < (SELECT ended, id FROM runs WHERE id = ?)" if by_end else "id < ?": query.before,
+            "(ended, id) < (SELECT ended, id FROM runs WHERE id = ?)"
+            if by_end
+            else "id < ?": query.before,
             "ended >= ?": moment(query.since, "since"),
             "ended < ?": moment(query.until, "until"),
             "COALESCE(ended, 1e12) >= ?": moment(query.start, "from"),
@@ -121,7 +123,10 @@ def change_run(id: str, body: RunChange) -> RunView:
     """Change the priority of a run that has not started."""
     with writing() as db:
         if (run := _find(db, id)).state not in ("waiting", "queued"):
-            raise Refusal(f"run {run.id} is {run.state}; only one that has not started has a priority", "conflict")
+            raise Refusal(
+                f"run {run.id} is {run.state}; only one that has not started has a priority",
+                "conflict",
+            )
         life.requeue(db, run, body.priority)
     return _shown(run)
 

@@ -36,7 +36,9 @@ def health() -> dict[str, str]:
 def explain_schedule(query: ScheduleQuestion) -> ScheduleView:
     """Say when a schedule fires, or why it would be refused."""
     zone = query.timezone or service().settings.timezone
-    return ScheduleView(*preview(query.cron, zone, service().store.clock(), query.after, query.count or 5))
+    return ScheduleView(
+        *preview(query.cron, zone, service().store.clock(), query.after, query.count or 5)
+    )
 
 
 @routes.get("/openapi.json")

@@ -89,7 +89,9 @@ def jobs(rows: Sequence[Job]) -> list[JobView]:
 def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView]:
     variables.preload(db, rows)
     shown = [_run(db, row, is_list) for row in rows]
-    if queued := [(row, view) for row, view in zip(rows, shown, strict=True) if row.state == "queued"]:
+    if queued := [
+        (row, view) for row, view in zip(rows, shown, strict=True) if row.state == "queued"
+    ]:
         db.get_many(Job, (row.job for row, _ in queued))
         db.get_many(Group, (row.group_name for row, _ in queued))
         slots = db.store.placement(db, Node("", "", "", slots=0))
@@ -100,8 +102,13 @@ def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView
 
 def _run(db: Session, row: Run, is_list: bool) -> RunView:
     found = variables.of(db, row)
-    is_too_much = is_list and sum(len(str(variable.value)) for variable in found.values()) > MAX_LISTED_VARIABLE_BYTES
-    values = {name: MASK if variable.secrets else variable.value for name, variable in found.items()}
+    is_too_much = (
+        is_list
+        and sum(len(str(variable.value)) for variable in found.values()) > MAX_LISTED_VARIABLE_BYTES
+    )
+    values = {
+        name: MASK if variable.secrets else variable.value for name, variable in found.items()
+    }
     return RunView(
         id=row.id, job=row.job, name=row.name, flow=row.flow, trigger=row.trigger, due=iso(row.due, row.zone),
         state=row.state, cause=row.cause, reason=row.reason, exit_code=row.exit_code, http_status=row.http_status,
@@ -114,4 +121,6 @@ def _run(db: Session, row: Run, is_list: bool) -> RunView:
 
 def _attempt(number: int, past: Attempt, zone: str) -> AttemptView:
     times = iso_or_none(past.started, zone), iso(past.ended, zone)
-    return AttemptView(number, past.state, past.exit_code, past.http_status, past.reason, past.node, *times)
+    return AttemptView(
+        number, past.state, past.exit_code, past.http_status, past.reason, past.node, *times
+    )

@@ -21,7 +21,9 @@ View = TypeVar("View", bound=Callable[..., object])
 Role = Literal["nobody", "read", "run", "admin"]
 ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
 
-turns = threading.Semaphore(4)  # However many clients there are, the scheduler and /healthz get their share.
+turns = threading.Semaphore(
+    4
+)  # However many clients there are, the scheduler and /healthz get their share.
 
 
 def service() -> Service:
@@ -42,7 +44,8 @@ def needs(role: Role) -> Callable[[View], View]:
 def require(role: Role) -> None:
     if ROLES.index(g.role) < ROLES.index(role):
         raise Refusal(
-            f"this is a {g.role} token, and the call needs {'more' if role == 'run' else 'the full one'}", "forbidden"
+            f"this is a {g.role} token, and the call needs {'more' if role == 'run' else 'the full one'}",
+            "forbidden",
         )
 
 

@@ -20,12 +20,16 @@ STATUS_OF_ERROR = {LimitRequestLine: 414, LimitRequestHeaders: 431}
 
 class Worker(ThreadWorker):  # type: ignore[misc]
     def run(self) -> None:
-        self.cfg.set("graceful_timeout", 1)  # For requests. By then the commands have had their grace.
+        self.cfg.set(
+            "graceful_timeout", 1
+        )  # For requests. By then the commands have had their grace.
         for number in (signal.SIGHUP, signal.SIGUSR2):
             signal.signal(number, lambda number, frame: None)
         for listener in self.sockets:  # Each connection inherits these.
             for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-                listener.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", SILENT_CLIENT_SECONDS, 0))
+                listener.setsockopt(
+                    socket.SOL_SOCKET, option, struct.pack("ll", SILENT_CLIENT_SECONDS, 0)
+                )
         log.say(f"listening on {self.sockets[0]}", "start")
         super().run()
 
@@ -43,7 +47,10 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             return log.fault(exc)
         status = HTTPStatus(STATUS_OF_ERROR.get(type(exc), 400))
         code = "invalid" if status == 400 else "too_large"
-        body = msgspec.json.encode({"error": f"{status.phrase}: {str(exc)[:100]}", "code": code}) + b"\n"
+        body = (
+            msgspec.json.encode({"error": f"{status.phrase}: {str(exc)[:100]}", "code": code})
+            + b"\n"
+        )
         head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Type: application/json\r\n"
         with suppress(OSError):
             client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)

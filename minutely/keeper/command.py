@@ -25,13 +25,17 @@ class Command:
 
     def __init__(self, order: Order, desk: Desk) -> None:
         self.order, self.desk = order, desk
-        self.output = Output([*order.secrets, *desk.secrets], lambda lines: self.log("output", lines=lines))
+        self.output = Output(
+            [*order.secrets, *desk.secrets], lambda lines: self.log("output", lines=lines)
+        )
         # With the folder in it, so that a copy of the database, served from elsewhere, finds none of these.
         self.mark = f"{desk.folder_id}.{order.mark}".encode()
         self.process: subprocess.Popen[bytes] | None = None
         self.started = 0.0
         self.kill_at = math.inf
-        self.tree: set[tuple[int, bytes]] = set()  # Each process with its start time, since ids are reused.
+        self.tree: set[tuple[int, bytes]] = (
+            set()
+        )  # Each process with its start time, since ids are reused.
         self._cause: str | None = None if order.command else "crash"
         self._reason = None if order.command else KEEPER_DIED
         self._status: int | None = None
@@ -57,7 +61,11 @@ class Command:
             self.started = 0  # So it goes back in the queue.
             return
         self._status = 127 if isinstance(error, FileNotFoundError) else 126  # As in a shell.
-        self._cause, self._reason, self.started = "unstartable", f"cannot start: {error}", time.monotonic()
+        self._cause, self._reason, self.started = (
+            "unstartable",
+            f"cannot start: {error}",
+            time.monotonic(),
+        )
 
     def stop(self, cause: str, reason: str, seconds: float = KILL_AFTER_SECONDS) -> None:
         """Have all its processes ended: TERM, then KILL after `seconds`. The first cause stands."""
@@ -108,7 +116,10 @@ class Command:
             self.desk.guard.cover(self.process.pid, False)
         status = self.process.returncode if self.process else self._status
         if status and not self._cause:
-            self._cause, self._reason = "exit", f"exit status {status}" if status > 0 else f"killed by signal {-status}"
+            self._cause, self._reason = (
+                "exit",
+                f"exit status {status}" if status > 0 else f"killed by signal {-status}",
+            )
         exit_code = 128 - status if status and status < 0 else status  # As in a shell.
         self.desk.report(self._report(time.monotonic(), exit_code))
 
@@ -122,18 +133,24 @@ def find_trees(commands: list[Command]) -> None:
     """Set each command's tree: its session, all that carry its mark or were in it before, and their children."""
     if not commands or not os.path.exists("/proc/self/stat"):
         return _find_groups(commands)
-    owners: dict[object, Command] = {process: command for command in commands for process in command.tree}
+    owners: dict[object, Command] = {
+        process: command for command in commands for process in command.tree
+    }
     owners |= {command.process.pid: command for command in commands if command.process}
     owners |= {b"MINUTELY_MARK=" + command.mark: command for command in commands}
     children, members = defaultdict(list), []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, ValueError):
-            state, parent, _, session, *rest = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+            state, parent, _, session, *rest = (
+                _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+            )
             if state != b"Z":  # proc_pid_stat(5) has the fields.
                 children[int(parent)].append(process := (pid, rest[15]))
                 owner = owners.get(process) or owners.get(int(session))
                 variables = [] if owner else _read(f"/proc/{pid}/environ").split(b"\0")
-                if owner := owner or next((owners[text] for text in variables if text in owners), None):
+                if owner := owner or next(
+                    (owners[text] for text in variables if text in owners), None
+                ):
                     members.append((owner, process))
     for command in commands:
         command.tree = set()

@@ -32,7 +32,9 @@ class Desk:
         self._outgoing = bytearray()
         self._channel: messages.Channel | None = None
         self._expects_call_until = time.monotonic() + FIRST_CALL_SECONDS
-        self._file = open(os.open(f"{files}.keeper", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)  # noqa: SIM115
+        self._file = open(
+            os.open(f"{files}.keeper", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0
+        )  # noqa: SIM115
         fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # One keeper for each data folder.
         self.id = self._inherit() or os.urandom(6).hex()
         self.folder_id = messages.folder_id(os.path.dirname(files))
@@ -79,7 +81,10 @@ class Desk:
         """Lines wait while no daemon runs, up to a limit. The kept output does not depend on them."""
         size = len(fields.get("lines", b"")) + 300
         if self._log_bytes < MAX_LOG_BYTES <= self._log_bytes + size:
-            event, fields = "error", {"message": "dropped lines of this log: they came faster than they were read"}
+            event, fields = (
+                "error",
+                {"message": "dropped lines of this log: they came faster than they were read"},
+            )
         if self._log_bytes < MAX_LOG_BYTES:
             self._log.append(("log", event, fields))
             self._log_bytes += size
@@ -87,20 +92,25 @@ class Desk:
     def send(self) -> None:
         """As much as the socket takes now: a daemon that hangs must not hold up the commands."""
         if self._channel and not self._outgoing and (self._log or self.unsent):
-            self._outgoing += messages.pack([*self._log, *(("report", *report) for report in self.unsent.values())])
+            self._outgoing += messages.pack(
+                [*self._log, *(("report", *report) for report in self.unsent.values())]
+            )
             self._log, self._log_bytes, self.unsent = [], 0, {}
         if self._channel and self._outgoing:
             with suppress(OSError):
                 del self._outgoing[: self._channel.connection.send(self._outgoing)]
             has_more = self._outgoing or self._log or self.unsent
             self.selector.modify(
-                self._channel.connection, selectors.EVENT_READ | selectors.EVENT_WRITE * bool(has_more)
+                self._channel.connection,
+                selectors.EVENT_READ | selectors.EVENT_WRITE * bool(has_more),
             )
 
     def close(self) -> None:
         """Leave all to the next keeper, which then counts as this one. A keeper that is killed leaves nothing."""
         results = [tuple(report) for report in self.results.values()]
-        data = b"+" + marshal.dumps((self.id, time.time() - time.monotonic(), results, self._log), 4)
+        data = b"+" + marshal.dumps(
+            (self.id, time.time() - time.monotonic(), results, self._log), 4
+        )
         while True:  # On a full disk, it waits for room.
             with suppress(OSError):
                 if os.pwrite(self._file.fileno(), data, 0) == len(data):
@@ -117,19 +127,28 @@ class Desk:
         connection.setblocking(False)
         self._channel, self._expects_call_until = messages.Channel(connection), 0
         self.selector.register(connection, selectors.EVENT_READ)
-        self._outgoing = bytearray(messages.pack([(messages.VERSION, self.id, [*running, *self.results])]))
+        self._outgoing = bytearray(
+            messages.pack([(messages.VERSION, self.id, [*running, *self.results])])
+        )
         self.unsent |= self.results
 
     def _inherit(self) -> str | None:
         data = self._file.read()
-        os.pwrite(self._file.fileno(), b"-", 0)  # The id passes on once. The results stay true, whoever dies.
+        os.pwrite(
+            self._file.fileno(), b"-", 0
+        )  # The id passes on once. The results stay true, whoever dies.
         os.fsync(self._file.fileno())
         with suppress(EOFError, ValueError, TypeError):
             id, clock_offset, results, lines = marshal.loads(data[1:])
-            shift = clock_offset - (time.time() - time.monotonic())  # The monotonic clock restarts with the machine.
+            shift = clock_offset - (
+                time.time() - time.monotonic()
+            )  # The monotonic clock restarts with the machine.
             for report in map(Report._make, results):
                 self.report(
-                    report._replace(started=report.started and report.started + shift, ended=report.ended + shift)
+                    report._replace(
+                        started=report.started and report.started + shift,
+                        ended=report.ended + shift,
+                    )
                 )
             if data.startswith(b"+"):
                 self._log = lines

@@ -16,7 +16,11 @@ class Guard:
         self._groups.add(group) if is_covered else self._groups.discard(group)
         with suppress(OSError):
             if not self._shell or self._shell.poll() is not None:
-                self._shell = subprocess.Popen(SCRIPT, shell=True, stdin=subprocess.PIPE, start_new_session=True)
+                self._shell = subprocess.Popen(
+                    SCRIPT, shell=True, stdin=subprocess.PIPE, start_new_session=True
+                )
             assert self._shell.stdin
-            self._shell.stdin.write("".join(f" -{group}" for group in self._groups).encode() + b" \n")
+            self._shell.stdin.write(
+                "".join(f" -{group}" for group in self._groups).encode() + b" \n"
+            )
             self._shell.stdin.flush()

@@ -40,12 +40,16 @@ class Report(NamedTuple):
     head: bytes = b""
     tail: bytes = b""
     size: int = 0
-    sets: dict[str, tuple[str, tuple[str, ...]]] | None = None  # Its variables, each with the secrets that it holds.
+    sets: dict[str, tuple[str, tuple[str, ...]]] | None = (
+        None  # Its variables, each with the secrets that it holds.
+    )
     http_status: int | None = None
 
 
 def pack(batch: Sequence[tuple[Any, ...]]) -> bytes:
-    data = marshal.dumps(list(batch), 4)  # Plain values only, in a format that every supported Python reads.
+    data = marshal.dumps(
+        list(batch), 4
+    )  # Plain values only, in a format that every supported Python reads.
     return len(data).to_bytes(4) + data
 
 
@@ -58,7 +62,11 @@ class Channel:
 
     def receive(self) -> list[Any]:
         """On a socket that does not block, this raises BlockingIOError until a batch is whole."""
-        while missing := 4 + (int.from_bytes(self._data[:4]) if self._data[3:4] else 0) - len(self._data):
+        while (
+            missing := 4
+            + (int.from_bytes(self._data[:4]) if self._data[3:4] else 0)
+            - len(self._data)
+        ):
             if not (data := self.connection.recv(min(missing, 1 << 20))):
                 raise ConnectionResetError
             self._data += data

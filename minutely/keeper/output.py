@@ -26,8 +26,13 @@ class Output:
     @cached_property
     def _secret_texts(self) -> list[str]:
         """A secret of several lines is often printed in pieces, so each line is one too."""
-        lines = [line.strip() for secret in self._given if "\n" in secret for line in secret.split("\n")]
-        return [*filter(None, self._given), *(line for line in lines if len(line) >= MIN_SECRET_LENGTH)]
+        lines = [
+            line.strip() for secret in self._given if "\n" in secret for line in secret.split("\n")
+        ]
+        return [
+            *filter(None, self._given),
+            *(line for line in lines if len(line) >= MIN_SECRET_LENGTH),
+        ]
 
     @cached_property
     def _secrets(self) -> list[bytes]:

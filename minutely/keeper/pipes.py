@@ -16,12 +16,16 @@ class Pipes:
         self.selector = selectors.DefaultSelector()
         self.closed: set[Command] = set()  # Their exit status comes a moment later.
         self._open: dict[Command, int] = {}
-        self._lingering: dict[Command, int] = {}  # They have ended, but a background child still has the pipe.
+        self._lingering: dict[
+            Command, int
+        ] = {}  # They have ended, but a background child still has the pipe.
         self._wakes, self._waker = os.pipe()
         os.set_blocking(self._waker, False)
         self.selector.register(self._wakes, selectors.EVENT_READ)
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda number, frame: None)  # With a handler, each exit ends the wait.
+        signal.signal(
+            signal.SIGCHLD, lambda number, frame: None
+        )  # With a handler, each exit ends the wait.
 
     @property
     def count(self) -> int:
@@ -50,7 +54,9 @@ class Pipes:
 
     def release(self, command: Command) -> None:
         """The run is over. What its background children still print goes only to the log."""
-        if command in self._open and self._read(self._open[command], command, 1 << 20):  # No pipe holds more.
+        if command in self._open and self._read(
+            self._open[command], command, 1 << 20
+        ):  # No pipe holds more.
             self._lingering[command] = self._open.pop(command)
             self.hand_over(keep=MAX_LINGERING)
         self.closed.discard(command)

@@ -20,7 +20,11 @@ def ways_to_start(order: Order) -> list[list[str]]:
     text = order.command
     if not isinstance(text, str):
         return [list(text or ())]
-    if order.shell == ["/bin/sh"] and PLAIN_WORDS.fullmatch(text) and text.split()[0] not in SHELL_WORDS:
+    if (
+        order.shell == ["/bin/sh"]
+        and PLAIN_WORDS.fullmatch(text)
+        and text.split()[0] not in SHELL_WORDS
+    ):
         return [text.split(), [*order.shell, "-c", text]]
     return [[*order.shell, "-c", text]]
 

@@ -45,7 +45,11 @@ class Starter(Generic[Item]):
         elif now - self._last_progress > STUCK_SECONDS:
             self._last_progress = now
             threading.Thread(target=self._work, daemon=True).start()
-        while self.waiting and self._todo.qsize() < AHEAD and open_files + self._under_way < self._max_open:
+        while (
+            self.waiting
+            and self._todo.qsize() < AHEAD
+            and open_files + self._under_way < self._max_open
+        ):
             item = next(iter(self.waiting))
             self._todo.put((item, self.waiting.pop(item)))
             self._under_way += 1

@@ -18,7 +18,9 @@ def plug(service: Service) -> None:
     service.listen("flow_ended", partial(stats.count_flows, step=1))
     service.listen("flow_reopened", partial(stats.count_flows, step=-1))
 
-    logging.getLogger("apprise").propagate = False  # Its warnings may quote a URL, which is a secret.
+    logging.getLogger(
+        "apprise"
+    ).propagate = False  # Its warnings may quote a URL, which is a secret.
     courier = Courier(service)
     alerts = Alerts(service, courier.wake)
     service.listen("saved", forget_quiet_hours)

@@ -43,15 +43,26 @@ class Alerts:
     def on_attempt_end(self, db: Session, attempts: list[Run]) -> None:
         """A run that was cut off is news even if it fails over."""
         cut_off = [(CUT_OFF[run.cause], run) for run in attempts if run.cause in CUT_OFF]
-        ended = {id for id, run in db.get_many(Run, (run.id for _, run in cut_off)).items() if run.ended}
-        self._alert(db, [(event, run) for event, run in cut_off if run.id in ended or db.job_of(run).spec.failover])
+        ended = {
+            id for id, run in db.get_many(Run, (run.id for _, run in cut_off)).items() if run.ended
+        }
+        self._alert(
+            db,
+            [
+                (event, run)
+                for event, run in cut_off
+                if run.id in ended or db.job_of(run).spec.failover
+            ],
+        )
 
     def on_end(self, db: Session, runs: list[Run]) -> None:
         bad = [run for run in runs if run.ended and run.state != "succeeded"]
         news = [(_event_of(run), run) for run in bad]
         self._alert(db, [(event, run) for event, run in news if event])
         tried = [run for run in bad if run.began or run.state == "failed"]
-        self._ping(db, [(str(run.exit_code) if run.cause == "exit" else "fail", run) for run in tried])
+        self._ping(
+            db, [(str(run.exit_code) if run.cause == "exit" else "fail", run) for run in tried]
+        )
 
     def on_success(self, db: Session, runs: list[Run]) -> None:
         self._alert(db, [("recovery", run) for run in runs if db.job_of(run).troubles])
@@ -60,9 +71,16 @@ class Alerts:
     def on_other_news(self, db: Session, news: list[tuple[str, str, str]], is_over: bool) -> None:
         """About a node or a job file. Whoever announces it does so once."""
         for event, subject, text in news:
-            node, page = (subject, "nodes") if event == "node_down" else (self.settings.node, "jobs")
+            node, page = (
+                (subject, "nodes") if event == "node_down" else (self.settings.node, "jobs")
+            )
             body = dict.fromkeys(("job", "name", "project", "run"))
-            body |= {"event": "recovery" if is_over else event, "text": text, "output": "", "node": node}
+            body |= {
+                "event": "recovery" if is_over else event,
+                "text": text,
+                "output": "",
+                "node": node,
+            }
             self._store(db, self.settings.notify, body | self._link(page))
 
     def look_at_running(self) -> None:
@@ -71,35 +89,79 @@ class Alerts:
             running = db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.service.node.id)
             db.get_many(Job, (run.job for run in running))
             events = {
-                run.id: event for run in running if self._receivers(db.job_of(run)) and (event := _worry(db, run))
+                run.id: event
+                for run in running
+                if self._receivers(db.job_of(run)) and (event := _worry(db, run))
             }
         if events:
             with self.service.store.write() as db:
-                self._alert(db, [(events[id], run) for id, run in db.get_many(Run, events).items() if run.owner])
+                self._alert(
+                    db,
+                    [
+                        (events[id], run)
+                        for id, run in db.get_many(Run, events).items()
+                        if run.owner
+                    ],
+                )
 
     def _alert(self, db: Session, news: News) -> None:
         db.get_many(Job, (run.job for _, run in news))
-        news = [(event, run) for event, run in news if self._receivers(db.job_of(run)) and _is_news(db, event, run)]
+        news = [
+            (event, run)
+            for event, run in news
+            if self._receivers(db.job_of(run)) and _is_news(db, event, run)
+        ]
         runs = [run for _, run in news]
-        for (event, run), view, output in zip(news, views.runs(db, runs), _last_lines(db, runs), strict=True):
+        for (event, run), view, output in zip(
+            news, views.runs(db, runs), _last_lines(db, runs), strict=True
+        ):
             job = db.job_of(run)
             told = f"{name_of(job)} {WORDS[event]} (run {run.id})"
             text = f"{told}: {run.reason}" if run.reason else told
-            body = {"event": event, "text": text, "job": job.id, "name": job.spec.name, "project": job.project}
-            body |= {"run": msgspec.to_builtins(view), "output": output, "node": run.node or self.settings.node}
+            body = {
+                "event": event,
+                "text": text,
+                "job": job.id,
+                "name": job.spec.name,
+                "project": job.project,
+            }
+            body |= {
+                "run": msgspec.to_builtins(view),
+                "output": output,
+                "node": run.node or self.settings.node,
+            }
             self._store(db, self._receivers(job), body | self._link(f"runs/{run.id}"))
 
     def _ping(self, db: Session, news: News) -> None:
         news = [(signal, run) for signal, run in news if db.job_of(run).spec.ping]
-        for (signal, run), output in zip(news, _last_lines(db, [run for _, run in news]), strict=True):
-            body = {"event": "ping", "signal": signal, "job": run.job, "text": run.reason, "output": output}
+        for (signal, run), output in zip(
+            news, _last_lines(db, [run for _, run in news]), strict=True
+        ):
+            body = {
+                "event": "ping",
+                "signal": signal,
+                "job": run.job,
+                "text": run.reason,
+                "output": output,
+            }
             # Behind any alert, so that many pings to a host that is down hold up none.
             self._store(db, [db.job_of(run).spec.ping or ""], body, turn=db.now)
 
-    def _store(self, db: Session, receivers: Sequence[Secret], body: dict[str, Any], turn: float = 0) -> None:
+    def _store(
+        self, db: Session, receivers: Sequence[Secret], body: dict[str, Any], turn: float = 0
+    ) -> None:
         for receiver in receivers:
             url = receiver if isinstance(receiver, str) else receiver.file
-            db.save(Alert(db.next_number("alert"), url, turn, db.now, body, is_file=not isinstance(receiver, str)))
+            db.save(
+                Alert(
+                    db.next_number("alert"),
+                    url,
+                    turn,
+                    db.now,
+                    body,
+                    is_file=not isinstance(receiver, str),
+                )
+            )
         if self.wake_courier not in db.after_commit:
             db.after_commit.append(self.wake_courier)
 
@@ -107,7 +169,11 @@ class Alerts:
         return self.settings.notify if job.spec.notify is None else job.spec.notify
 
     def _link(self, page: str) -> dict[str, Any]:
-        return {"url": f"{self.settings.public_url.rstrip('/')}/#/{page}"} if self.settings.public_url else {}
+        return (
+            {"url": f"{self.settings.public_url.rstrip('/')}/#/{page}"}
+            if self.settings.public_url
+            else {}
+        )
 
 
 def forget_quiet_hours(db: Session, edits: list[Edit]) -> None:
@@ -133,7 +199,11 @@ def _is_news(db: Session, event: str, run: Run) -> bool:
     db.update(job)
     if event == "recovery":
         # No false all-clear: not from a run that was fired before the trouble, nor from a job that flaps.
-        if not job.troubles or run.flow < troubled_firing or len(lately) >= MAX_ALERTS_BEFORE_RECOVERY:
+        if (
+            not job.troubles
+            or run.flow < troubled_firing
+            or len(lately) >= MAX_ALERTS_BEFORE_RECOVERY
+        ):
             return False
         job.troubles = {}
     else:
@@ -146,7 +216,9 @@ def _is_news(db: Session, event: str, run: Run) -> bool:
 
 
 def _is_lately(db: Session, moment: float) -> bool:
-    return abs(db.now - moment) < QUIET_SECONDS  # A moment may lie ahead, if the clock was set back.
+    return (
+        abs(db.now - moment) < QUIET_SECONDS
+    )  # A moment may lie ahead, if the clock was set back.
 
 
 def _worry(db: Session, run: Run) -> str | None:
@@ -161,7 +233,9 @@ def _last_lines(db: Session, runs: list[Run]) -> list[str]:
     """Kept output is masked already."""
     ids = [run.id for run in runs if run.printed]
     ends: dict[tuple[str, ...], bytes] = defaultdict(bytes)
-    for piece in sorted(db.find(KeptOutput, "WHERE run IN ?", ids) if ids else [], key=lambda piece: piece.size):
+    for piece in sorted(
+        db.find(KeptOutput, "WHERE run IN ?", ids) if ids else [], key=lambda piece: piece.size
+    ):
         attempt = tuple(piece.id.split(".")[:2])
         ends[attempt] = (ends[attempt] + piece.head + piece.tail)[-OUTPUT_BYTES:]
     texts = [ends[str(run.id), str(run.attempt)].decode(errors="replace") for run in runs]

@@ -44,7 +44,9 @@ class Courier:
                 del self._results[: len(results)]
                 self._under_way -= {alert.id for alert, _, _ in results}
             for alert in self._claim():
-                threading.Thread(target=self._deliver, args=[alert], name="alert", daemon=True).start()
+                threading.Thread(
+                    target=self._deliver, args=[alert], name="alert", daemon=True
+                ).start()
                 self._under_way.add(alert.id)
 
     def finish(self) -> None:
@@ -71,7 +73,9 @@ class Courier:
             status = send(alert)
             self._results.append((alert, status, f"status {status}"))
         except Exception as error:
-            self._results.append((alert, 0, str(error) if isinstance(error, Refusal) else explain(error)))
+            self._results.append(
+                (alert, 0, str(error) if isinstance(error, Refusal) else explain(error))
+            )
         self.dispatch()
 
 
@@ -80,15 +84,27 @@ def _record(db: Session, results: list[tuple[Alert, int, str]]) -> None:
     for alert, status, problem in results:
         event, is_delivered = alert.body["event"], 200 <= status < 300
         alert.tries += 1
-        is_rejected = 300 <= status < 500 and status not in (408, 429) and (alert.tries >= MAX_REJECTIONS or alert.done)
-        is_too_late = db.now - alert.created > (PING_GIVE_UP_SECONDS if event == "ping" else GIVE_UP_SECONDS)
+        is_rejected = (
+            300 <= status < 500
+            and status not in (408, 429)
+            and (alert.tries >= MAX_REJECTIONS or alert.done)
+        )
+        is_too_late = db.now - alert.created > (
+            PING_GIVE_UP_SECONDS if event == "ping" else GIVE_UP_SECONDS
+        )
         if is_over := is_delivered or is_rejected or is_too_late:
             over.append(alert.id)
         else:
             alert.turn = db.now + min(2 ** (alert.tries - 1), MAX_DELAY_SECONDS)
             db.save(alert)
         if not is_delivered:
-            what = f"job={alert.body['job']} cannot deliver its" if alert.body["job"] else "cannot deliver a"
+            what = (
+                f"job={alert.body['job']} cannot deliver its"
+                if alert.body["job"]
+                else "cannot deliver a"
+            )
             outcome = "giving up" if is_over else "will try again"
-            log.say(f"{what} {event} alert: {problem}; {outcome}", "undelivered", job=alert.body["job"])
+            log.say(
+                f"{what} {event} alert: {problem}; {outcome}", "undelivered", job=alert.body["job"]
+            )
     db.change("DELETE FROM alerts WHERE id IN ?", over)

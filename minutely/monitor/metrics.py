@@ -25,14 +25,26 @@ def families(db: Session) -> Iterator[str]:
     yield _family("runs_total", "counter", "Runs that have ended", ended)
     yield _family("queue_length", "gauge", "Runs that wait for a slot", [("", active["queued"])])
     yield _family("running", "gauge", "Runs whose command is running", [("", active["running"])])
-    yield _family("waiting", "gauge", "Runs that wait for something else", [("", active["waiting"])])
+    yield _family(
+        "waiting", "gauge", "Runs that wait for something else", [("", active["waiting"])]
+    )
     undelivered = db.value("SELECT COUNT(*) FROM alerts")
-    yield _family("alerts_undelivered", "gauge", "Alerts and pings that are still to be sent", [("", undelivered)])
-    sources = [(f'{{source="{_escape(source.id)}"}}', int(bool(source.error))) for source in db.find(Source)]
+    yield _family(
+        "alerts_undelivered",
+        "gauge",
+        "Alerts and pings that are still to be sent",
+        [("", undelivered)],
+    )
+    sources = [
+        (f'{{source="{_escape(source.id)}"}}', int(bool(source.error)))
+        for source in db.find(Source)
+    ]
     yield _family("source_error", "gauge", "1 if the job file does not load", sources)
     for kind, meaning in HISTOGRAMS.items():
         counts = list(accumulate(totals[kind][label] for label in stats.BUCKET_LABELS))
-        buckets = zip((f'_bucket{{le="{label}"}}' for label in stats.BUCKET_LABELS), counts, strict=True)
+        buckets = zip(
+            (f'_bucket{{le="{label}"}}' for label in stats.BUCKET_LABELS), counts, strict=True
+        )
         samples = [*buckets, ("_count", counts[-1]), ("_sum", totals[kind]["sum"])]
         yield _family(f"{kind}_seconds", "histogram", meaning, samples)
     jobs = [(_labels(job), job) for job in db.find(Job, "WHERE is_once = 0 AND deleted IS NULL")]

@@ -16,7 +16,9 @@ from minutely.store.spec import SecretFile
 
 TIMEOUT_SECONDS = 10
 SLACK = re.compile(r"https://hooks\.slack(-gov)?\.com/services/", re.IGNORECASE)
-DISCORD = re.compile(r"https://(\w+\.)?discord(app)?\.com/api/(v\d+/)?webhooks/\d+/[^/]+/?$", re.IGNORECASE)
+DISCORD = re.compile(
+    r"https://(\w+\.)?discord(app)?\.com/api/(v\d+/)?webhooks/\d+/[^/]+/?$", re.IGNORECASE
+)
 NTFY = re.compile(r"https?://([^/]*@)?ntfy\.", re.IGNORECASE)
 JSON = {"Content-Type": "application/json"}
 TEXT = {"Content-Type": "text/plain; charset=utf-8"}
@@ -64,14 +66,20 @@ def _request(url: str, body: dict[str, Any]) -> Request:
     message += f"\non {body['node']}" if "node" in body else ""
     if SLACK.match(url):
         text = html.escape(f"{message}\n{link}".rstrip(), quote=False)
-        return Request("POST", url, JSON, encode({"text": text, "mrkdwn": False, "unfurl_links": False}))
+        return Request(
+            "POST", url, JSON, encode({"text": text, "mrkdwn": False, "unfurl_links": False})
+        )
     if DISCORD.match(url):
         block = message.replace("`", "'")  # Only a backtick could end the code block.
         content = f"```\n{block}\n```{link and f'<{link}>'}"[:2000]
-        return Request("POST", url, JSON, encode({"content": content, "allowed_mentions": {"parse": []}}))
+        return Request(
+            "POST", url, JSON, encode({"content": content, "allowed_mentions": {"parse": []}})
+        )
     if NTFY.match(url):
         headers = TEXT | {"Title": f"minutely: {body['event']}"} | ({"Click": link} if link else {})
-        return Request("POST", url, headers, message.encode()[:4000].decode(errors="ignore").encode())
+        return Request(
+            "POST", url, headers, message.encode()[:4000].decode(errors="ignore").encode()
+        )
     return Request("POST", url, JSON, encode(body))
 
 
@@ -81,14 +89,22 @@ def _send_through_apprise(url: str, alert: Alert) -> int:
 
     body = alert.body
     output = re.sub("[@<]", "\\g<0>\N{ZERO WIDTH SPACE}", body.get("output", "").rstrip())
-    text = "\n".join(filter(None, [body["text"], output, body.get("node") and f"on {body['node']}", body.get("url")]))
+    text = "\n".join(
+        filter(
+            None, [body["text"], output, body.get("node") and f"on {body['node']}", body.get("url")]
+        )
+    )
     kind = apprise.NotifyType.SUCCESS if body["event"] == "recovery" else apprise.NotifyType.FAILURE
     services, status = apprise.Apprise(url), 200
     for number, service in enumerate(services):
         if number not in alert.done:
-            result = apprise.Apprise(service).notify(text, f"minutely: {body['event']}", kind, "text")
+            result = apprise.Apprise(service).notify(
+                text, f"minutely: {body['event']}", kind, "text"
+            )
             outage = "connection error" if len(service) > 1 else "connection error|error=(5..|429)"
-            if result or not any(re.search(outage, entry.message, re.IGNORECASE) for entry in result.logs()):
+            if result or not any(
+                re.search(outage, entry.message, re.IGNORECASE) for entry in result.logs()
+            ):
                 alert.done += (number,)
             status = status if result else 400
     return 503 if len(alert.done) < len(services) else status if services else 400

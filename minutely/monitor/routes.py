@@ -50,16 +50,23 @@ def show_overview() -> Overview:
     with reading() as db:
         conditions = search.flags(db)
         counts = {
-            flag: db.value(f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {conditions[flag]}")
+            flag: db.value(
+                f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {conditions[flag]}"
+            )
             for flag in ("failing", "paused", "running", "overdue")
         }
-        projects = db.query("SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL")
+        projects = db.query(
+            "SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL"
+        )
         return Overview(
             role=g.role,
             timezone=service().settings.timezone,
             jobs=search.count_jobs(db),
             projects=sorted(project for (project,) in projects),
-            sources=[{"name": source.id, "error": source.error} for source in db.find(Source, "ORDER BY id")],
+            sources=[
+                {"name": source.id, "error": source.error}
+                for source in db.find(Source, "ORDER BY id")
+            ],
             nodes_down=[server.id for server in db.find(Server, "ORDER BY id") if server.is_down],
             **counts,
         )
@@ -69,16 +76,25 @@ def show_overview() -> Overview:
 def show_metrics() -> Annotated[Response, "text/plain"]:
     """Metrics for Prometheus."""
     with reading() as db:
-        return Response("".join(metrics.families(db)), content_type="text/plain; version=0.0.4; charset=utf-8")
+        return Response(
+            "".join(metrics.families(db)), content_type="text/plain; version=0.0.4; charset=utf-8"
+        )
 
 
 @routes.get("/dump")
 def dump() -> dict[str, Any]:
     """The whole state, without secrets, for a bug report."""
     settings = service().settings
-    shown = {name: str(value) if isinstance(value, Path) else value for name, value in asdict(settings).items()}
+    shown = {
+        name: str(value) if isinstance(value, Path) else value
+        for name, value in asdict(settings).items()
+    }
     shown |= {"database": settings.database and MASK, "notify": [MASK] * len(settings.notify)}
-    state = {"settings": shown, "nodes": current_app.view_functions["nodes.list_nodes"](), "groups": list_groups()}
+    state = {
+        "settings": shown,
+        "nodes": current_app.view_functions["nodes.list_nodes"](),
+        "groups": list_groups(),
+    }
     with reading() as db:
         return state | {
             "now": times.iso(db.now),

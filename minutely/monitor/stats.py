@@ -47,7 +47,9 @@ class Stats(Struct):
 
 def name_of(job: Job) -> str:
     """A crontab's line has no name, so it is known by the start of its command."""
-    return str(job.spec.exec)[:60] if job.source and job.spec.exec and not job.spec.name else job.title
+    return (
+        str(job.spec.exec)[:60] if job.source and job.spec.exec and not job.spec.name else job.title
+    )
 
 
 def count_runs(db: Session, runs: list[Run]) -> None:
@@ -93,7 +95,9 @@ def count_flows(db: Session, flows: list[tuple[str, float]], step: int) -> None:
 def totals(db: Session) -> dict[str, Counter[str]]:
     """Of all time, by kind and label."""
     found: dict[str, Counter[str]] = defaultdict(Counter)
-    for kind, label, count in db.query("SELECT kind, label, count FROM tallies WHERE slot = ?", ALL_TIME):
+    for kind, label, count in db.query(
+        "SELECT kind, label, count FROM tallies WHERE slot = ?", ALL_TIME
+    ):
         found[kind][label] = count if label == "sum" else int(count)
     return found
 
@@ -106,10 +110,13 @@ def active(db: Session) -> dict[str, int]:
 def summary(db: Session, zone: ZoneInfo) -> Stats:
     midnight = datetime.combine(datetime.fromtimestamp(db.now, zone), time(), zone)
     counts = totals(db)
-    open_flows = db.query("SELECT state, COUNT(*) FROM flows WHERE state IN ('running', 'paused') GROUP BY state")
+    open_flows = db.query(
+        "SELECT state, COUNT(*) FROM flows WHERE state IN ('running', 'paused') GROUP BY state"
+    )
     return Stats(
         search.count_jobs(db),
-        active(db) | {state: counts["state"][state] - counts["taken back"][state] for state in ENDINGS},
+        active(db)
+        | {state: counts["state"][state] - counts["taken back"][state] for state in ENDINGS},
         dict(open_flows) | {state: count for state, count in counts["flow"].items() if count},
         _day(db, midnight),
         _day(db, midnight - timedelta(days=1)),
@@ -120,7 +127,9 @@ def summary(db: Session, zone: ZoneInfo) -> Stats:
 def _longest(db: Session) -> list[Job]:
     """One-off jobs that are still to fire may be a million, and are not read. Those that have fired have `expires`."""
     top = "mean_seconds IS NOT NULL AND deleted IS NULL ORDER BY mean_seconds DESC LIMIT 10"
-    found = db.find(Job, f"WHERE is_once = 0 AND {top}") + db.find(Job, f"WHERE expires IS NOT NULL AND {top}")
+    found = db.find(Job, f"WHERE is_once = 0 AND {top}") + db.find(
+        Job, f"WHERE expires IS NOT NULL AND {top}"
+    )
     return sorted(found, key=lambda job: job.mean_seconds or 0, reverse=True)[:10]
 
 
@@ -146,6 +155,13 @@ def _observe(tallies: Tallies, kind: str, seconds: float) -> None:
 
 def _add(db: Session, tallies: Tallies) -> None:
     clause = "ON CONFLICT (slot, kind, label) DO UPDATE SET count = tallies.count + excluded.count"
-    db.insert("tallies", ("slot", "kind", "label", "count"), [(*key, n) for key, n in tallies.items()], clause)
+    db.insert(
+        "tallies",
+        ("slot", "kind", "label", "count"),
+        [(*key, n) for key, n in tallies.items()],
+        clause,
+    )
     old = "DELETE FROM tallies WHERE slot > ? AND slot < ?"
-    db.connection.change(old, [ALL_TIME, int(db.now // SLOT_SECONDS) - KEEP_SLOTS])  # With no flush of the rows.
+    db.connection.change(
+        old, [ALL_TIME, int(db.now // SLOT_SECONDS) - KEEP_SLOTS]
+    )  # With no flush of the rows.

@@ -19,7 +19,9 @@ class Field(NamedTuple):
 
 DAY_NAMES = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 MONTH_NAMES = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
-LONG_NAME = re.compile("|".join([*calendar.day_name, *calendar.month_name[1:], "TUES|THURS?|SEPT"]).upper())
+LONG_NAME = re.compile(
+    "|".join([*calendar.day_name, *calendar.month_name[1:], "TUES|THURS?|SEPT"]).upper()
+)
 SECOND = Field("second", 0, 59, "0")
 MINUTE = Field("minute", 0, 59, "*/15")
 HOUR = Field("hour", 0, 23, "9-17")
@@ -33,7 +35,9 @@ YEAR = Field("year", FIRST_YEAR, LAST_YEAR, "2030")
 TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d{1,4}))?", re.ASCII)
 SPECIAL_DAY = re.compile(r"L(?:-(?P<back>[12]?\d|30))?W?|(?P<day>0?[1-9]|[12]\d|3[01])W", re.ASCII)
 SPECIAL_WEEKDAY = re.compile(r"(?P<day>\w+?)(?P<which>L|#[1-5])")
-NUMBERED_WEEKDAY = re.compile(r"(?<![#/\d])\d|(^|,)[*A-Z]+/")  # An open step depends on where the week ends.
+NUMBERED_WEEKDAY = re.compile(
+    r"(?<![#/\d])\d|(^|,)[*A-Z]+/"
+)  # An open step depends on where the week ends.
 
 
 class Fields(NamedTuple):
@@ -77,7 +81,9 @@ def _quartz(words: list[str]) -> Fields:
             "too_frequent",
         )
     numbered_from_one = len(words) == 7 and "?" in (day, weekday)
-    day, weekday = ("*" if text == "?" else text for text in (day, "SAT" if weekday == "L" else weekday))
+    day, weekday = (
+        "*" if text == "?" else text for text in (day, "SAT" if weekday == "L" else weekday)
+    )
     unclear_numbers = not numbered_from_one and NUMBERED_WEEKDAY.search(weekday)
     fields = (MINUTE, HOUR, DAY, MONTH, WEEKDAY if unclear_numbers else QUARTZ_WEEKDAY)
     pairs = zip(fields, (minute, hour, day, month, weekday), strict=True)
@@ -94,7 +100,10 @@ def _quartz(words: list[str]) -> Fields:
         with suppress(Refusal):  # Quartz has no weekday 0.
             days = _name_days(_rewrite(QUARTZ_WEEKDAY, weekday, quartz=True))
             others = f'"{second} {minute} {hour} ? {month} {days}" as in Quartz, or {others}'
-        raise refuse(f"with seconds, weekday 1 is Sunday in Quartz and Monday elsewhere; write {others}", "ambiguous")
+        raise refuse(
+            f"with seconds, weekday 1 is Sunday in Quartz and Monday elsewhere; write {others}",
+            "ambiguous",
+        )
     return Fields(" ".join(five), minute[0] == "*" or hour[0] == "*", seconds[0], years)
 
 

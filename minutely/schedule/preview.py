@@ -5,7 +5,9 @@ from itertools import islice
 from minutely.schedule import rules, times
 
 
-def preview(text: str, zone: str, now: float, after: str | None, count: int) -> tuple[list[str], str | None]:
+def preview(
+    text: str, zone: str, now: float, after: str | None, count: int
+) -> tuple[list[str], str | None]:
     """The next firings and the description."""
     plan = rules.validate(text, zone, now)
     start = times.moment(after, plan.zone, "after") if after else now

@@ -45,7 +45,9 @@ class Schedule(NamedTuple):
         if not self.fields:
             return self.at if self.at > moment else None
         # The answer is the same for a whole minute, and so is the key of the cache.
-        return _next_firing(self.fields, self.zone, int(moment - (moment - self.fields.second) % 60))
+        return _next_firing(
+            self.fields, self.zone, int(moment - (moment - self.fields.second) % 60)
+        )
 
     def firings(self, after: float) -> Iterator[int]:
         while (firing := self.after(after)) is not None:
@@ -83,7 +85,9 @@ class Plan(NamedTuple):
 @lru_cache(CACHE_SIZE)
 def parse(text: str, zone: str) -> Schedule:
     if len(text) > MAX_LENGTH:
-        raise refuse(f'a schedule has at most {MAX_LENGTH} characters; use ranges, as in "0-30 9 * * *"')
+        raise refuse(
+            f'a schedule has at most {MAX_LENGTH} characters; use ranges, as in "0-30 9 * * *"'
+        )
     words = text.split()
     if words and (prefix := re.fullmatch(r"(?:CRON_)?TZ=(.*)", words[0])):
         zone = times.zone(prefix[1], "cron").key
@@ -93,22 +97,35 @@ def parse(text: str, zone: str) -> Schedule:
     if macro in EVENTS:
         return Schedule(zone, event=macro)
     if macro.startswith("@at "):
-        return Schedule(zone, at=max(math.ceil(times.moment(" ".join(words[1:]).upper(), zone, "cron")), 1))
+        return Schedule(
+            zone, at=max(math.ceil(times.moment(" ".join(words[1:]).upper(), zone, "cron")), 1)
+        )
     if macro.startswith("@every "):
         seconds = times.duration(macro.removeprefix("@every "), "cron")
         if seconds < 60:
-            raise refuse(f'{quoted(macro)} is under a minute; the shortest is "@every 1m"', "too_frequent")
+            raise refuse(
+                f'{quoted(macro)} is under a minute; the shortest is "@every 1m"', "too_frequent"
+            )
         return Schedule(zone, every_seconds=round(seconds))
     if macro.startswith("@") and macro not in MACROS:
-        raise refuse(f'unknown macro {quoted(macro)}; use {", ".join([*MACROS, *EVENTS])}, "@in 1h" or "@every 90s"')
+        raise refuse(
+            f'unknown macro {quoted(macro)}; use {", ".join([*MACROS, *EVENTS])}, "@in 1h" or "@every 90s"'
+        )
     return Schedule(zone, fields.read(MACROS.get(macro, macro).split()))
 
 
 def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> Plan:
     """Check a schedule that someone is setting. None fires more than once a minute, and each fires again."""
     if text and re.search(r"@(?i:in|every)\s+\d+ ?M\s*$", text):
-        raise refuse(f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"', "ambiguous")
-    if text and (delay := re.fullmatch(r"\s*((?:CRON_)?TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL)):
+        raise refuse(
+            f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"',
+            "ambiguous",
+        )
+    if text and (
+        delay := re.fullmatch(
+            r"\s*((?:CRON_)?TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL
+        )
+    ):
         due = math.ceil(now + times.duration("".join(delay[2].lower().split()), "cron"))
         text = f"{delay[1] or ''}@at {times.iso(due, zone)}"
     schedule = parse("@manual" if text is None else text, zone)
@@ -125,12 +142,16 @@ def describe(schedule: Schedule) -> str | None:
     if schedule.at:
         return f"Once, at {times.iso(schedule.at, schedule.zone)}"
     if not schedule.fields:
-        return EVENTS.get(schedule.event or "") or f"Every {timedelta(seconds=schedule.every_seconds)}"
+        return (
+            EVENTS.get(schedule.event or "") or f"Every {timedelta(seconds=schedule.every_seconds)}"
+        )
     five, _, second, years = schedule.fields
     written = five.split()
     plain = list(map(fields.spell_out, fields.FIVE, written))
     days = written[2::2]
-    if years or ("*" not in days and days != plain[2::2]):  # A list would turn "both days" into "either".
+    if years or (
+        "*" not in days and days != plain[2::2]
+    ):  # A list would turn "both days" into "either".
         return None
     try:
         words = CronSim(" ".join(plain), datetime.min).explain()
@@ -164,7 +185,9 @@ def _next_firing(fields: Fields, zone_name: str, after: int) -> int | None:
 
 def _passes(wall: datetime, zone: ZoneInfo) -> tuple[int, int]:
     """By PEP 495 the two are equal for most times, in order for a repeated one, reversed for a skipped one."""
-    return int(wall.replace(tzinfo=zone).timestamp()), int(wall.replace(tzinfo=zone, fold=1).timestamp())
+    return int(wall.replace(tzinfo=zone).timestamp()), int(
+        wall.replace(tzinfo=zone, fold=1).timestamp()
+    )
 
 
 def _wall_times(fields: Fields, after: datetime) -> Iterator[datetime]:
@@ -194,7 +217,9 @@ class _Calendar(CronSim):
         super().__init__(f"{fields.second} {minute} {hour} {days} {month} {weekday}", after)
 
     def match_dom(self, d: date) -> bool:
-        return d.day in self.days or any(d.day == _special_day(match, d) for match in self.special_days)
+        return d.day in self.days or any(
+            d.day == _special_day(match, d) for match in self.special_days
+        )
 
 
 def _special_day(match: re.Match[str], month: date) -> int | None:

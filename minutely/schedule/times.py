@@ -21,7 +21,9 @@ def zone(name: str, field: str = "timezone") -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError, ImportError, TypeError, RecursionError):
-        message = f'unknown time zone {quoted(name)} in {field}; use an IANA name such as "Europe/Berlin"'
+        message = (
+            f'unknown time zone {quoted(name)} in {field}; use an IANA name such as "Europe/Berlin"'
+        )
         raise Refusal(message, field=field) from None
 
 
@@ -33,7 +35,10 @@ def local_zone_name() -> str:
     with suppress(KeyError, ValueError, Refusal):
         found = zone(tzlocal.get_localzone_name() or "UTC")
         seasons = [time.time(), time.time() + 183 * 86400]
-        agrees = all(datetime.fromtimestamp(at, found).timetuple()[:5] == time.localtime(at)[:5] for at in seasons)
+        agrees = all(
+            datetime.fromtimestamp(at, found).timetuple()[:5] == time.localtime(at)[:5]
+            for at in seasons
+        )
         if agrees and (not name or os.path.exists(name)):
             return found.key
     raise Refusal('cannot name the local time zone; set TZ to one such as "Europe/Berlin"')
@@ -45,11 +50,17 @@ def duration(value: object, field: str) -> float:
     if isinstance(value, str) and len(value) < 50:
         with suppress(ValueError, OverflowError):
             text = value.replace(" ", "")
-            seconds = durationpy.from_str(text + "s" if re.fullmatch(r"[\d.]+", text) else text).total_seconds()
+            seconds = durationpy.from_str(
+                text + "s" if re.fullmatch(r"[\d.]+", text) else text
+            ).total_seconds()
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
-        raise Refusal(f'{quoted(value)} is no duration; write seconds, or "90s" or "1h30m"', field=field)
+        raise Refusal(
+            f'{quoted(value)} is no duration; write seconds, or "90s" or "1h30m"', field=field
+        )
     if not 0 <= seconds <= MAX_DURATION_SECONDS:
-        raise Refusal(f'a duration is from 0 to 366 days, such as "1h30m", not {quoted(value)}', field=field)
+        raise Refusal(
+            f'a duration is from 0 to 366 days, such as "1h30m", not {quoted(value)}', field=field
+        )
     return int(seconds) if seconds == int(seconds) else seconds
 
 
@@ -62,7 +73,9 @@ def moment(text: str, zone_name: str, field: str) -> float:
         if FIRST_YEAR <= parsed.year <= LAST_YEAR:
             return parsed.replace(tzinfo=parsed.tzinfo or zone(zone_name)).timestamp()
     years = f"from {FIRST_YEAR} to {LAST_YEAR}"
-    raise Refusal(f'{quoted(text)} is no time {years}; write "2030-01-31T09:00:00+01:00"', field=field)
+    raise Refusal(
+        f'{quoted(text)} is no time {years}; write "2030-01-31T09:00:00+01:00"', field=field
+    )
 
 
 @lru_cache(maxsize=2048)  # The runs of a burst share their due time.

@@ -7,7 +7,10 @@ if TYPE_CHECKING:
 
 
 def plug(service: "Service") -> None:
-    from minutely.sources import routes, watcher  # Not at the top, since the command line imports this package.
+    from minutely.sources import (
+        routes,
+        watcher,
+    )  # Not at the top, since the command line imports this package.
 
     service.blueprints.append(routes.routes)
     watcher.watch(service, service.settings.crontab, "--crontab", "crontab")

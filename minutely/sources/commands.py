@@ -13,7 +13,9 @@ from minutely.sources.reading import read_file
 
 file_argument = click.argument("file", type=click.Path(path_type=Path, allow_dash=True))
 format_option = click.option(
-    "--format", type=click.Choice(["yaml", "user", "system"]), help="A job file, or a crontab without or with users."
+    "--format",
+    type=click.Choice(["yaml", "user", "system"]),
+    help="A job file, or a crontab without or with users.",
 )
 
 
@@ -21,14 +23,21 @@ format_option = click.option(
 @file_argument
 @click.option("--prune", is_flag=True, help="Delete this source's jobs that the file lacks.")
 @click.option("--dry-run", is_flag=True, help="Only print the plan.")
-@click.option("--source", help="The name under which the file owns its jobs.  [default: the file's name]")
+@click.option(
+    "--source", help="The name under which the file owns its jobs.  [default: the file's name]"
+)
 @click.option("--take-over", is_flag=True, help="Take jobs from the source that owns them.")
 @format_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def apply(file: Path, dry_run: bool, source: str | None, format: str | None, as_json: bool, **flags: bool) -> None:
+def apply(
+    file: Path, dry_run: bool, source: str | None, format: str | None, as_json: bool, **flags: bool
+) -> None:
     """Make the daemon's jobs those of a job file or a crontab, all or none. - is standard input."""
     text = read_file(file).encode()
-    options = {"source": source or ("stdin" if file.name == "-" else file.name), "format": format or _format_of(file)}
+    options = {
+        "source": source or ("stdin" if file.name == "-" else file.name),
+        "format": format or _format_of(file),
+    }
     plan = api().call("PUT", "apply", body=text, dry_run=True, **options, **flags)
     click.echo(json.dumps(plan) if as_json else _in_words(plan))
     if not dry_run:
@@ -74,8 +83,15 @@ def _in_words(plan: Any) -> str:
             count, next, new = job["firings_per_day"], job["next"], job["fields"]
             facts = [job["cron"] or "a step", count and f"{count:g} a day", next and f"next {next}"]
             facts += [new.get("user") and f"as {new['user']}"]
-            lines.append(f"{action} {job['name'] or job['command']}: {', '.join(filter(None, facts))}")
-            lines += [f"  {name}: {json.dumps(was)} -> {json.dumps(new[name])}" for name, was in job["was"].items()]
+            lines.append(
+                f"{action} {job['name'] or job['command']}: {', '.join(filter(None, facts))}"
+            )
+            lines += [
+                f"  {name}: {json.dumps(was)} -> {json.dumps(new[name])}"
+                for name, was in job["was"].items()
+            ]
     lines += [f"note: {note}" for note in plan["notes"]]
-    lines.append(", ".join(f"{len(plan[action])} to {action}" for action in ("create", "change", "delete")))
+    lines.append(
+        ", ".join(f"{len(plan[action])} to {action}" for action in ("create", "change", "delete"))
+    )
     return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)

@@ -23,8 +23,17 @@ ACCOUNT_AND_MORE = re.compile(r"([A-Za-z_][\w.-]*)\s+(?:-n\s+)?([^\s&|;<>#-]\S*)
 INTERPRETER = re.compile(r"(php|python|ruby|perl|java|node|bash|sudo)[\d.]*")
 COMMAND_START = re.compile(r"[\[({]|[.~]/|/.*(bin/.|\.sh$)")
 # Every piece of a command in which any character is text, and at last a % or a rare character that is in none.
-PIECE = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[!#-%*-:=?-_a-{}~]*|[ \t]\#.*|(?P<bare>%|[^\t -~])""")
-NO_EFFECT = ("MAILTO", "MAILFROM", "CONTENT_TYPE", "CONTENT_TRANSFER_ENCODING", "MLS_LEVEL", "XDG_SESSION_CLASS")
+PIECE = re.compile(
+    r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|\+%[!#-%*-:=?-_a-{}~]*|[ \t]\#.*|(?P<bare>%|[^\t -~])"""
+)
+NO_EFFECT = (
+    "MAILTO",
+    "MAILFROM",
+    "CONTENT_TYPE",
+    "CONTENT_TRANSFER_ENCODING",
+    "MLS_LEVEL",
+    "XDG_SESSION_CLASS",
+)
 
 
 def read(text: str, format: str | None = None, stays_in_folder: bool = False) -> Reading:
@@ -37,12 +46,16 @@ def read(text: str, format: str | None = None, stays_in_folder: bool = False) ->
         if not line or line.startswith("#"):
             continue
         try:
-            _refuse_invisible(" ".join(line.split()))  # Between the fields, any kind of space will do.
+            _refuse_invisible(
+                " ".join(line.split())
+            )  # Between the fields, any kind of space will do.
             if (variable := VARIABLE.fullmatch(line)) and not ZONE_PREFIX.fullmatch(line):
                 env[variable[1]] = _value(variable[1], variable[2])
                 size += len(line) + 20
             else:
-                reading.jobs.append(_job(line.removeprefix("-"), env))  # To cronie, - means "do not log".
+                reading.jobs.append(
+                    _job(line.removeprefix("-"), env)
+                )  # To cronie, - means "do not log".
                 lines.append(number)
                 copied += size  # Each job has its own copy of the variables above it.
             reading.notes += [f"line {number}: {note}" for note in _notes(line, variable)]
@@ -56,7 +69,9 @@ def read(text: str, format: str | None = None, stays_in_folder: bool = False) ->
     for job in reading.jobs:
         if is_system:
             job["user"], job["exec"] = re.split(r"\s+|$", job["exec"], maxsplit=1)
-        job["exec"] = re.sub(r"^-n\s+", "", job["exec"])  # To cronie, "mail only if it fails": as alerts are.
+        job["exec"] = re.sub(
+            r"^-n\s+", "", job["exec"]
+        )  # To cronie, "mail only if it fails": as alerts are.
         if is_system or "HOME" in env or not stays_in_folder:
             job.setdefault("cwd", "~")
     return reading
@@ -84,15 +99,23 @@ def _job(line: str, env: dict[str, str]) -> dict[str, Any]:
     cron = " ".join(words[: start + count])
     if count == 6 and fields[5] == "*" and "?" not in cron and rules.parse(cron, "UTC"):
         choice = f'"{" ".join(fields[1:6])}" or "{" ".join(fields[:5])}"'
-        message = "in a crontab, a sixth field may mean that seconds come first or that years come last"
+        message = (
+            "in a crontab, a sixth field may mean that seconds come first or that years come last"
+        )
         raise Refusal(f"{message}; write five fields: {choice}", "ambiguous", "cron")
     if len(fields) <= count:
-        raise Refusal("a line is a schedule of five fields and a command, or else NAME=value", field="exec")
+        raise Refusal(
+            "a line is a schedule of five fields and a command, or else NAME=value", field="exec"
+        )
     job = {"timezone": env.get("CRON_TZ"), "shell": env.get("SHELL"), "cwd": env.get("HOME")}
     job |= {"jitter": env.get("RANDOM_DELAY") and env["RANDOM_DELAY"] + "m"}
     _refuse_invisible(command := line.split(maxsplit=start + count)[-1])
     command = PIECE.sub(_unescape, command) if "%" in command else command
-    return {name: value for name, value in job.items() if value} | {"cron": cron, "exec": command, "env": env.copy()}
+    return {name: value for name, value in job.items() if value} | {
+        "cron": cron,
+        "exec": command,
+        "env": env.copy(),
+    }
 
 
 def _unescape(piece: re.Match[str]) -> str:
@@ -105,17 +128,26 @@ def _unescape(piece: re.Match[str]) -> str:
 def _refuse_invisible(text: str) -> None:
     for piece in () if text.isprintable() else PIECE.finditer(text):
         if piece["bare"] and not piece[0].isprintable():
-            raise Refusal(f"U+{ord(piece[0]):04X} is an invisible character; type it again, or quote it", "ambiguous")
+            raise Refusal(
+                f"U+{ord(piece[0]):04X} is an invisible character; type it again, or quote it",
+                "ambiguous",
+            )
 
 
 def _notes(line: str, variable: re.Match[str] | None) -> list[str]:
     if not variable or ZONE_PREFIX.fullmatch(line):
         return [r"\\ stays as it is, where Debian's cron makes it \ "] if r"\\" in line else []
     if variable[1] in NO_EFFECT and variable[2].strip("'\""):
-        return [f"{variable[1]} has no effect; output is kept with each run, and --notify sends alerts"]
+        return [
+            f"{variable[1]} has no effect; output is kept with each run, and --notify sends alerts"
+        ]
     if variable[1] == "TZ":
         return ["TZ is only passed to the commands; CRON_TZ sets the zone of the schedules"]
-    return [f"{variable[1]} is not expanded, as in cron"] if re.search(r"\$\{?(PATH|HOME)|^~/", variable[2]) else []
+    return (
+        [f"{variable[1]} is not expanded, as in cron"]
+        if re.search(r"\$\{?(PATH|HOME)|^~/", variable[2])
+        else []
+    )
 
 
 def _guess_format(reading: Reading) -> str:
@@ -143,11 +175,16 @@ def _guess_format(reading: Reading) -> str:
         other = reading.line_of(signs.index("user"), None)
         item, problem = signs.index("system"), f"an account, but line {other} has none"
     elif "doubt" in signs and "system" not in signs and "user" not in signs:
-        item, problem = signs.index("doubt"), "either an account or a program, and this machine cannot tell which"
+        item, problem = (
+            signs.index("doubt"),
+            "either an account or a program, and this machine cannot tell which",
+        )
     else:
         return "system" if "system" in signs else "user"
     fix = 'say which with --format, or with a line "# format: system" (a user column) or "# format: user"'
-    raise reading.locate(Refusal(f"{reading.jobs[item]['exec'].split()[0]} is {problem}; {fix}", "ambiguous"), item)
+    raise reading.locate(
+        Refusal(f"{reading.jobs[item]['exec'].split()[0]} is {problem}; {fix}", "ambiguous"), item
+    )
 
 
 def _is_account(name: str) -> bool:

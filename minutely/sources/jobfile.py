@@ -15,8 +15,19 @@ from minutely.sources.reading import MAX_BYTES, Reading, at_line
 
 MAX_DEPTH, MAX_VALUES = 20, 1_000_000
 # In the other fields a bare word is the text that was typed, as in `exec: true`, `cwd: ~` and `PIN: 0123`.
-NOT_TEXT = ("paused", "failover", "retries", "priority", "shards", "timeout", "retry_delay", "jitter")
-LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d{0,30})(\.\d+(e[-+]\d\d)?)?", re.ASCII | re.IGNORECASE)
+NOT_TEXT = (
+    "paused",
+    "failover",
+    "retries",
+    "priority",
+    "shards",
+    "timeout",
+    "retry_delay",
+    "jitter",
+)
+LITERAL = re.compile(
+    r"true|false|null|-?(0|[1-9]\d{0,30})(\.\d+(e[-+]\d\d)?)?", re.ASCII | re.IGNORECASE
+)
 QUOTES = """a value that starts with one of * & # @ ! [ { or holds ": " needs quotes, as in cron: "*/5 * * * *\""""
 
 
@@ -50,9 +61,13 @@ class Walk:
         self.anchors: dict[str, Any] = {}
         self.line = self.count = self.size = 0
         try:
-            documents = [self.value(event, ()) for event in self.events if isinstance(event, yaml.NodeEvent)]
+            documents = [
+                self.value(event, ()) for event in self.events if isinstance(event, yaml.NodeEvent)
+            ]
         except yaml.reader.ReaderError as error:
-            raise Refusal(f"YAML does not allow the character U+{error.character:04X}; leave it out") from None
+            raise Refusal(
+                f"YAML does not allow the character U+{error.character:04X}; leave it out"
+            ) from None
         except yaml.MarkedYAMLError as error:
             raise _explain(error, text.splitlines()) from None
         except Refusal as refusal:
@@ -66,9 +81,13 @@ class Walk:
         self.line = event.start_mark.line + 1
         if len(path) <= 2:
             self.lines.setdefault(path, self.line)
-        if isinstance(event, yaml.AliasEvent):  # No error repeats the value, which may be a password.
+        if isinstance(
+            event, yaml.AliasEvent
+        ):  # No error repeats the value, which may be a password.
             if event.anchor not in self.anchors:
-                raise Refusal(f"YAML reads this as an alias, which has no anchor above it; {QUOTES}")
+                raise Refusal(
+                    f"YAML reads this as an alias, which has no anchor above it; {QUOTES}"
+                )
             return self.weigh(self.anchors[str(event.anchor)], len(path))
         if event.tag:
             raise Refusal(f"YAML reads this as a tag; {QUOTES}")
@@ -90,7 +109,9 @@ class Walk:
         while not isinstance(key := next(self.events), yaml.MappingEndEvent):
             self.line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent) or key.value in fields:
-                raise Refusal(f"{quoted(key.value)} is given twice" if hasattr(key, "value") else QUOTES)
+                raise Refusal(
+                    f"{quoted(key.value)} is given twice" if hasattr(key, "value") else QUOTES
+                )
             fields[key.value] = self.value(next(self.events), (*path, key.value))
         merged = fields.pop("<<", [])
         for defaults in merged if isinstance(merged, list) else [merged]:
@@ -109,7 +130,9 @@ class Walk:
                 self.weigh(part, depth + 1)
         if depth > MAX_DEPTH or self.count > MAX_VALUES or self.size > MAX_BYTES:
             limits = f"{MAX_DEPTH} levels, {MAX_VALUES} values and {MAX_BYTES >> 20} MiB"
-            raise Refusal(f"with its aliases written out, a job file has at most {limits}", "too_large")
+            raise Refusal(
+                f"with its aliases written out, a job file has at most {limits}", "too_large"
+            )
         return value
 
 
@@ -118,15 +141,23 @@ def _explain(error: Any, lines: list[str]) -> Refusal:
     last = error.problem_mark.line + 1
     for number, line in list(enumerate(lines, 1))[max(last - 2, 0) : last]:
         if odd := re.search(r"^ *\t|[\xa0\u200b\ufeff]", line):
-            return at_line(Refusal(f"this is not YAML; use spaces in place of {quoted(odd[0][-1])}"), number)
+            return at_line(
+                Refusal(f"this is not YAML; use spaces in place of {quoted(odd[0][-1])}"), number
+            )
     first = error.context_mark.line + 1 if "quoted" in str(error.context) else last
-    return at_line(Refusal(f"this is not YAML ({error.problem}); check the indentation; {QUOTES}"), first)
+    return at_line(
+        Refusal(f"this is not YAML ({error.problem}); check the indentation; {QUOTES}"), first
+    )
 
 
 def _bare_word(word: str, path: tuple[Any, ...]) -> Any:
     if len(path) == 2 and (word in ("", "null") or (word == "~" and path[1] != "cwd")):
         return None
-    if len(path) > 2 and not word:  # Such as `PASS: &secret`, `PASS: #secret`, `{PASS:secret}` and `{PASS: sec,ret}`.
-        raise Refusal(f'a value is missing here, or YAML misreads it; write NAME: "value", or "" for none; {QUOTES}')
+    if (
+        len(path) > 2 and not word
+    ):  # Such as `PASS: &secret`, `PASS: #secret`, `{PASS:secret}` and `{PASS: sec,ret}`.
+        raise Refusal(
+            f'a value is missing here, or YAML misreads it; write NAME: "value", or "" for none; {QUOTES}'
+        )
     is_typed = path[1] in NOT_TEXT if len(path) == 2 else path[1:3] == ("http", "body")
     return json.loads(word.lower()) if is_typed and LITERAL.fullmatch(word) else word

@@ -20,7 +20,9 @@ Pair = tuple[float, Draft, Job]  # With a score for how well the two fit.
 def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence[Job]) -> None:
     """An entry that is just what a job exports as is that job, unchanged, though the export renames its links."""
     twins: dict[bytes, deque[Job]] = defaultdict(deque)
-    exported = export.definitions(jobs, lambda job: not job.name or job.spec.after or job.is_parked or job.is_once)
+    exported = export.definitions(
+        jobs, lambda job: not job.name or job.spec.after or job.is_parked or job.is_once
+    )
     for job in (job for job in jobs if job.id in exported):
         twins[msgspec.json.encode(exported[job.id], order="sorted")].append(job)
     for draft, entry in zip(drafts, entries, strict=True):
@@ -30,38 +32,63 @@ def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence
             draft.spec = replace(draft.old.spec)
     ids = {draft.old.title: draft.old.id for draft in drafts if draft.old and not draft.spec.name}
     for draft in drafts:
-        draft.spec.after = tuple(ids.get(str(reference), reference) for reference in draft.spec.after)
+        draft.spec.after = tuple(
+            ids.get(str(reference), reference) for reference in draft.spec.after
+        )
 
 
-def by_command(drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job], may_delete: bool) -> None:
+def by_command(
+    drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job], may_delete: bool
+) -> None:
     """`own` are in the order of the file as it was. The surest signs come first, so that twins each keep their job."""
     nameless = [draft for draft in drafts if not draft.spec.name]
-    _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron, _setting(spec, said)))
+    _by_key(
+        drafts, drafts, own, lambda spec, said: (command(spec), spec.cron, _setting(spec, said))
+    )
     _by_key(drafts, nameless, own, lambda spec, said: (command(spec), _setting(spec, said)))
     _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron))
     _by_key(drafts, nameless, own, lambda spec, said: command(spec))
     # A file that has no line in common with the one before may be another file, and must not overwrite its jobs.
     _in_place(drafts, own, trusts_schedule=may_delete or any(draft.old for draft in drafts))
     nameless = [draft for draft in drafts if (draft.spec.name or "job ").startswith("job ")]
-    _by_key(drafts, nameless, others, lambda spec, said: (command(spec), spec.cron, spec.cwd, spec.user))
+    _by_key(
+        drafts, nameless, others, lambda spec, said: (command(spec), spec.cron, spec.cwd, spec.user)
+    )
 
 
 def on_top_of(old: Job, line: Spec, said: Iterable[str]) -> Spec:
     """A crontab line changes what it says now or said before. The rest stays as it was set through the API."""
-    before = old.said or ("shell", *(f"env.{name}" for name in old.spec.env))  # Format 1 kept no record of it.
+    before = old.said or (
+        "shell",
+        *(f"env.{name}" for name in old.spec.env),
+    )  # Format 1 kept no record of it.
     names = {"timezone", "http", *before, *said}
-    fields = {"cwd": old.spec.cwd or line.cwd} | {name: getattr(line, name) for name in names if "." not in name}
-    fields["env"] = {name: value for name, value in old.spec.env.items() if f"env.{name}" not in names} | line.env
+    fields = {"cwd": old.spec.cwd or line.cwd} | {
+        name: getattr(line, name) for name in names if "." not in name
+    }
+    fields["env"] = {
+        name: value for name, value in old.spec.env.items() if f"env.{name}" not in names
+    } | line.env
     return replace(old.spec, **fields)
 
 
 def command(spec: Spec) -> str:
-    return spec.http.url if spec.http else " ".join(spec.exec) if isinstance(spec.exec, tuple) else spec.exec or ""
+    return (
+        spec.http.url
+        if spec.http
+        else " ".join(spec.exec)
+        if isinstance(spec.exec, tuple)
+        else spec.exec or ""
+    )
 
 
 def _setting(spec: Spec, said: Said) -> frozenset[tuple[str, object]]:
     """What tells two lines with one command apart, without what was set through the API."""
-    fields = {"user": spec.user, "timezone": spec.timezone, "cwd": None if spec.cwd == "~" else spec.cwd}
+    fields = {
+        "user": spec.user,
+        "timezone": spec.timezone,
+        "cwd": None if spec.cwd == "~" else spec.cwd,
+    }
     fields |= {f"env.{name}": str(value) for name, value in spec.env.items()}
     is_said = {"timezone", *(said or fields)}
     return frozenset((name, value) for name, value in fields.items() if value and name in is_said)
@@ -106,7 +133,10 @@ def _in_place(drafts: Sequence[Draft], own: Sequence[Job], trusts_schedule: bool
             neighbour, place = (draft.old.id, 0) if draft.old.id in below else (neighbour, place)
         elif not draft.spec.name:
             for job in _near(below[neighbour], place):
-                likeness, is_same_time = _likeness(draft.spec, job.spec), draft.spec.cron == job.spec.cron
+                likeness, is_same_time = (
+                    _likeness(draft.spec, job.spec),
+                    draft.spec.cron == job.spec.cron,
+                )
                 if likeness > 0.5 or (is_same_time and trusts_schedule):
                     is_same_setting = _setting(draft.spec, None) == _setting(job.spec, job.said)
                     pairs.append((likeness + is_same_time / 2 + is_same_setting / 4, draft, job))

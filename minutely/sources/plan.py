@@ -41,18 +41,27 @@ def read(text: str, format: str | None, is_watched: bool = False) -> Reading:
 def check(reading: Reading, source: str | None, zone: str, now: float) -> list[Draft]:
     """All that can be checked without the database."""
     if len(reading.jobs) > catalog.MAX_BATCH:
-        raise Refusal(f"one call takes at most {catalog.MAX_BATCH} jobs; send them in parts", "too_large")
+        raise Refusal(
+            f"one call takes at most {catalog.MAX_BATCH} jobs; send them in parts", "too_large"
+        )
     checked, names = [], set()
     for item, entry in enumerate(reading.jobs):
         with _noting(reading, item):
             checked.append(draft := drafts.parse(entry, zone))
-            draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, now, not reading.is_crontab)
+            draft.plan = rules.validate(
+                draft.spec.cron, draft.spec.timezone, now, not reading.is_crontab
+            )
             if source and draft.plan.text != draft.spec.cron:
-                raise Refusal("@in would mean another time at each reading; write @at and the time", field="cron")
+                raise Refusal(
+                    "@in would mean another time at each reading; write @at and the time",
+                    field="cron",
+                )
             if draft.reference and not is_id(draft.reference) and not draft.spec.name:
                 draft.address_to(draft.reference)
             if draft.spec.name and draft.spec.name in names:
-                raise Refusal(f"the name {quoted(draft.spec.name)} is given twice", "conflict", "name")
+                raise Refusal(
+                    f"the name {quoted(draft.spec.name)} is given twice", "conflict", "name"
+                )
             names.add(draft.spec.name)
     _raise_errors(reading)
     return checked
@@ -60,7 +69,12 @@ def check(reading: Reading, source: str | None, zone: str, now: float) -> list[D
 
 class Plan:
     def __init__(self, service: Service, reading: Reading, options: Options) -> None:
-        self.service, self.reading, self.options, self.source = service, reading, options, options.source
+        self.service, self.reading, self.options, self.source = (
+            service,
+            reading,
+            options,
+            options.source,
+        )
         self.drafts = check(reading, self.source, service.settings.timezone, service.store.clock())
         self.said = [_said(entry) if reading.is_crontab else None for entry in reading.jobs]
         self.kept: set[int] = set()
@@ -85,7 +99,9 @@ class Plan:
         if self.reading.is_crontab:
             matching.by_command(self.drafts, self.own, [], may_delete)
         elif self.source:
-            others = db.find(Job, "WHERE COALESCE(source, '') <> ? AND deleted IS NULL ORDER BY id", self.source)
+            others = db.find(
+                Job, "WHERE COALESCE(source, '') <> ? AND deleted IS NULL ORDER BY id", self.source
+            )
             matching.by_export(self.drafts, self.reading.jobs, self.own + others)
             own, others = ([job for job in jobs if not job.name] for jobs in (self.own, others))
             matching.by_command(self.drafts, own, others, may_delete)
@@ -93,7 +109,11 @@ class Plan:
     def _decide(self, item: int, draft: Draft) -> None:
         old, said = draft.old, self.said[item]
         if not old and is_id(draft.reference or ""):
-            raise Refusal(f"there is no job {draft.reference}; leave out the id to create one", "not_found", "id")
+            raise Refusal(
+                f"there is no job {draft.reference}; leave out the id to create one",
+                "not_found",
+                "id",
+            )
         catalog.check_still_there(draft)
         if old and old.id in self.kept:
             raise Refusal("the array holds this job twice; send each once", "conflict")
@@ -103,16 +123,33 @@ class Plan:
         is_same = draft.merged() == (old and old.spec)
         if draft.spec.user and draft.spec.user != (old and old.spec.user):
             catalog.check_account(draft.spec.user)
-        if old and self.source and old.source not in (None, self.source) and not self.options.take_over:
+        if (
+            old
+            and self.source
+            and old.source not in (None, self.source)
+            and not self.options.take_over
+        ):
             if not is_same:
-                raise Refusal(f"{old.title} belongs to {old.source}; change it there, or use --take-over", "conflict")
+                raise Refusal(
+                    f"{old.title} belongs to {old.source}; change it there, or use --take-over",
+                    "conflict",
+                )
             self.reading.notes.append(f"{old.title} belongs to {old.source}, and is left to it")
             return
         if old and self.source and old.source != self.source:
-            self.reading.notes.append(f"{old.title} is taken over from {old.source or 'the API'} by {self.source}")
-        if old and old.paused and draft.spec.paused and matching.command(old.spec) != matching.command(draft.spec):
+            self.reading.notes.append(
+                f"{old.title} is taken over from {old.source or 'the API'} by {self.source}"
+            )
+        if (
+            old
+            and old.paused
+            and draft.spec.paused
+            and matching.command(old.spec) != matching.command(draft.spec)
+        ):
             self.reading.notes.append(f"{old.title} has a new command, and stays paused")
-        is_owned = old and (not self.source or (old.source, old.said, old.is_parked) == (self.source, said, False))
+        is_owned = old and (
+            not self.source or (old.source, old.said, old.is_parked) == (self.source, said, False)
+        )
         if not (is_same and is_owned) or (old and old.is_stuck):
             self.touched[item] = draft
 
@@ -134,7 +171,9 @@ class Plan:
     def apply(self, parks: bool = False) -> list[Job]:
         """With `parks`, the jobs that the file lacks are only kept from running."""
         with self._writing(self.touched, self.missing) as db:
-            saved = self._save(db, self.touched, self.missing if self.options.prune and not parks else [])
+            saved = self._save(
+                db, self.touched, self.missing if self.options.prune and not parks else []
+            )
             catalog.park(db, [db.get_many(Job, [job.id])[job.id] for job in self.missing if parks])
             jobs = [saved.get(item) or draft.old for item, draft in enumerate(self.drafts)]
             if self.source:
@@ -151,12 +190,18 @@ class Plan:
         """Take the lock, and make sure that nothing which the plan is about has changed meanwhile."""
         self.service.store.wait_for_quiet(len(some) + len(missing))
         seen = [*missing, *(draft.old for draft in some.values() if draft.old)]
-        new_names = [draft.reference for draft in some.values() if draft.reference and not draft.old]
+        new_names = [
+            draft.reference for draft in some.values() if draft.reference and not draft.old
+        ]
         with self.service.store.write() as db:
             now = db.get_many(Job, [job.id for job in seen])
             taken = catalog.lookup(db, new_names)
             is_same = all(job.id in now and _state(now[job.id]) == _state(job) for job in seen)
-            if taken or not is_same or (db.get(Source, self.source) or self.row).jobs != self.row.jobs:
+            if (
+                taken
+                or not is_same
+                or (db.get(Source, self.source) or self.row).jobs != self.row.jobs
+            ):
                 raise Outdated("its jobs were changed meanwhile; try again", "conflict")
             yield db
 
@@ -188,7 +233,9 @@ def _state(job: Job) -> object:
 
 
 def _said(line: dict[str, Any]) -> tuple[str, ...]:
-    fields = [name for name, value in line.items() if (name, value) != ("cwd", "~")]  # That one is only a default.
+    fields = [
+        name for name, value in line.items() if (name, value) != ("cwd", "~")
+    ]  # That one is only a default.
     return (*fields, *(f"env.{name}" for name in line["env"]))
 
 
@@ -205,4 +252,6 @@ def _noting(reading: Reading, item: int) -> Iterator[None]:
 def _raise_errors(reading: Reading) -> None:
     """As one refusal, with a line of text for each."""
     if errors := sorted(reading.errors, key=lambda error: error.place.get("line", 0))[:MAX_ERRORS]:
-        raise Refusal("\n".join(map(str, errors)), errors[0].code, errors[0].field, **errors[0].place) from None
+        raise Refusal(
+            "\n".join(map(str, errors)), errors[0].code, errors[0].field, **errors[0].place
+        ) from None

@@ -19,7 +19,9 @@ from minutely.sources.plan import Plan
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-PROGRAM = re.compile(r"\s*(/[\w./+-]+|\w[\w.+\xa0-]*)(?:[ \t]|$)")  # A relative path depends on the folder.
+PROGRAM = re.compile(
+    r"\s*(/[\w./+-]+|\w[\w.+\xa0-]*)(?:[ \t]|$)"
+)  # A relative path depends on the folder.
 
 
 class Entry(Struct, gc=False):
@@ -42,11 +44,18 @@ class Preview(Struct):
 
 def preview(plan: Plan) -> Preview:
     """It uses the plan up."""
-    shown = Preview([], [], [_entry(job, job.spec, None) for job in plan.missing if plan.options.prune], notes(plan))
+    shown = Preview(
+        [],
+        [],
+        [_entry(job, job.spec, None) for job in plan.missing if plan.options.prune],
+        notes(plan),
+    )
     for draft in plan.touched.values():
         if draft.spec != (draft.old and draft.old.spec):
             first = draft.plan.first if draft.plan and not draft.spec.paused else None
-            (shown.change if draft.old else shown.create).append(_entry(draft.old, draft.spec, first))
+            (shown.change if draft.old else shown.create).append(
+                _entry(draft.old, draft.spec, first)
+            )
     plan.rehearse()
     return shown
 
@@ -54,23 +63,43 @@ def preview(plan: Plan) -> Preview:
 def notes(plan: Plan) -> list[str]:
     found, which = list(plan.reading.notes), cache(shutil.which)
     for spec in (draft.spec for draft in plan.touched.values()):
-        program = PROGRAM.match(command(spec)) if spec.exec and not spec.nodes and "sh" in spec.shell else None
+        program = (
+            PROGRAM.match(command(spec))
+            if spec.exec and not spec.nodes and "sh" in spec.shell
+            else None
+        )
         path = spec.env.get("PATH")
-        if program and program[1] not in SHELL_WORDS and not which(program[1], path=path and str(path)):
-            found.append(f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here")
+        if (
+            program
+            and program[1] not in SHELL_WORDS
+            and not which(program[1], path=path and str(path))
+        ):
+            found.append(
+                f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here"
+            )
     left = [] if plan.options.prune else plan.missing
-    return found + [f"{job.title} is not in the file, and stays; --prune deletes it" for job in left]
+    return found + [
+        f"{job.title} is not in the file, and stays; --prune deletes it" for job in left
+    ]
 
 
 def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:
     before, schedule = old.spec if old else Spec(), spec.schedule
-    names = [name for name in Spec.__struct_fields__ if getattr(spec, name) != getattr(before, name)]
+    names = [
+        name for name in Spec.__struct_fields__ if getattr(spec, name) != getattr(before, name)
+    ]
     new, was = asdict(masked(spec)), asdict(masked(before)) if old else {}
     fields, was = {name: new[name] for name in names}, {name: was[name] for name in names if was}
-    count = round(86400 / schedule.every_seconds, 2) if schedule.every_seconds else int(bool(schedule.at))
+    count = (
+        round(86400 / schedule.every_seconds, 2)
+        if schedule.every_seconds
+        else int(bool(schedule.at))
+    )
     count = _times_of_day(*schedule.fields.five.split()[:2]) if schedule.fields else count
     next = iso_or_none(first, schedule.zone)
-    return Entry(old.id if old else None, spec.name, spec.cron, command(spec), fields, was, count, next)
+    return Entry(
+        old.id if old else None, spec.name, spec.cron, command(spec), fields, was, count, next
+    )
 
 
 @lru_cache(2048)

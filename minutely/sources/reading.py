@@ -13,7 +13,9 @@ MAX_BYTES = 16 << 20
 @dataclass
 class Reading:
     jobs: list[Any] = field(default_factory=list)
-    line_of: Callable[[int, str | None], int | None] = lambda item, name: None  # Of a job, or of one of its fields.
+    line_of: Callable[[int, str | None], int | None] = lambda item, name: (
+        None
+    )  # Of a job, or of one of its fields.
     is_crontab: bool = False
     notes: list[str] = field(default_factory=list)
     errors: list[Refusal] = field(default_factory=list)
@@ -32,7 +34,9 @@ def read_file(path: Path) -> str:
         with open(0 if str(path) == "-" else path, encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except (OSError, UnicodeDecodeError) as error:
-        raise Refusal(f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
+        raise Refusal(
+            f"cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}"
+        ) from None
     if len(text) > MAX_BYTES:
         raise Refusal(f"{path} is over {MAX_BYTES >> 20} MiB", "too_large")
     return text

@@ -20,10 +20,14 @@ from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
 FIRST_SCHEDULE = re.compile(r"^\s*(?:(?:CRON_)?TZ=[\w/+-]+\s+)?(?:@\w+|(?:[\d*?]\S*\s+){1,7})")
-LATER_SCHEDULE = re.compile(r"[\d*]\s+[\d*]\S{0,50}\s+[\d*]\S{0,50}\s+\*\s|@(?:[a-z]{3,6}ly|reboot|every)\s")
+LATER_SCHEDULE = re.compile(
+    r"[\d*]\s+[\d*]\S{0,50}\s+[\d*]\S{0,50}\s+\*\s|@(?:[a-z]{3,6}ly|reboot|every)\s"
+)
 
 routes = Blueprint("sources", __name__)
-one_at_a_time = threading.Lock()  # Or plans for the same jobs could outdate each other again and again.
+one_at_a_time = (
+    threading.Lock()
+)  # Or plans for the same jobs could outdate each other again and again.
 
 
 class FileOptions(Options):
@@ -42,7 +46,12 @@ def put_jobs(query: Options, body: Annotated[Any, list[Spec]]) -> list[JobView] 
 def put_crontab(query: FileOptions, body: str) -> list[JobView] | Preview:
     """Replace the jobs of the last crontab that was put here with those of this one."""
     source = query.source or "PUT /crontab"
-    return put_file(FileOptions(source, query.prune is not False, query.dry_run, None, query.format or "crontab"), body)
+    return put_file(
+        FileOptions(
+            source, query.prune is not False, query.dry_run, None, query.format or "crontab"
+        ),
+        body,
+    )
 
 
 @routes.put("/apply")
@@ -51,9 +60,13 @@ def put_file(query: FileOptions, body: str) -> list[JobView] | Preview:
     if not query.source:
         raise Refusal("name the file: source=NAME", field="source")
     if not body.strip():
-        raise Refusal("the file is empty; to delete all the jobs of a crontab, leave a comment in it")
+        raise Refusal(
+            "the file is empty; to delete all the jobs of a crontab, leave a comment in it"
+        )
     # curl -d drops a file's line breaks. What is left would be one long command, or one comment and no jobs.
-    if not re.search(r"[\r\n]|^\s*\[", body) and LATER_SCHEDULE.search(FIRST_SCHEDULE.sub("", body)):
+    if not re.search(r"[\r\n]|^\s*\[", body) and LATER_SCHEDULE.search(
+        FIRST_SCHEDULE.sub("", body)
+    ):
         message = "the body looks like several lines run together; send it with curl --data-binary, not -d"
         raise Refusal(f"{message}, or end it with a newline if it is one line", "ambiguous")
     return _carry_out(lambda: read(body, query.format), query)
@@ -75,12 +88,17 @@ def _carry_out(read_again: Callable[[], Reading], options: Options) -> list[JobV
     def attempt() -> list[JobView] | Preview:
         found = read_again()
         if options.prune and not (options.source and (found.jobs or found.is_crontab)):
-            raise Refusal("prune needs a source and at least one job; to delete them all, use DELETE", field="prune")
+            raise Refusal(
+                "prune needs a source and at least one job; to delete them all, use DELETE",
+                field="prune",
+            )
         plan = Plan(service(), found, options)
         return preview(plan) if options.dry_run else views.jobs(plan.apply())
 
     with nullcontext() if options.dry_run else one_at_a_time:
-        for _ in range(10):  # An edit by another route, or through another node, can still outdate a plan.
+        for _ in range(
+            10
+        ):  # An edit by another route, or through another node, can still outdate a plan.
             with suppress(Outdated):
                 return attempt()
         return attempt()

@@ -40,7 +40,12 @@ def hold_jobs(service: Service, source: str) -> None:
             row = db.get(Source, source) or Source(source)
         if row.error != (error if has_jobs else None):
             with service.store.write() as db:
-                _note_error(db, source, error if has_jobs else None, f"{source} is not watched, and has no jobs left")
+                _note_error(
+                    db,
+                    source,
+                    error if has_jobs else None,
+                    f"{source} is not watched, and has no jobs left",
+                )
         return has_jobs
 
     with service.store.write() as db:
@@ -80,7 +85,9 @@ class Watcher:
 
     def start(self) -> None:
         self.version, self.changed_at = self._stat(), time.monotonic()
-        with self.service.store.read() as db:  # A worker that replaces another is no start: its jobs were going on.
+        with (
+            self.service.store.read() as db
+        ):  # A worker that replaces another is no start: its jobs were going on.
             is_starting = all(node.boot != self.service.node.boot for node in db.find(Node))
         self._try(is_starting)
 
@@ -106,8 +113,12 @@ class Watcher:
         """Returns when to look again, if it is too early to tell that the file is whole."""
         is_unfinished = not text.endswith("\n")
         if text and is_unfinished and self._is_cut_off(text):
-            raise Refusal("it stops in the middle of a line; if that is meant, end it with a newline")
-        plan = Plan(self.service, read(text, self.format, is_watched=True), Options(self.source, prune=True))
+            raise Refusal(
+                "it stops in the middle of a line; if that is meant, end it with a newline"
+            )
+        plan = Plan(
+            self.service, read(text, self.format, is_watched=True), Options(self.source, prune=True)
+        )
         if plan.own and not text.strip():
             raise Refusal("it is empty; to delete all its jobs, leave a comment in it")
         if (plan.own and self._has_writer()) or self._stat() != self.version:
@@ -115,7 +126,9 @@ class Watcher:
             return 0
         is_suspect = len(plan.drafts) < len(plan.own) or (is_unfinished and not is_starting)
         if is_suspect and (is_starting or time.monotonic() < self.changed_at + SETTLE_SECONDS):
-            if is_starting:  # Nothing may run that the file does not hold, and yet nothing is deleted.
+            if (
+                is_starting
+            ):  # Nothing may run that the file does not hold, and yet nothing is deleted.
                 plan.apply(parks=True)
             return self.changed_at + SETTLE_SECONDS
         plan.apply()
@@ -129,7 +142,9 @@ class Watcher:
 
     def _is_cut_off(self, text: str) -> bool:
         before = self.copy.read_text("utf-8", "replace") if self.copy.exists() else ""
-        return before.startswith(text) and not before[len(text) :].startswith("\n") and before != text
+        return (
+            before.startswith(text) and not before[len(text) :].startswith("\n") and before != text
+        )
 
     def _stat(self) -> object:
         try:
@@ -142,5 +157,9 @@ class Watcher:
         import psutil
 
         real_path = os.path.realpath(self.path)
-        files = (file for process in psutil.process_iter(["open_files"]) for file in process.info["open_files"] or ())
+        files = (
+            file
+            for process in psutil.process_iter(["open_files"])
+            for file in process.info["open_files"] or ()
+        )
         return any(file.path == real_path and getattr(file, "mode", "r") != "r" for file in files)

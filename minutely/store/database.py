@@ -58,7 +58,9 @@ class Store:
     def write(self) -> Iterator[Session]:
         """All or nothing, with all that the listeners make of it, and on disk when the block ends."""
         if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
-            raise Refusal("the database is unavailable: an earlier write has not ended", "unavailable")
+            raise Refusal(
+                "the database is unavailable: an earlier write has not ended", "unavailable"
+            )
         try:
             with self.read() as db:
                 db.begin()
@@ -74,10 +76,14 @@ class Store:
     def wait_for_quiet(self, rows: int) -> None:
         """Before a long write: wait, though not for ever, until it fits before the next firing and no burst is on."""
         deadline, last_write = time.monotonic() + 2, None
-        seconds = min(rows * self.seconds_per_row, 0.8)  # Jobs that are due each second leave no longer gap.
+        seconds = min(
+            rows * self.seconds_per_row, 0.8
+        )  # Jobs that are due each second leave no longer gap.
         while rows > FEW_ROWS and time.monotonic() < deadline:
             with self.read() as db:
-                is_clear = not db.query("SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", db.now + seconds)
+                is_clear = not db.query(
+                    "SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", db.now + seconds
+                )
                 is_busy = bool(db.query("SELECT 1 FROM runs WHERE state = 'queued' LIMIT 1"))
                 write = db.meta.counters.get("write")
             if is_clear and (not is_busy or write == last_write):

@@ -40,7 +40,9 @@ def make_private(folder: Path) -> Path:
         tempfile.TemporaryFile(dir=folder, prefix="minutely.").close()
         owner = folder.stat().st_uid
         # A folder that serves other ends too, such as /var/lib, is not ours to close.
-        is_ours = all(name.startswith(("minutely.", "token", "lost+found")) for name in os.listdir(folder))
+        is_ours = all(
+            name.startswith(("minutely.", "token", "lost+found")) for name in os.listdir(folder)
+        )
         if owner == os.geteuid() and is_ours and not folder.stat().st_mode & stat.S_ISVTX:
             folder.chmod(0o700)
         owners = {owner}
@@ -48,7 +50,11 @@ def make_private(folder: Path) -> Path:
             with suppress(FileNotFoundError):  # SQLite's side files come and go.
                 owners.add(path.lstat().st_uid)
     except OSError as error:
-        raise Refusal(f"cannot write to the data folder {folder}: {error.strerror}; set --data") from None
+        raise Refusal(
+            f"cannot write to the data folder {folder}: {error.strerror}; set --data"
+        ) from None
     if owners - {os.geteuid(), 0} or folder.stat().st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        raise Refusal(f"another user can change the data folder {folder}; set --data to a new folder of your own")
+        raise Refusal(
+            f"another user can change the data folder {folder}; set --data to a new folder of your own"
+        )
     return folder

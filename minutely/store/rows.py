@@ -13,7 +13,17 @@ from msgspec import Struct
 from minutely.store.spec import Spec
 
 FORMAT = 2
-State = Literal["waiting", "queued", "running", "succeeded", "failed", "timed_out", "cancelled", "skipped", "lost"]
+State = Literal[
+    "waiting",
+    "queued",
+    "running",
+    "succeeded",
+    "failed",
+    "timed_out",
+    "cancelled",
+    "skipped",
+    "lost",
+]
 Trigger = Literal["schedule", "catchup", "backfill", "manual", "reboot", "after"]
 # fmt: off
 Cause = Literal[
@@ -50,7 +60,9 @@ class Edge(IntEnum):
 class Row(Struct, omit_defaults=True, gc=False):
     table: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
-    steady_columns: ClassVar[tuple[str, ...]] = ()  # Session.update leaves these alone, which spares their indexes.
+    steady_columns: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Session.update leaves these alone, which spares their indexes.
 
     id: Any
 
@@ -100,11 +112,15 @@ class Job(Row):
     succeeded_at: float | None = None
     succeeded_due: float = 0  # The latest due time that has succeeded...
     succeeded_flow: int = 0  # ...and its flow.
-    used_up: dict[int, float] = {}  # By job that this gate follows: its last run by hand that opened the gate.
+    used_up: dict[
+        int, float
+    ] = {}  # By job that this gate follows: its last run by hand that opened the gate.
     successes: int = 0
     mean_seconds: float | None = None
     peak_seconds: float = 0
-    troubles: dict[str, float] = {}  # When each kind of alert was last sent, until the job recovers.
+    troubles: dict[
+        str, float
+    ] = {}  # When each kind of alert was last sent, until the job recovers.
     alerted: tuple[float, ...] = ()
 
     @property
@@ -139,7 +155,13 @@ class Job(Row):
     def words(self) -> str:
         """What a search looks through; never the document, which holds secrets."""
         spec = self.spec
-        work = spec.http.url if spec.http else " ".join(spec.exec) if isinstance(spec.exec, tuple) else spec.exec or ""
+        work = (
+            spec.http.url
+            if spec.http
+            else " ".join(spec.exec)
+            if isinstance(spec.exec, tuple)
+            else spec.exec or ""
+        )
         return f"{self.id} {spec.name or ''} {spec.project or ''} {work[:1000]} {(spec.note or '')[:1000]}".lower()
 
     @property
@@ -206,7 +228,9 @@ class Run(Row):
     node: str | None = None
     mark: str | None = None  # The keeper's name for this attempt.
     stop: Cause | None = None  # Why its owner is to end it.
-    lost_mark: str | None = None  # These two as they were when its node was taken for dead. It may come back.
+    lost_mark: str | None = (
+        None  # These two as they were when its node was taken for dead. It may come back.
+    )
     lost_stop: Cause | None = None
     printed: int = 0  # Bytes of output so far...
     pieces: int = 0  # ...and the rows that hold them.
@@ -217,11 +241,15 @@ class Run(Row):
     pin: str | None = None  # The server it waits for, while that one is there.
     home: str | None = None  # The server of its flow.
     # Workflow; the jobs are those of the flow when it was opened.
-    origin: Trigger | None = None  # "manual" or "backfill", if its flow began so, or one that its join waited for.
+    origin: Trigger | None = (
+        None  # "manual" or "backfill", if its flow began so, or one that its join waited for.
+    )
     is_open: bool = False  # The other steps of its flow have their runs.
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
-    since: float | None = None  # At a gate: the successes that it waits for must be due later than this.
+    since: float | None = (
+        None  # At a gate: the successes that it waits for must be due later than this.
+    )
     heard: tuple[int, ...] = ()  # At a join: the jobs whose success it has taken.
     waits_for: tuple[int, ...] = ()
     inherited: dict[str, int] = {}  # The ids of its variables, by name.

@@ -89,7 +89,9 @@ def prepare(store: Store, is_in_use: Callable[[Session], bool]) -> None:
         check_format(found := db.value("SELECT format FROM meta"))
         if found < FORMAT:
             if is_in_use(db):
-                raise Refusal("an older minutely is using the database; stop it, and then start this one")
+                raise Refusal(
+                    "an older minutely is using the database; stop it, and then start this one"
+                )
             _run_script(db, FORMAT_2)
             _convert_to_format_2(db)
             db.change("UPDATE meta SET format = ?", FORMAT)
@@ -117,7 +119,9 @@ def _convert_to_format_2(db: Session) -> None:
         for field in ("inherited", "sets"):
             for name, (value, stamp) in document.setdefault(field, {}).items():
                 if (key := (document["flow"], name, stamp)) not in variables:
-                    variables[key] = stamp or -1 - len(variables)  # An event's were all 0, and so set first.
+                    variables[key] = stamp or -1 - len(
+                        variables
+                    )  # An event's were all 0, and so set first.
                     batch.save(Variable(variables[key], document["flow"], value, weight=0))
                 document[field][name] = variables[key]
         batch.save(_convert_run(document))
@@ -148,7 +152,9 @@ def _convert_run(document: dict[str, Any]) -> Run:
 def _documents(db: Session, table: str, condition: str) -> Iterator[tuple[Session, dict[str, Any]]]:
     """Each with a session to save it in, which lasts for one batch, so that memory stays flat."""
     last = 0
-    while rows := db.query(f"SELECT id, doc FROM {table} WHERE id > ? AND ({condition}) ORDER BY id LIMIT 1000", last):
+    while rows := db.query(
+        f"SELECT id, doc FROM {table} WHERE id > ? AND ({condition}) ORDER BY id LIMIT 1000", last
+    ):
         batch, last = Session(db.store, db.connection), rows[-1][0]
         for _, document in rows:
             yield batch, msgspec.json.decode(document)

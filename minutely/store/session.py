@@ -50,8 +50,12 @@ class Session:
         self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
         self._news: dict[str, list[Any]] = defaultdict(list)
-        self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(dict)  # None for a row that is not there.
-        self._unwritten: dict[type[Row], dict[Any, bool]] = defaultdict(dict)  # True for the steady columns too.
+        self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(
+            dict
+        )  # None for a row that is not there.
+        self._unwritten: dict[type[Row], dict[Any, bool]] = defaultdict(
+            dict
+        )  # True for the steady columns too.
 
     def begin(self) -> None:
         found, document = self.connection.begin()
@@ -113,10 +117,18 @@ class Session:
         """Up to 500 searches that differ only in their values, in one round trip."""
         parts = [f"SELECT id FROM (SELECT id FROM {kind.table} {clause}) AS part"] * len(cases)
         values = [value for case in cases for value in case]
-        return self.find(kind, f"WHERE id IN ({' UNION ALL '.join(parts)})", *values) if cases else []
+        return (
+            self.find(kind, f"WHERE id IN ({' UNION ALL '.join(parts)})", *values) if cases else []
+        )
 
     def search(
-        self, kind: type[R], filters: Mapping[str, Any], order: str, limit: int, offset: int = 0, among: str = "TRUE"
+        self,
+        kind: type[R],
+        filters: Mapping[str, Any],
+        order: str,
+        limit: int,
+        offset: int = 0,
+        among: str = "TRUE",
     ) -> list[R]:
         """Each filter is a condition and its value; those whose value is None are left out."""
         used = {condition: value for condition, value in filters.items() if value is not None}
@@ -168,7 +180,12 @@ class Session:
             for is_whole in set(ids.values()):
                 columns, read_columns, clause = _upsert(kind, is_whole)
                 rows = [self._loaded[kind][id] for id in ids if ids[id] == is_whole]
-                self.insert(kind.table, columns, [(as_json(row), *read_columns(row)) for row in rows], clause)
+                self.insert(
+                    kind.table,
+                    columns,
+                    [(as_json(row), *read_columns(row)) for row in rows],
+                    clause,
+                )
 
     def _select(self, kind: type[R], clause: str, values: Sequence[Any]) -> list[R]:
         loaded, decode = self._loaded[kind], _decoder(kind).decode
@@ -179,7 +196,9 @@ class Session:
 
 def check_format(found: int) -> None:
     if found > FORMAT:
-        message = f"the database has format {found}, and this version reads {FORMAT}; upgrade minutely"
+        message = (
+            f"the database has format {found}, and this version reads {FORMAT}; upgrade minutely"
+        )
         raise Refusal(message, "outdated")
 
 
@@ -193,7 +212,9 @@ def _decoder(kind: type[Row]) -> "msgspec.json.Decoder[Any]":
 
 
 @cache
-def _upsert(kind: type[Row], is_whole: bool) -> tuple[Sequence[str], Callable[[Row], tuple[Any, ...]], str]:
+def _upsert(
+    kind: type[Row], is_whole: bool
+) -> tuple[Sequence[str], Callable[[Row], tuple[Any, ...]], str]:
     columns = (*kind.columns, *kind.steady_columns) if is_whole else kind.columns
     updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *columns))
     read_columns = attrgetter("id", *columns) if columns else lambda row: (row.id,)

@@ -34,7 +34,9 @@ class Call(Struct, forbid_unknown_fields=True):
 
 
 class Spec(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    exec: Annotated[str, Meta(min_length=1)] | Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    exec: (
+        Annotated[str, Meta(min_length=1)] | Annotated[tuple[str, ...], Meta(min_length=1)] | None
+    ) = None
     http: Call | None = None
     cron: str | None = None
     name: Label | None = None

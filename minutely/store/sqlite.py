@@ -41,7 +41,9 @@ class SqliteConnection(sqlite3.Connection):
 
     def insert(self, table: str, columns: Sequence[str], rows: list[Any], clause: str) -> None:
         marks = ",".join("?" * len(columns))
-        self.executemany(f"INSERT INTO {table} ({','.join(columns)}) VALUES ({marks}) {clause}", rows)
+        self.executemany(
+            f"INSERT INTO {table} ({','.join(columns)}) VALUES ({marks}) {clause}", rows
+        )
 
 
 class SqliteStore(Store):
@@ -56,7 +58,9 @@ class SqliteStore(Store):
         self.connect = self._connect
 
     def _connect(self) -> SqliteConnection:
-        if not self.path.exists():  # It holds secrets, and SQLite gives its side files the same mode.
+        if (
+            not self.path.exists()
+        ):  # It holds secrets, and SQLite gives its side files the same mode.
             os.close(os.open(self.path, os.O_CREAT, 0o600))
         connection = sqlite3.connect(
             self.path,
@@ -80,19 +84,27 @@ class SqliteStore(Store):
     def explain(self, error: Exception) -> str:
         if isinstance(error, sqlite3.DatabaseError) and type(error) is not sqlite3.DatabaseError:
             return super().explain(error)
-        self.damage = f"the database {self.path.name} is damaged ({error}); restore it from a backup"
+        self.damage = (
+            f"the database {self.path.name} is damaged ({error}); restore it from a backup"
+        )
         return self.damage
 
     def missing_bytes(self, db: Session) -> int:
         disk = shutil.disk_usage(self.path.parent)
         missing = min(SPARE_BYTES, disk.total // 3) - disk.free
-        return int(missing - db.value("PRAGMA freelist_count") * db.value("PRAGMA page_size")) if missing > 0 else 0
+        return (
+            int(missing - db.value("PRAGMA freelist_count") * db.value("PRAGMA page_size"))
+            if missing > 0
+            else 0
+        )
 
     def finish(self) -> None:
         """Move SQLite's log into the file, so that a copy of that file alone is whole."""
         with suppress(Refusal), self.read() as db:
             db.query("PRAGMA wal_checkpoint(TRUNCATE)")
         self.close()
-        with suppress(OSError):  # Room for the log at the next start, also if the disk has filled up by then.
+        with suppress(
+            OSError
+        ):  # Room for the log at the next start, also if the disk has filled up by then.
             self.path.with_suffix(".spare").touch(0o600)
             self.path.with_suffix(".spare").write_bytes(bytes(1 << 20))

@@ -46,7 +46,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
-        self.server.calls.append(Call(self.command, self.path, self.headers, body, self.client_address[1]))
+        self.server.calls.append(
+            Call(self.command, self.path, self.headers, body, self.client_address[1])
+        )
         self.server.answer(self)
 
     do_POST = do_PUT = do_DELETE = do_HEAD = do_PATCH = do_GET
@@ -94,10 +96,14 @@ class Site(ThreadingHTTPServer):
         if not shutil.which("openssl"):
             pytest.skip("openssl is not installed")
         key, certificate = folder / "key.pem", folder / "certificate.pem"
-        command = shlex.split("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test")
+        command = shlex.split(
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+        )
         names = "subjectAltName=" + ",".join(f"DNS:{host}" for host in HOSTS)
         subprocess.run(
-            [*command, "-addext", names, "-keyout", key, "-out", certificate], check=True, capture_output=True
+            [*command, "-addext", names, "-keyout", key, "-out", certificate],
+            check=True,
+            capture_output=True,
         )
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.tls.load_cert_chain(certificate, key)

@@ -13,10 +13,19 @@ def call(app, http, **fields):
 def test_a_url_alone_is_a_get_whose_answer_is_the_output(app, sites):
     site = sites()
     run = call(app, site.url + "/tasks/café?to=a b&c=%2F#part", timezone="Asia/Tokyo")
-    assert (run["state"], run["http_status"], run["exit_code"], app.output(run)) == ("succeeded", 200, None, b"done")
+    assert (run["state"], run["http_status"], run["exit_code"], app.output(run)) == (
+        "succeeded",
+        200,
+        None,
+        b"done",
+    )
     (got,) = site.calls
     assert (got.method, got.path, got.body) == ("GET", "/tasks/caf%C3%A9?to=a%20b&c=%2F", b"")
-    assert [got.headers[f"Minutely-{name}"] for name in ("Job", "Run", "Due")] == ["1", "1", run["due"]]
+    assert [got.headers[f"Minutely-{name}"] for name in ("Job", "Run", "Due")] == [
+        "1",
+        "1",
+        run["due"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -34,10 +43,16 @@ def test_methods_and_bodies(lite, sites, fields, method, kind, body):
     site = sites()
     assert call(lite, {"url": site.url} | fields)["state"] == "succeeded"
     (got,) = site.calls
-    assert (got.method, got.headers.get_all("Content-Type"), got.body.decode()) == (method, kind and [kind], body)
+    assert (got.method, got.headers.get_all("Content-Type"), got.body.decode()) == (
+        method,
+        kind and [kind],
+        body,
+    )
 
 
-@pytest.mark.parametrize(("status", "state"), [(204, "succeeded"), (302, "failed"), (404, "failed"), (503, "failed")])
+@pytest.mark.parametrize(
+    ("status", "state"), [(204, "succeeded"), (302, "failed"), (404, "failed"), (503, "failed")]
+)
 def test_only_a_2xx_succeeds_and_no_redirect_is_followed(lite, sites, status, state):
     site = sites(lambda handler: handler.reply(status, b"", Location="/elsewhere"))
     run = call(lite, site.url)
@@ -53,9 +68,13 @@ def test_a_refused_connection_is_named(lite):
     assert "connection refused" in run["reason"]
 
 
-@pytest.mark.parametrize("answer", [b"", b"SSH-2.0\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"])
+@pytest.mark.parametrize(
+    "answer", [b"", b"SSH-2.0\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf"]
+)
 def test_a_broken_answer_is_a_failure_and_the_call_is_not_repeated(lite, sites, answer):
-    site = sites(lambda handler: (handler.wfile.write(answer), setattr(handler, "close_connection", True)))
+    site = sites(
+        lambda handler: (handler.wfile.write(answer), setattr(handler, "close_connection", True))
+    )
     assert (call(lite, site.url)["state"], len(site.calls)) == ("failed", 1)
 
 
@@ -96,7 +115,12 @@ def test_a_huge_answer_keeps_its_start_and_its_end(daemon, sites):
     site = sites(lambda handler: handler.reply(200, b"first" + b"x" * 20_000_000 + b"last"))
     run = call(daemon, site.url)
     output = daemon.output(run)
-    assert (run["state"], output[:5], output[-4:], len(output) < 132_000) == ("succeeded", b"first", b"last", True)
+    assert (run["state"], output[:5], output[-4:], len(output) < 132_000) == (
+        "succeeded",
+        b"first",
+        b"last",
+        True,
+    )
 
 
 def test_an_answer_can_be_followed_and_cancelled_while_it_comes(app, sites):
@@ -147,7 +171,9 @@ def test_a_group_limits_calls(app, sites):
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
-def test_a_server_that_closes_without_saying_so_fails_no_call_and_gets_none_twice(daemon, sites, method):
+def test_a_server_that_closes_without_saying_so_fails_no_call_and_gets_none_twice(
+    daemon, sites, method
+):
     site = sites(lambda handler: (handler.reply(), setattr(handler, "close_connection", True)))
     job = {"cron": "@manual", "http": {"url": site.url, "method": method}, "shards": 600}
     daemon.steps(daemon.fire(daemon.ok("POST", "/jobs", job)))
@@ -161,7 +187,12 @@ def test_a_burst_reuses_connections_and_leaves_none_open(daemon, sites):
     assert len({got.port for got in site.calls}) < len(site.calls) == 600
 
     def peers():
-        return {each.raddr.port for process in daemon.processes() for each in process.net_connections() if each.raddr}
+        return {
+            each.raddr.port
+            for process in daemon.processes()
+            for each in process.net_connections()
+            if each.raddr
+        }
 
     until(lambda: site.server_port not in peers())
 
@@ -172,7 +203,12 @@ def test_a_burst_reuses_connections_and_leaves_none_open(daemon, sites):
 )
 def test_variables_arrive_as_data(lite, sites, body, expected):
     site, nasty = sites(), 'x"\r\nEvil: 1 ${who} ../?a'
-    http = {"url": site.url + "/${who}", "method": "POST", "headers": {"X-Who": "${who}"}, "body": body}
+    http = {
+        "url": site.url + "/${who}",
+        "method": "POST",
+        "headers": {"X-Who": "${who}"},
+        "body": body,
+    }
     lite.wait(lite.fire(lite.add(None, http=http), who=nasty, n=2))
     (got,) = site.calls
     assert got.json == expected | {"vars": {"who": nasty, "n": 2}}
@@ -211,8 +247,12 @@ def test_secrets_reach_the_receiver_and_nobody_else(daemon, sites, tmp_path):
     assert daemon.get("/jobs?search=canary") == []
 
 
-@pytest.mark.parametrize(("fields", "state", "count"), [({}, "lost", 1), ({"failover": True}, "succeeded", 2)])
-def test_a_call_in_flight_at_a_crash_is_repeated_only_on_request(daemons, database, sites, fields, state, count):
+@pytest.mark.parametrize(
+    ("fields", "state", "count"), [({}, "lost", 1), ({"failover": True}, "succeeded", 2)]
+)
+def test_a_call_in_flight_at_a_crash_is_repeated_only_on_request(
+    daemons, database, sites, fields, state, count
+):
     site = sites(lambda handler: handler.hang() if len(site.calls) == 1 else handler.reply())
     daemon = daemons(env={"MINUTELY_DATABASE": database} if database else {}).start()
     run = daemon.fire(daemon.add(None, http=site.url, **fields))
@@ -226,21 +266,35 @@ def test_a_stop_waits_for_a_call_and_one_that_it_cuts_off_uses_its_retries(daemo
     brief = sites(lambda handler: (time.sleep(0.5), handler.reply()))
     hung = sites(lambda handler: handler.hang() if len(hung.calls) == 1 else handler.reply())
     daemon = daemons("--grace", 2, "--at-stop", "end").start()
-    runs = [daemon.fire(daemon.add(None, http=site.url, retries=1, retry_delay=0)) for site in (brief, hung)]
+    runs = [
+        daemon.fire(daemon.add(None, http=site.url, retries=1, retry_delay=0))
+        for site in (brief, hung)
+    ]
     until(lambda: brief.calls and hung.calls)
     assert daemon.stop() == 0
     daemon.start()
-    assert [(run["state"], run["attempt"]) for run in map(daemon.wait, runs)] == [("succeeded", 1), ("succeeded", 2)]
+    assert [(run["state"], run["attempt"]) for run in map(daemon.wait, runs)] == [
+        ("succeeded", 1),
+        ("succeeded", 2),
+    ]
 
 
 def test_calls_go_through_the_proxy_except_to_loopback(daemons, sites, tmp_path):
     proxy, local = sites(), sites()
     daemon = daemons(env=proxy.as_proxy(tmp_path)).start()
-    for url in ("http://shop.test/plain", "https://shop.test/tls", local.url, f"http://localhost:{local.server_port}"):
+    for url in (
+        "http://shop.test/plain",
+        "https://shop.test/tls",
+        local.url,
+        f"http://localhost:{local.server_port}",
+    ):
         assert call(daemon, url)["state"] == "succeeded"
     assert (proxy.paths(), len(local.calls)) == (["http://shop.test/plain", "/tls"], 2)
     logins = [got.headers["Proxy-Authorization"] for got in (*proxy.calls, *proxy.tunnels)]
-    assert (logins, proxy.tunnels[0].path) == (["Basic bWU6c2VjcmV0", None, "Basic bWU6c2VjcmV0"], "shop.test:443")
+    assert (logins, proxy.tunnels[0].path) == (
+        ["Basic bWU6c2VjcmV0", None, "Basic bWU6c2VjcmV0"],
+        "shop.test:443",
+    )
     assert [got.headers["Host"] for got in proxy.calls] == ["shop.test", "shop.test"]
 
 
@@ -249,8 +303,13 @@ def test_a_proxy_that_is_down_is_named_and_no_proxy_is_obeyed(daemons, sites):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         # 127.1 is this machine too, in a spelling that the daemon does not take for loopback.
-        daemon = daemons(env={"ALL_PROXY": f"127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "127.1"}).start()
-        assert "through the proxy: connection refused" in call(daemon, f"http://127.0.1:{site.server_port}")["reason"]
+        daemon = daemons(
+            env={"ALL_PROXY": f"127.0.0.1:{closed.getsockname()[1]}", "no_proxy": "127.1"}
+        ).start()
+        assert (
+            "through the proxy: connection refused"
+            in call(daemon, f"http://127.0.1:{site.server_port}")["reason"]
+        )
         assert call(daemon, f"http://127.1:{site.server_port}")["state"] == "succeeded"
 
 
@@ -286,7 +345,9 @@ def test_a_call_that_cannot_be_made_is_refused(lite, fields):
 
 def test_interim_answers_are_passed_over(lite, sites):
     def hint_first(handler):
-        handler.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n")
+        handler.wfile.write(
+            b"HTTP/1.1 102 Processing\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\n"
+        )
         handler.reply()
 
     run = call(lite, {"url": sites(hint_first).url, "method": "post"})
@@ -295,15 +356,23 @@ def test_interim_answers_are_passed_over(lite, sites):
 
 def test_an_events_variables_join_those_in_the_body(lite, sites):
     site = sites()
-    lite.wait(lite.fire(lite.add(None, http={"url": site.url, "body": {"vars": {"own": 1, "a": 1}}}), a=2))
+    lite.wait(
+        lite.fire(lite.add(None, http={"url": site.url, "body": {"vars": {"own": 1, "a": 1}}}), a=2)
+    )
     assert site.calls[0].json == {"vars": {"own": 1, "a": 2}}
 
 
 def test_a_header_is_the_same_in_any_case(lite):
-    lite.add(None, http={"url": "http://localhost", "headers": {"Authorization": "old", "X-Kind": "old"}})
-    job = lite.ok("PATCH", "/jobs/1", {"http": {"headers": {"authorization": None, "x-kind": "new"}}})
+    lite.add(
+        None, http={"url": "http://localhost", "headers": {"Authorization": "old", "X-Kind": "old"}}
+    )
+    job = lite.ok(
+        "PATCH", "/jobs/1", {"http": {"headers": {"authorization": None, "x-kind": "new"}}}
+    )
     assert list(job["http"]["headers"]) == ["x-kind"]
-    assert lite.request("PATCH", "/jobs/1", {"http": {"headers": {"a": "1", "A": "2"}}}).status == 400
+    assert (
+        lite.request("PATCH", "/jobs/1", {"http": {"headers": {"a": "1", "A": "2"}}}).status == 400
+    )
 
 
 def test_a_headers_file_with_a_line_break_is_named(lite):

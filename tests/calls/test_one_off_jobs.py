@@ -50,7 +50,9 @@ def test_once_it_has_fired_only_a_new_time_fires_it_again(app):
     assert [run["state"] for run in app.runs()] == ["succeeded"] * 2
 
 
-@pytest.mark.parametrize(("catchup", "state"), [("once", "succeeded"), ("all", "succeeded"), ("none", "skipped")])
+@pytest.mark.parametrize(
+    ("catchup", "state"), [("once", "succeeded"), ("all", "succeeded"), ("none", "skipped")]
+)
 def test_a_time_that_has_passed_counts_as_missed(app, catchup, state):
     app.add(cron="@at 2029-12-01T00:00:00Z", catchup=catchup)
     app.settle()
@@ -68,7 +70,9 @@ def test_it_leaves_a_week_after_its_run_ends_and_never_has_a_metric_series(app):
     app.until(lambda: [job["name"] for job in app.get("/jobs")] == ["later"])
 
 
-@pytest.mark.parametrize("cron", ["@at", "@at tomorrow", "@at 2030-02-30T00:00:00Z", "@in", "@in -5m", "@in soon"])
+@pytest.mark.parametrize(
+    "cron", ["@at", "@at tomorrow", "@at 2030-02-30T00:00:00Z", "@in", "@in -5m", "@in soon"]
+)
 def test_a_bad_time_is_refused(lite, cron):
     reply = lite.request("POST", "/jobs", {"cron": cron, "exec": "true"})
     assert (reply.status, reply.json["field"]) == (400, "cron")
@@ -97,4 +101,7 @@ def test_moving_it_calls_off_the_retry_for_the_old_time(app):
 def test_how_a_delay_may_be_written(lite):
     assert lite.add(cron="TZ=Asia/Tokyo @IN 1H 5m")["next"] == "2030-01-01T10:05:30+09:00"
     for cron in ("@in 1M", "@every 1M"):
-        assert lite.request("POST", "/jobs", {"cron": cron, "exec": "true"}).json["code"] == "ambiguous"
+        assert (
+            lite.request("POST", "/jobs", {"cron": cron, "exec": "true"}).json["code"]
+            == "ambiguous"
+        )

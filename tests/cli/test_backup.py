@@ -21,7 +21,9 @@ def assert_restored(restored, done, busy):
     assert restored.output(restored.wait(restored.fire("done"))) == b"kept\n"
     assert restored.wait(busy, "lost")
     (pid,) = lines(restored.folder / "starts")
-    assert is_alive(pid)  # The copy neither starts the command again nor touches the first daemon's.
+    assert is_alive(
+        pid
+    )  # The copy neither starts the command again nor touches the first daemon's.
 
 
 def test_sqlite(daemon, daemons, tmp_path):

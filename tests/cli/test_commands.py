@@ -9,9 +9,22 @@ from harness import until
 def test_jobs_are_added_listed_paused_and_removed(daemons):
     daemon = daemons("--require-token").start()
     added = daemon.cli(
-        "add", "0 9 * * *", "echo hi", "--name", "greet", "--timeout", "1m", "--set", "priority=3", "--json"
+        "add",
+        "0 9 * * *",
+        "echo hi",
+        "--name",
+        "greet",
+        "--timeout",
+        "1m",
+        "--set",
+        "priority=3",
+        "--json",
     )
-    assert [json.loads(added.stdout)[field] for field in ("id", "timeout", "priority")] == [1, 60, 3]
+    assert [json.loads(added.stdout)[field] for field in ("id", "timeout", "priority")] == [
+        1,
+        60,
+        3,
+    ]
     daemon.cli("add", "--after", "greet", "--", "printf", "-x\033[2J")
     assert "paused" in daemon.cli("pause", "greet").stdout
     daemon.cli("resume", "1")
@@ -32,7 +45,11 @@ def test_run_waits_and_passes_on_the_status(daemon):
     daemon.add('echo "$MINUTELY_VAR_who"; exit 7', name="job", retries=1, retry_delay=0)
     result = daemon.cli("run", "job", "--wait", "--var", "who=you")
     assert (result.returncode, result.stdout) == (7, "you\nyou\n")
-    assert daemon.cli("logs", "job").stdout == daemon.cli("logs", "job", "--attempt", 1).stdout == "you\n"
+    assert (
+        daemon.cli("logs", "job").stdout
+        == daemon.cli("logs", "job", "--attempt", 1).stdout
+        == "you\n"
+    )
     assert json.loads(daemon.cli("run", "job", "--wait", "--json").stdout)["exit_code"] == 7
 
 
@@ -47,12 +64,29 @@ def test_logs_follow_a_running_command(daemon):
 
 def test_flows_groups_and_nodes_are_steered(daemon):
     daemon.add(name="a", cron="0 0 1 1 *", group="g")
-    assert daemon.cli("groups", "--limit", "g", 0).stdout.splitlines()[1].split() == ["g", "0", "0", "0"]
-    assert len(daemon.cli("backfill", "a", "--from", "2020-01-01", "--to", "2021-01-01").stdout.splitlines()) == 3
+    assert daemon.cli("groups", "--limit", "g", 0).stdout.splitlines()[1].split() == [
+        "g",
+        "0",
+        "0",
+        "0",
+    ]
+    assert (
+        len(
+            daemon.cli(
+                "backfill", "a", "--from", "2020-01-01", "--to", "2021-01-01"
+            ).stdout.splitlines()
+        )
+        == 3
+    )
     assert json.loads(daemon.cli("priority", 1, -5, "--json").stdout)["priority"] == -5
     daemon.cli("priority", 1, 0)  # Or it would wait for as long as the machine is busy.
     assert "cancelled" in daemon.cli("cancel", 2).stdout
-    for action, state in (("pause", "paused"), ("resume", "queued"), ("cancel", "cancelled"), ("retry", "queued")):
+    for action, state in (
+        ("pause", "paused"),
+        ("resume", "queued"),
+        ("cancel", "cancelled"),
+        ("retry", "queued"),
+    ):
         assert daemon.cli("flow", action, 1).stdout.startswith(f"flow 1: {state}\n")
     daemon.cli("groups", "--limit", "g", 1)
     until(lambda: "succeeded" in daemon.cli("runs", "a").stdout)
@@ -68,24 +102,64 @@ def test_flows_groups_and_nodes_are_steered(daemon):
 
 def test_without_a_daemon(daemons):
     absent = daemons()
-    explained = absent.cli("next", "0 9 * * MON", "--after", "2030-01-01", "-n", 1, "--timezone", "Asia/Tokyo")
+    explained = absent.cli(
+        "next", "0 9 * * MON", "--after", "2030-01-01", "-n", 1, "--timezone", "Asia/Tokyo"
+    )
     assert explained.stdout == "At 09:00 on Monday\n2030-01-07T09:00:00+09:00\n"
-    for arguments, says in ((["ls"], "no daemon answers"), (["next", "* * * * * *"], "more than once a minute")):
+    for arguments, says in (
+        (["ls"], "no daemon answers"),
+        (["next", "* * * * * *"], "more than once a minute"),
+    ):
         result = absent.cli(*arguments)
-        assert (result.returncode, len(result.stderr.splitlines()), says in result.stderr) == (1, 1, True)
+        assert (result.returncode, len(result.stderr.splitlines()), says in result.stderr) == (
+            1,
+            1,
+            True,
+        )
 
 
 def test_it_imports_no_server_code(daemon):
     imported = daemon.cli("ls", env=daemon.env | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "minutely.http.client" in imported
-    assert not [name for name in ("flask", "gunicorn", "apscheduler", "sqlite3", "msgspec", "yaml") if name in imported]
+    assert not [
+        name
+        for name in ("flask", "gunicorn", "apscheduler", "sqlite3", "msgspec", "yaml")
+        if name in imported
+    ]
 
 
 def test_set_changes_fields_and_takes_text_as_text(daemon):
-    daemon.cli("add", "@manual", "false", "--name", "job", "--note", "mine", "--timeout", 5, "--env", "OLD=1")
-    changes = ["exec=true", "note=7", "retries=2", "timeout=null", 'nodes=["a"]', "env.a.b=80", "env.OLD=null"]
+    daemon.cli(
+        "add",
+        "@manual",
+        "false",
+        "--name",
+        "job",
+        "--note",
+        "mine",
+        "--timeout",
+        5,
+        "--env",
+        "OLD=1",
+    )
+    changes = [
+        "exec=true",
+        "note=7",
+        "retries=2",
+        "timeout=null",
+        'nodes=["a"]',
+        "env.a.b=80",
+        "env.OLD=null",
+    ]
     job = json.loads(daemon.cli("set", "job", *changes, "--json").stdout)
-    expected = {"exec": "true", "note": "7", "retries": 2, "timeout": None, "nodes": ["a"], "env": {"a.b": "***"}}
+    expected = {
+        "exec": "true",
+        "note": "7",
+        "retries": 2,
+        "timeout": None,
+        "nodes": ["a"],
+        "env": {"a.b": "***"},
+    }
     assert job.items() >= expected.items()
     assert daemon.cli("set", "job", "exec=[ -f x ] && y").stdout.endswith("[ -f x ] && y\n")
     assert 'the nearest is "retries"' in daemon.cli("set", "job", "retrys=1").stderr
@@ -118,9 +192,18 @@ def test_a_flow_shows_each_step_and_which_one_failed_and_is_listed_and_counted(d
     *ran, skipped = result.stdout.splitlines()
     assert ran == ["== extract (run 1)", "rows", "== load (run 2)", "broken"]
     assert skipped.startswith("== publish (run 3) skipped: ")
-    assert (result.returncode, result.stderr) == (3, "minutely: load (run 2) failed: exit status 3\n")
-    assert [job["name"] for job in json.loads(daemon.cli("ls", "--failing", "--json").stdout)] == ["load"]
-    assert daemon.cli("flows", "--state", "failed").stdout.splitlines()[1].split()[:3] == ["1", "1", "extract"]
+    assert (result.returncode, result.stderr) == (
+        3,
+        "minutely: load (run 2) failed: exit status 3\n",
+    )
+    assert [job["name"] for job in json.loads(daemon.cli("ls", "--failing", "--json").stdout)] == [
+        "load"
+    ]
+    assert daemon.cli("flows", "--state", "failed").stdout.splitlines()[1].split()[:3] == [
+        "1",
+        "1",
+        "extract",
+    ]
     assert len(daemon.cli("flows", "--state", "succeeded").stdout.splitlines()) == 1
     counts = [line.split() for line in daemon.cli("stats").stdout.splitlines()[1:]]
     assert {(of, state, int(today) + int(yesterday)) for of, state, today, yesterday in counts} >= {
@@ -151,7 +234,9 @@ def test_a_job_that_follows_another_may_have_a_schedule_too(daemon, words, cron,
     assert (job["cron"], job["exec"], job["after"]) == (cron, command, ["a"])
 
 
-@pytest.mark.parametrize("line", ["logs", "logs a --run 3", "add date", "set a retries", "set a id=5"])
+@pytest.mark.parametrize(
+    "line", ["logs", "logs a --run 3", "add date", "set a retries", "set a id=5"]
+)
 def test_wrong_usage_has_its_own_status(daemons, line):
     assert daemons().cli(*line.split()).returncode == 2
 

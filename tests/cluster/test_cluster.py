@@ -55,10 +55,16 @@ def test_nodes_that_start_together_share_one_token_and_fire_once(cluster):
     (token,) = {(node.data / "token").read_text().strip() for node in nodes}
     for node in nodes:
         node.headers = {"Authorization": f"Bearer {token}"}
-    assert [(node["name"], node["alive"]) for node in a.get("/nodes")] == [("a", True), ("b", True), ("c", True)]
+    assert [(node["name"], node["alive"]) for node in a.get("/nodes")] == [
+        ("a", True),
+        ("b", True),
+        ("c", True),
+    ]
     assert sum(node["leader"] for node in b.get("/nodes")) == 1
     cron, _ = soon(5)
-    b.ok("POST", "/jobs", [{"cron": cron, "exec": f"echo {n} >> ticks; {WHERE}"} for n in range(300)])
+    b.ok(
+        "POST", "/jobs", [{"cron": cron, "exec": f"echo {n} >> ticks; {WHERE}"} for n in range(300)]
+    )
     until(lambda: c.get("/stats")["states"]["succeeded"] == 300)
     assert Counter(lines(a.folder / "ticks")) == Counter(map(str, range(300)))
     assert set(lines(a.folder / "where")) == set("abc")
@@ -115,23 +121,35 @@ def test_kill_9_of_the_leader_in_a_burst(cluster):
     other = next(node for node in nodes if node is not victim)
     cron, _ = soon(5)
     command = "echo $MINUTELY_JOB >> ticks; sleep 0.2"
-    jobs = other.ok("POST", "/jobs", [{"cron": cron, "exec": command, "failover": n % 2 == 0} for n in range(1500)])
+    jobs = other.ok(
+        "POST",
+        "/jobs",
+        [{"cron": cron, "exec": command, "failover": n % 2 == 0} for n in range(1500)],
+    )
     until(lambda: len(lines(other.folder / "ticks")) > 300)
     victim.kill()
     until(lambda: sum(other.get("/stats")["today"]["states"].values()) == 1500, 90)
-    ticks, runs = Counter(map(int, lines(other.folder / "ticks"))), {run["job"]: run for run in other.runs()}
+    ticks, runs = (
+        Counter(map(int, lines(other.folder / "ticks"))),
+        {run["job"]: run for run in other.runs()},
+    )
     assert len(other.runs()) == len(runs) == 1500
     for job in jobs:
         run, count = runs[job["id"]], ticks[job["id"]]
         assert count <= run["attempt"] <= 1 + job["failover"]
-        assert (run["state"] == "succeeded" and count >= 1) or (run["state"] == "lost" and not job["failover"])
+        assert (run["state"] == "succeeded" and count >= 1) or (
+            run["state"] == "lost" and not job["failover"]
+        )
     assert leader(nodes, other) is not victim
 
 
 def test_a_frozen_node_is_replaced_and_cannot_overwrite_the_result(cluster):
     a, b, c = cluster()
     a.ok("PATCH", "/nodes/b", {"enabled": False})
-    moved, left = c.fire(c.add(LINGER, failover=True, nodes=["b", "c"])), c.fire(c.add(LINGER, nodes=["c"]))
+    moved, left = (
+        c.fire(c.add(LINGER, failover=True, nodes=["b", "c"])),
+        c.fire(c.add(LINGER, nodes=["c"])),
+    )
     until(lambda: len(lines(a.folder / "starts")) == 2)
     pids = [line.split()[1] for line in lines(a.folder / "starts")]
     a.ok("PATCH", "/nodes/b", {"enabled": True})
@@ -160,7 +178,11 @@ def test_a_node_frozen_inside_a_transaction_loses_the_lock(cluster, postgres):
         for node in (a, b, c):
             threading.Thread(target=node.request, args=["PUT", "/groups/g", {"limit": 1}]).start()
         # All three now wait for the lock inside a transaction; the frozen one gets it in its turn.
-        until(lambda: holder.execute("SELECT COUNT(*) FROM pg_locks WHERE NOT granted").fetchone()[0] >= 3)
+        until(
+            lambda: (
+                holder.execute("SELECT COUNT(*) FROM pg_locks WHERE NOT granted").fetchone()[0] >= 3
+            )
+        )
         c.signal_all(signal.SIGSTOP)
     assert spread(a, b.add(WHERE, nodes=["a"])) == {"a": 1}
     c.signal_all(signal.SIGCONT)
@@ -221,13 +243,22 @@ def test_a_node_with_a_wrong_clock_keeps_the_databases_time(cluster, tmp_path):
 
 def test_one_command_moves_sqlite_to_postgres(daemon, postgres):
     url = postgres.new_database()
-    daemon.add(r"printf 'a\000b'; echo $KEY", name="first", cron="0 0 1 1 *", env={"KEY": "kept"}, group="g")
+    daemon.add(
+        r"printf 'a\000b'; echo $KEY",
+        name="first",
+        cron="0 0 1 1 *",
+        env={"KEY": "kept"},
+        group="g",
+    )
     daemon.add(name="second", after=["first"])
     daemon.ok("PUT", "/groups/g", {"limit": 4})
     first = daemon.fire("first")
     daemon.steps(first)
     paths = ["/jobs", "/runs", "/runs/1/output", "/groups", "/stats", "/metrics"]
-    before, token = [daemon.request("GET", path).body for path in paths], (daemon.data / "token").read_text()
+    before, token = (
+        [daemon.request("GET", path).body for path in paths],
+        (daemon.data / "token").read_text(),
+    )
     assert "stop it first" in daemon.cli("migrate", "--database", url).stderr
     daemon.stop()
     assert "moved 2 jobs and 2 runs" in daemon.cli("migrate", "--database", url).stdout
@@ -250,16 +281,25 @@ def pgbouncer(postgres):
         f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=minutely\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
         f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
     )
-    with subprocess.Popen([program, config], user=postgres.user, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [program, config], user=postgres.user, stderr=subprocess.DEVNULL
+    ) as process:
         until(lambda: psutil.Process(process.pid).net_connections())
         yield process, lambda url: url.replace(f":{postgres.port}/", f":{port}/")
         process.kill()
 
 
-def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(daemons, postgres, pgbouncer):
+def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(
+    daemons, postgres, pgbouncer
+):
     url, (pool, through_pool) = postgres.new_database(), pgbouncer
-    a, c = daemons("--database", url, name="a").start(), daemons("--database", through_pool(url), name="c").start()
-    command = "trap '' TERM; flock -n only-one sh -c 'echo $$ >> starts; exec sleep 300' || touch doubled"
+    a, c = (
+        daemons("--database", url, name="a").start(),
+        daemons("--database", through_pool(url), name="c").start(),
+    )
+    command = (
+        "trap '' TERM; flock -n only-one sh -c 'echo $$ >> starts; exec sleep 300' || touch doubled"
+    )
     job = c.add(command, failover=True, nodes=["c"])
     run = c.fire(job)
     until(lambda: lines(a.folder / "starts"))
@@ -269,7 +309,11 @@ def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(daem
     assert not (a.folder / "doubled").exists()
     pool.send_signal(signal.SIGCONT)
     assert c.execute("true", nodes=["c"])["state"] == "succeeded"
-    assert [c.get(f"/runs/{run['id']}")[field] for field in ("state", "node", "attempt")] == ["running", "a", 2]
+    assert [c.get(f"/runs/{run['id']}")[field] for field in ("state", "node", "attempt")] == [
+        "running",
+        "a",
+        2,
+    ]
 
 
 def test_a_database_that_never_answers_gives_503(embed, postgres, pgbouncer, monkeypatch):

@@ -5,7 +5,9 @@ import signal
 import pytest
 from harness import is_alive, lines, until
 
-BACKUP = "echo $$ >> starts; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch done"
+BACKUP = (
+    "echo $$ >> starts; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch done"
+)
 
 
 @pytest.fixture
@@ -45,7 +47,11 @@ def test_a_lost_run_gets_its_true_result_and_its_flow_goes_on(pair, fault, has_e
     assert b.states(run) == {"backup": "succeeded", "upload": "succeeded"}
     assert (b.output(run), len(lines(a.folder / "starts"))) == (b"before\nafter\n", 1)
     stats = b.get("/stats")
-    assert (stats["states"]["lost"], stats["flows"], b.get("/jobs/backup")["failing"]) == (0, {"succeeded": 1}, False)
+    assert (stats["states"]["lost"], stats["flows"], b.get("/jobs/backup")["failing"]) == (
+        0,
+        {"succeeded": 1},
+        False,
+    )
 
 
 def test_a_cancel_that_came_while_the_node_was_away_is_carried_out(pair):

@@ -7,9 +7,7 @@ import pytest
 from harness import lines, until
 
 # The lock is held until the last process of an attempt is gone.
-ALONE = (
-    "trap '' TERM; exec 9> lock; flock -n 9 || touch doubled; echo $$ >> starts; until [ -e go ]; do sleep 0.1; done"
-)
+ALONE = "trap '' TERM; exec 9> lock; flock -n 9 || touch doubled; echo $$ >> starts; until [ -e go ]; do sleep 0.1; done"
 
 
 @pytest.fixture
@@ -18,7 +16,10 @@ def pair(daemons, postgres):
 
     def start():
         url = postgres.new_database()
-        a, b = (daemons("--database", url, "--grace", 0, "--max-load", 100, name=name).launch() for name in "ab")
+        a, b = (
+            daemons("--database", url, "--grace", 0, "--max-load", 100, name=name).launch()
+            for name in "ab"
+        )
         b.ready()
         run = a.ready().fire(a.add(ALONE, failover=True, nodes=["a"]))
         until(lambda: lines(a.folder / "starts"))
@@ -28,7 +29,9 @@ def pair(daemons, postgres):
     return start
 
 
-@pytest.mark.parametrize("fault", ["killed", "stopped", "frozen", "without its keeper", "killed with its keeper"])
+@pytest.mark.parametrize(
+    "fault", ["killed", "stopped", "frozen", "without its keeper", "killed with its keeper"]
+)
 def test_a_failover_command_is_gone_before_it_starts_again(pair, fault):
     a, b, run = pair()
     {
@@ -52,7 +55,9 @@ def test_a_node_that_is_back_in_time_loses_nothing(pair, way):
     a.start()
     assert b.execute("true", nodes=["a"])["state"] == "succeeded"
     (a.folder / "go").touch()
-    assert [(b.wait(each)["state"], b.wait(each)["attempt"]) for each in (run, plain)] == [("succeeded", 1)] * 2
+    assert [(b.wait(each)["state"], b.wait(each)["attempt"]) for each in (run, plain)] == [
+        ("succeeded", 1)
+    ] * 2
 
 
 def test_an_order_that_reaches_the_keeper_after_the_failover_starts_nothing(pair):
@@ -85,7 +90,9 @@ def test_a_stop_before_the_daemon_has_met_its_keeper_gives_up_no_run(daemons, po
     address = next(each.laddr for each in keeper.net_connections("unix") if each.laddr)
     calls = Path("/proc/net/unix").read_text().count(address)
     node.launch()
-    until(lambda: Path("/proc/net/unix").read_text().count(address) > calls)  # It calls, and has no answer.
+    until(
+        lambda: Path("/proc/net/unix").read_text().count(address) > calls
+    )  # It calls, and has no answer.
     node.stop()
     keeper.resume()
     (node.folder / "go").touch()

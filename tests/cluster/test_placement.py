@@ -10,13 +10,22 @@ from harness import ROOT, until
 
 def test_a_job_is_kept_off_a_node_or_a_label(daemons, postgres):
     url = postgres.new_database()
-    a, _, _ = (daemons("--database", url, "--labels", f"in-{name}", name=name).start() for name in "abc")
-    for nodes, expected in ((["!a"], {"b", "c"}), (["!in-b", "!c"], {"a"}), (["a", "b", "!in-a"], {"b"})):
+    a, _, _ = (
+        daemons("--database", url, "--labels", f"in-{name}", name=name).start() for name in "abc"
+    )
+    for nodes, expected in (
+        (["!a"], {"b", "c"}),
+        (["!in-b", "!c"], {"a"}),
+        (["a", "b", "!in-a"], {"b"}),
+    ):
         first = a.fire(a.add(shards=6, nodes=nodes))
         a.steps(first)
         assert {run["node"] for run in a.get(f"/flows/{first['flow']}")["runs"]} == expected
     stuck = a.fire(a.add(nodes=["a", "!a", "!b"]))
-    assert (stuck["cause"], stuck["reason"].endswith("enabled and is a and is not a or b")) == ("node", True)
+    assert (stuck["cause"], stuck["reason"].endswith("enabled and is a and is not a or b")) == (
+        "node",
+        True,
+    )
 
 
 @pytest.mark.parametrize("entry", ["! a", "!!a", "!", "gpu,eu"])
@@ -41,7 +50,19 @@ def test_a_mistyped_setting_ends_the_start(daemons, flags, env, says):
 
 
 def test_the_variables_of_kubernetes_and_of_a_command_are_no_typos(daemons):
-    names = ["PORT", "PORT_9092_TCP", "SERVICE_HOST", "URL", "JOB", "RUN", "DUE", "SHARD", "SHARDS", "MARK", "VAR_node"]
+    names = [
+        "PORT",
+        "PORT_9092_TCP",
+        "SERVICE_HOST",
+        "URL",
+        "JOB",
+        "RUN",
+        "DUE",
+        "SHARD",
+        "SHARDS",
+        "MARK",
+        "VAR_node",
+    ]
     assert daemons(env={f"MINUTELY_{name}": "1" for name in names}).start().is_healthy()
 
 
@@ -58,7 +79,9 @@ def test_under_load_low_priorities_wait_and_do_not_starve(embed, database):
 
 def test_a_node_that_ran_nothing_is_reported_down_and_back(daemons, postgres, receivers):
     url, hook = postgres.new_database(), receivers()
-    a, b, c = (daemons("--database", url, "--notify", hook.url, name=name).start() for name in "abc")
+    a, b, c = (
+        daemons("--database", url, "--notify", hook.url, name=name).start() for name in "abc"
+    )
     c.stop()
     b.kill()
     until(lambda: hook.got)
@@ -76,9 +99,17 @@ def half_a_core():
     """The files that a process writes its id to, to be held to half a core and 400 MB."""
     top, name = Path("/sys/fs/cgroup"), f"minutely-test-{os.getpid()}"
     is_version_2 = (top / "cgroup.controllers").exists()
-    groups = [top / name] if is_version_2 else [top / kind / name for kind in ("cpu", "cpuacct", "memory")]
+    groups = (
+        [top / name]
+        if is_version_2
+        else [top / kind / name for kind in ("cpu", "cpuacct", "memory")]
+    )
     limits = {"cpu.max": "50000", "memory.max": "400000000"}
-    limits = limits if is_version_2 else {"cpu.cfs_quota_us": "50000", "memory.limit_in_bytes": "400000000"}
+    limits = (
+        limits
+        if is_version_2
+        else {"cpu.cfs_quota_us": "50000", "memory.limit_in_bytes": "400000000"}
+    )
     try:
         for group in groups:
             group.mkdir(exist_ok=True)
@@ -94,17 +125,23 @@ def half_a_core():
 
 def test_load_follows_the_containers_limits(half_a_core, daemons):
     enter = "".join(f"echo $$ > {file}; " for file in half_a_core) + 'exec "$@"'
-    daemon = daemons(program=["sh", "-c", enter, "sh", sys.executable, str(ROOT / "app.py")]).start()
+    daemon = daemons(
+        program=["sh", "-c", enter, "sh", sys.executable, str(ROOT / "app.py")]
+    ).start()
     assert until(lambda: daemon.get("/nodes")[0]["cpu"] < 30)
     daemon.fire(daemon.add([sys.executable, "-c", "held = b'x' * 200_000_000\nwhile True: pass"]))
     assert until(lambda: (node := daemon.get("/nodes")[0])["cpu"] > 50 and 50 < node["memory"] < 90)
 
 
-def test_a_node_that_stopped_for_an_upgrade_keeps_its_commands_but_not_those_that_fail_over(daemons, postgres):
+def test_a_node_that_stopped_for_an_upgrade_keeps_its_commands_but_not_those_that_fail_over(
+    daemons, postgres
+):
     url = postgres.new_database()
     a, b = (daemons("--database", url, "--grace", 0, name=name).start() for name in "ab")
     command = "until [ -e go ]; do sleep 0.1; done; echo whole"
-    kept, moved = (b.fire(b.add(command, nodes=["b"], failover=failover)) for failover in (False, True))
+    kept, moved = (
+        b.fire(b.add(command, nodes=["b"], failover=failover)) for failover in (False, True)
+    )
     b.wait(moved, "running")
     a.ok("PATCH", "/jobs/2", {"nodes": None})
     b.stop()

@@ -8,11 +8,17 @@ MOST = 30
 
 
 def jobs(count, **fields):
-    return [{"name": f"job-{n}", "cron": "* * * * *", "exec": "true", "group": f"g{n}"} | fields for n in range(count)]
+    return [
+        {"name": f"job-{n}", "cron": "* * * * *", "exec": "true", "group": f"g{n}"} | fields
+        for n in range(count)
+    ]
 
 
 def chain(count, first="true"):
-    steps = [{"name": f"job-{n}", "exec": "true", "after": [f"job-{n - 1}"], "when": "1"} for n in range(1, count)]
+    steps = [
+        {"name": f"job-{n}", "exec": "true", "after": [f"job-{n - 1}"], "when": "1"}
+        for n in range(1, count)
+    ]
     return [{"name": "job-0", "cron": "@manual", "exec": first}, *steps]
 
 
@@ -25,7 +31,11 @@ def edit(app):
 
 
 def burst(app):
-    app.ok("POST", "/jobs", jobs(300, exec="echo '${setValue(a=1)}'; false", retries=1, notify="http://127.0.0.1:1/"))
+    app.ok(
+        "POST",
+        "/jobs",
+        jobs(300, exec="echo '${setValue(a=1)}'; false", retries=1, notify="http://127.0.0.1:1/"),
+    )
     for _ in range(3):
         app.settle(app.now + 60)
     until(lambda: min(run["id"] for run in app.runs()) > 300)
@@ -34,7 +44,11 @@ def burst(app):
 def fan_out(app):
     children = [{"name": f"child-{n}", "exec": "true", "after": ["root"]} for n in range(150)]
     followers = [{"exec": "true", "after": [f"child-{n}"], "shards": 2} for n in range(150)]
-    app.ok("POST", "/jobs", [{"name": "root", "cron": "@manual", "exec": "true"}, *children, *followers])
+    app.ok(
+        "POST",
+        "/jobs",
+        [{"name": "root", "cron": "@manual", "exec": "true"}, *children, *followers],
+    )
     assert set(app.states(app.fire("root", a=1)).values()) == {"succeeded"}
 
 

@@ -20,7 +20,9 @@ def put_right(request, app):
     return correct
 
 
-@pytest.mark.parametrize("fields", [{"cron": "0 * * * *"}, {"cron": "@every 1h"}, {"cron": "@hourly", "jitter": 20}])
+@pytest.mark.parametrize(
+    "fields", [{"cron": "0 * * * *"}, {"cron": "@every 1h"}, {"cron": "@hourly", "jitter": 20}]
+)
 def test_a_job_that_was_created_meanwhile_fires(app, put_right, fields):
     app.add(**fields)
     put_right()

@@ -42,7 +42,11 @@ def test_resuming_does_not_catch_up(app):
 
 @pytest.mark.parametrize(
     ("catchup", "ran"),
-    [("once", ["08:00"]), ("none", []), ("all", [f"{n // 60:02}:{n % 60:02}" for n in range(381, 481)])],
+    [
+        ("once", ["08:00"]),
+        ("none", []),
+        ("all", [f"{n // 60:02}:{n % 60:02}" for n in range(381, 481)]),
+    ],
 )
 def test_after_downtime(app, catchup, ran):
     app.add(NOTE_DUE, cron="* * * * *", catchup=catchup)
@@ -66,7 +70,11 @@ def test_a_clock_that_jumps_ahead_gives_one_run(app):
 def test_a_clock_set_back_repeats_nothing(app):
     app.add(cron="0 12 * * *")
     app.settle("2030-01-01T12:00Z")
-    for disturb in (lambda: None, app.restart, lambda: app.ok("PATCH", "/jobs/1", {"cron": "0 12 * * 0-6"})):
+    for disturb in (
+        lambda: None,
+        app.restart,
+        lambda: app.ok("PATCH", "/jobs/1", {"cron": "0 12 * * 0-6"}),
+    ):
         app.settle("2030-01-01T11:58Z")
         disturb()
         app.settle("2030-01-01T12:00Z")
@@ -94,11 +102,17 @@ def test_jitter_is_a_fixed_offset_for_each_job(app):
     app.settle(at("2030-01-01T01:00Z") + min(offsets))
     assert outcomes(app) == [("01:00", "succeeded")]
     app.settle("2030-01-01T01:10Z")
-    assert [at(job["next"]) - at("2030-01-01T02:00Z") for job in app.get("/jobs")] == pytest.approx(offsets)
+    assert [at(job["next"]) - at("2030-01-01T02:00Z") for job in app.get("/jobs")] == pytest.approx(
+        offsets
+    )
 
 
 def test_reboot_runs_at_each_start_and_manual_never(app):
-    boot, _, _ = app.add(cron="@reboot"), app.add(cron="@manual"), app.add(cron="@reboot", paused=True)
+    boot, _, _ = (
+        app.add(cron="@reboot"),
+        app.add(cron="@manual"),
+        app.add(cron="@reboot", paused=True),
+    )
     app.settle("2031-01-01T00:00Z")
     assert app.runs() == []
     app.restart()
@@ -133,7 +147,11 @@ def test_retries_wait_twice_as_long_each_time(app):
         app.settle(start + seconds)
         assert len(lines(app.folder / "tries")) == tries
     run = app.wait(run)
-    assert (run["state"], run["attempt"], [past["exit_code"] for past in run["attempts"]]) == ("failed", 3, [3, 3])
+    assert (run["state"], run["attempt"], [past["exit_code"] for past in run["attempts"]]) == (
+        "failed",
+        3,
+        [3, 3],
+    )
     assert (app.output(run, "?attempt=1"), app.output(run)) == (b"1\n", b"3\n")
 
 
@@ -171,7 +189,12 @@ def test_priority_orders_the_queue_and_waiting_raises_it(app):
     _, raised, _, _ = queue("low", 1), queue("raised", 0), queue("high", 50), queue("middle", 5)
     app.ok("PATCH", f"/runs/{raised['id']}", {"priority": 20})
     assert app.execute("true")["state"] == "succeeded", "a full group holds up nothing else"
-    assert app.ok("PUT", "/groups/g", {"limit": 1}) == {"name": "g", "limit": 1, "running": 0, "queued": 5}
+    assert app.ok("PUT", "/groups/g", {"limit": 1}) == {
+        "name": "g",
+        "limit": 1,
+        "running": 0,
+        "queued": 5,
+    }
     app.settle()
     assert lines(app.folder / "order") == ["high", "raised", "old", "middle", "low"]
 
@@ -219,21 +242,33 @@ def test_a_claim_whose_answer_was_lost_is_queued_again(app):
 
 
 def test_statistics_and_metrics(app):
-    parser = pytest.importorskip("prometheus_client.parser", reason="prometheus-client is not installed")
+    parser = pytest.importorskip(
+        "prometheus_client.parser", reason="prometheus-client is not installed"
+    )
 
     app.add(cron="0 12 * * *", name='a "quoted" \\ name', project="p")
     app.settle("2030-01-01T12:00:00.2Z")
     app.now += 86000
     app.execute("false")
     stats = app.get("/stats")
-    assert (stats["today"]["states"], stats["yesterday"]["projects"]) == ({"failed": 1}, {"p": {"succeeded": 1}})
+    assert (stats["today"]["states"], stats["yesterday"]["projects"]) == (
+        {"failed": 1},
+        {"p": {"succeeded": 1}},
+    )
     assert app.get("/stats?timezone=Pacific/Auckland")["today"]["date"] == "2030-01-03"
     assert [job["job"] for job in stats["longest"]] == [1]
     families = parser.text_string_to_metric_families(app.request("GET", "/metrics").body.decode())
-    found = {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+    found = {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
     assert found["minutely_runs_total", "failed"] == 1
     assert found["minutely_duration_seconds_count",] == 2
-    assert (found["minutely_lateness_seconds_bucket", "0.1"], found["minutely_lateness_seconds_count",]) == (0, 1)
+    assert (
+        found["minutely_lateness_seconds_bucket", "0.1"],
+        found["minutely_lateness_seconds_count",],
+    ) == (0, 1)
     assert found["minutely_queue_length",] == 0
     success = found["minutely_job_last_success_timestamp_seconds", "1", 'a "quoted" \\ name', "p"]
     assert success == pytest.approx(at("2030-01-01T12:00Z"), abs=30)

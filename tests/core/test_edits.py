@@ -7,13 +7,22 @@ JOB = {"cron": "@daily", "exec": "true"}
 
 
 def put(app, how, body):
-    return app.request("PUT", "/jobs", [body]) if how == "array" else app.request("PUT", "/jobs/x", body)
+    return (
+        app.request("PUT", "/jobs", [body])
+        if how == "array"
+        else app.request("PUT", "/jobs/x", body)
+    )
 
 
 @pytest.mark.parametrize("how", ["one", "array"])
 def test_put_keeps_a_pause_unless_it_names_it(app, how):
     app.add(name="x", paused=True)
-    for body, is_paused in (({}, True), ({"paused": False}, False), ({}, False), ({"paused": True}, True)):
+    for body, is_paused in (
+        ({}, True),
+        ({"paused": False}, False),
+        ({}, False),
+        ({"paused": True}, True),
+    ):
         assert put(app, how, JOB | {"name": "x"} | body).status == 200
         job = app.get("/jobs/x")
         assert (job["paused"], job["next"] is None) == (is_paused, is_paused)
@@ -56,7 +65,9 @@ def test_an_export_from_another_daemon_replaces_nothing(daemons, database):
     assert target.get("/jobs") == [own]
 
 
-@pytest.mark.parametrize("change", [{"note": "n"}, {"exec": "echo"}, {"paused": True}, {"group": "closed too"}])
+@pytest.mark.parametrize(
+    "change", [{"note": "n"}, {"exec": "echo"}, {"paused": True}, {"group": "closed too"}]
+)
 def test_an_edit_leaves_a_queued_runs_own_priority(app, change):
     for group in ("closed", "closed%20too"):
         app.ok("PUT", f"/groups/{group}", {"limit": 0})
@@ -84,7 +95,14 @@ def test_a_priority_that_was_set_while_waiting_holds_in_the_queue(app):
 
 
 @pytest.mark.parametrize(
-    "change", [{"jitter": "20m"}, {"jitter": 0}, {"note": "n"}, {"cron": "0 0-23 * * *"}, {"timezone": "Europe/London"}]
+    "change",
+    [
+        {"jitter": "20m"},
+        {"jitter": 0},
+        {"note": "n"},
+        {"cron": "0 0-23 * * *"},
+        {"timezone": "Europe/London"},
+    ],
 )
 def test_an_edit_does_not_drop_a_firing_that_waits_for_its_jitter(app, change):
     job = app.add(cron="0 * * * *", jitter="50m")
@@ -92,7 +110,9 @@ def test_an_edit_does_not_drop_a_firing_that_waits_for_its_jitter(app, change):
     app.settle("2030-01-01T01:00:05Z")
     app.ok("PATCH", "/jobs/1", change)
     app.settle("2030-01-01T01:55Z")
-    assert [(run["due"], run["state"]) for run in app.runs()] == [("2030-01-01T01:00:00+00:00", "succeeded")]
+    assert [(run["due"], run["state"]) for run in app.runs()] == [
+        ("2030-01-01T01:00:00+00:00", "succeeded")
+    ]
 
 
 def test_an_edit_of_the_jitter_keeps_an_intervals_rhythm(app):
@@ -116,7 +136,10 @@ def test_an_edit_of_a_job_as_it_was_read_does_not_undo_its_deletion(app):
     app.ok("DELETE", "/jobs/old")
     assert app.request("PUT", "/jobs/old", job).status == 409
     assert (
-        app.request("PUT", "/jobs", [{name: job[name] for name in ("name", "cron", "exec", "revision")}]).status == 409
+        app.request(
+            "PUT", "/jobs", [{name: job[name] for name in ("name", "cron", "exec", "revision")}]
+        ).status
+        == 409
     )
     assert app.get("/jobs") == []
 
@@ -124,7 +147,10 @@ def test_an_edit_of_a_job_as_it_was_read_does_not_undo_its_deletion(app):
 def test_a_new_zone_does_not_restart_an_interval(lite):
     lite.add(cron="@every 24h")
     lite.tick(lite.now + 3600)
-    assert lite.ok("PATCH", "/jobs/1", {"timezone": "Asia/Tokyo"})["next"] == "2030-01-02T09:00:30+09:00"
+    assert (
+        lite.ok("PATCH", "/jobs/1", {"timezone": "Asia/Tokyo"})["next"]
+        == "2030-01-02T09:00:30+09:00"
+    )
 
 
 def test_a_new_zone_during_the_jitter_does_not_fire_an_interval_twice(lite):

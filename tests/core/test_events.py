@@ -35,7 +35,9 @@ def test_an_event_that_cannot_wait_is_refused_and_not_dropped(lite):
     lite.ok("PUT", "/groups/closed", {"limit": 0})
     job = lite.add(cron="* * * * *", group="closed")
     lite.fire(job)
-    lite.ok("POST", "/jobs/1/backfill", {"from": "2029-01-01T00:00:00Z", "to": "2029-01-07T22:39:00Z"})
+    lite.ok(
+        "POST", "/jobs/1/backfill", {"from": "2029-01-01T00:00:00Z", "to": "2029-01-07T22:39:00Z"}
+    )
     reply = lite.request("POST", "/jobs/1/run", {"vars": {"n": 1}})
     assert reply.status >= 400 or reply.json["state"] == "waiting", reply
 
@@ -53,12 +55,17 @@ def test_only_a_later_success_is_a_recovery(app, receivers):
     app.now += 1
     later = app.wait(app.fire(job, status=0))
     app.until(lambda: len(hook.got) >= 3)
-    assert (hook.events(), hook.got[2]["run"]["id"]) == (["skipped", "failure", "recovery"], later["id"])
+    assert (hook.events(), hook.got[2]["run"]["id"]) == (
+        ["skipped", "failure", "recovery"],
+        later["id"],
+    )
 
 
 def test_an_old_run_that_ends_late_is_no_recovery(app, receivers):
     hook = receivers()
-    job = app.add(f"[ $MINUTELY_VAR_kind = bad ] && exit 1; {BLOCK}", overlap="allow", notify=hook.url)
+    job = app.add(
+        f"[ $MINUTELY_VAR_kind = bad ] && exit 1; {BLOCK}", overlap="allow", notify=hook.url
+    )
     earlier = app.wait(app.fire(job, kind="slow"), "running")
     app.now += 1
     app.wait(app.fire(job, kind="bad"))

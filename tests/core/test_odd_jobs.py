@@ -9,7 +9,9 @@ import pytest
 from harness import soon, until
 
 NOISE = "".join(hashlib.sha256(b"%d" % n).hexdigest() for n in range(200))  # It does not compress.
-WIDE = "".join(chr(0x20000 + int(NOISE[n : n + 3], 16)) for n in range(0, 384, 3))  # 128 characters of four bytes.
+WIDE = "".join(
+    chr(0x20000 + int(NOISE[n : n + 3], 16)) for n in range(0, 384, 3)
+)  # 128 characters of four bytes.
 
 
 @pytest.mark.parametrize("mend", ["PATCH", "DELETE"])
@@ -17,7 +19,10 @@ def test_a_zone_file_that_is_gone_stops_only_its_job(daemons, database, tmp_path
     zone_file = tmp_path / "zones/Mars/Olympus"
     zone_file.parent.mkdir(parents=True)
     shutil.copy(files("tzdata") / "zoneinfo/UTC", zone_file)
-    daemon = daemons(*(["--database", database] if database else []), env={"PYTHONTZPATH": str(tmp_path / "zones")})
+    daemon = daemons(
+        *(["--database", database] if database else []),
+        env={"PYTHONTZPATH": str(tmp_path / "zones")},
+    )
     odd = daemon.start().add(timezone="Mars/Olympus", name="odd")
     daemon.wait(daemon.fire(odd))
     daemon.ok("PUT", "/groups/g", {"limit": 0})
@@ -31,7 +36,16 @@ def test_a_zone_file_that_is_gone_stops_only_its_job(daemons, database, tmp_path
     until((tmp_path / "fired").exists, 15)
     daemon.ready().ok("PUT", "/groups/g", {"limit": 1})
     assert daemon.wait(queued)["state"] in ("succeeded", "failed")
-    for path in ("/jobs", "/runs", "/runs/1", "/flows/1", "/stats", "/metrics", "/dump", "/healthz"):
+    for path in (
+        "/jobs",
+        "/runs",
+        "/runs/1",
+        "/flows/1",
+        "/stats",
+        "/metrics",
+        "/dump",
+        "/healthz",
+    ):
         assert (path, daemon.request("GET", path).status) == (path, 200)
     fired = daemon.wait(until(lambda: daemon.runs(odd)[1:])[0])
     assert (fired["state"], "Mars/Olympus" in fired["reason"]) == ("failed", True)
@@ -57,7 +71,9 @@ def test_the_longest_labels_work(app):
     assert app.get("/stats")["today"]["projects"] == {WIDE: {"succeeded": 1}}
 
 
-@pytest.mark.parametrize("value", [r"\342\202\254", r"a\000b", r"\377", r"\355\240\200", r"\\u0000", "%%s ? '\\''"])
+@pytest.mark.parametrize(
+    "value", [r"\342\202\254", r"a\000b", r"\377", r"\355\240\200", r"\\u0000", "%%s ? '\\''"]
+)
 def test_any_bytes_in_a_variable_affect_only_their_flow(app, value):
     app.add(f"printf '${{setValue(a={value})}}\\n'", name="first")
     app.add('printf %s "$MINUTELY_VAR_a"', name="second", after=["first"])
@@ -82,4 +98,7 @@ def test_a_command_that_the_kernel_refuses_fails_alone(app):
 
 def test_a_daemon_in_an_ascii_locale_runs_any_text(daemons):
     daemon = daemons(env={"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}).start()
-    assert daemon.output(daemon.execute("echo € $SIGN", name="€", env={"SIGN": "£"})) == "€ £\n".encode()
+    assert (
+        daemon.output(daemon.execute("echo € $SIGN", name="€", env={"SIGN": "£"}))
+        == "€ £\n".encode()
+    )

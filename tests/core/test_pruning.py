@@ -12,7 +12,11 @@ needs_namespaces = pytest.mark.skipif(not HAS_NAMESPACES, reason="mount namespac
 
 def test_pruning_keeps_up_when_something_is_always_about_to_fire(embed, database):
     app = embed(database, "--history", 1)
-    app.ok("POST", "/jobs", [{"cron": "* * * * *", "exec": "true", "jitter": 60, "when": "false"}] * 2000)
+    app.ok(
+        "POST",
+        "/jobs",
+        [{"cron": "* * * * *", "exec": "true", "jitter": 60, "when": "false"}] * 2000,
+    )
     for _ in range(5 * 12):
         app.tick(app.now + 5)
     app.until(lambda: app.get("/stats")["states"]["skipped"] > 7500)
@@ -81,7 +85,12 @@ def test_health_tells_the_truth_while_nothing_can_be_written(daemons, tmp_path):
         job = {"cron": "@manual", "exec": "true " + NOISY * 2000}
         with filled(disk):
             until(lambda: daemon.request("POST", "/jobs", job).status == 503)
-            until(lambda: daemon.request("POST", "/jobs", {"cron": "@manual", "exec": "true"}).status == 503)
+            until(
+                lambda: (
+                    daemon.request("POST", "/jobs", {"cron": "@manual", "exec": "true"}).status
+                    == 503
+                )
+            )
             until(lambda: daemon.request("GET", "/healthz").status == 503, 10)
         until(daemon.is_healthy)
         assert daemon.execute("true")["state"] == "succeeded"
@@ -97,7 +106,10 @@ def test_a_backlog_does_not_make_pruning_read_more(embed, postgres):
     app.ok("DELETE", "/jobs/1")
     with app.store.write() as db:
         plan = db.query(
-            f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT id FROM runs {history.ENDED_FIRST}", 1, 420, 400
+            f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT id FROM runs {history.ENDED_FIRST}",
+            1,
+            420,
+            400,
         )
     assert plan[0][0][0]["Plan"]["Shared Hit Blocks"] < 20 * 420
     assert "runs_active" not in str(plan)

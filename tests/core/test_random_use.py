@@ -20,8 +20,22 @@ ANY_JOB = st.sampled_from(["first", "step", "tidy", "lone"])
 CHANGES = st.sampled_from(
     [
         *({"overlap": value} for value in ("skip", "wait", "replace", "allow")),
-        *({"priority": 5}, {"note": "n"}, {"project": "p"}, {"timeout": 600}, {"retries": 0}, {"retries": 1}),
-        *({"group": "g"}, {"group": None}, {"when": "false"}, {"when": None}, {"jitter": 50}, {"jitter": 0}),
+        *(
+            {"priority": 5},
+            {"note": "n"},
+            {"project": "p"},
+            {"timeout": 600},
+            {"retries": 0},
+            {"retries": 1},
+        ),
+        *(
+            {"group": "g"},
+            {"group": None},
+            {"when": "false"},
+            {"when": None},
+            {"jitter": 50},
+            {"jitter": 0},
+        ),
     ]
 )
 FOLLOWS_FROM_OTHERS = ("revision", "next", "description", "last", "recent", "failing")
@@ -40,7 +54,10 @@ class Use(stateful.RuleBasedStateMachine):
         self.app.add(**scheduled, name="lone", retries=1, jitter=50)
         self.jobs = {job["name"]: job for job in self.app.get("/jobs")}
         self.owed = {"first": set(), "lone": set()}  # The due times that must have a record.
-        self.unsure = {"first": set(), "lone": set()}  # A pause or a new schedule came within their jitter.
+        self.unsure = {
+            "first": set(),
+            "lone": set(),
+        }  # A pause or a new schedule came within their jitter.
         self.events, self.reached = [], 0
 
     def edit(self, name, change, method="PATCH"):
@@ -55,7 +72,9 @@ class Use(stateful.RuleBasedStateMachine):
             assert after["next"] == before["next"]
         if "priority" not in change:
             now = {run["id"]: run["priority"] for run in self.app.runs()}
-            assert all(now[run["id"]] == run["priority"] for run in runs_before if run["state"] == "queued")
+            assert all(
+                now[run["id"]] == run["priority"] for run in runs_before if run["state"] == "queued"
+            )
         if name in self.owed and change.keys() & {"cron", "paused"}:
             pending = self.owed[name] - self.recorded(name).keys()
             self.owed[name] -= pending
@@ -93,7 +112,14 @@ class Use(stateful.RuleBasedStateMachine):
     @stateful.rule(
         place=st.integers(0, 7),
         call=st.sampled_from(
-            ["runs/retry", "runs/cancel", "flows/retry", "flows/cancel", "flows/pause", "flows/resume"]
+            [
+                "runs/retry",
+                "runs/cancel",
+                "flows/retry",
+                "flows/cancel",
+                "flows/pause",
+                "flows/resume",
+            ]
         ),
     )
     def steer(self, place, call):
@@ -122,8 +148,12 @@ class Use(stateful.RuleBasedStateMachine):
     @stateful.rule(seconds=st.sampled_from([20, 100]))
     def set_the_clock_back(self, seconds):
         self.reached = max(self.reached, int(self.app.now))
-        for name in self.owed:  # Time that comes again may fire what it did not fire before, as after a resume.
-            self.unsure[name] |= set(range(int(self.app.now - seconds) // 60 * 60, int(self.app.now) + 1, 60))
+        for name in (
+            self.owed
+        ):  # Time that comes again may fire what it did not fire before, as after a resume.
+            self.unsure[name] |= set(
+                range(int(self.app.now - seconds) // 60 * 60, int(self.app.now) + 1, 60)
+            )
         self.app.now -= seconds
 
     @stateful.rule(downtime=st.sampled_from([0, 150]))
@@ -138,10 +168,14 @@ class Use(stateful.RuleBasedStateMachine):
             recorded = self.recorded(name)
             assert set(recorded.values()) <= {1}
             assert recorded.keys() <= owed | self.unsure[name]
-            assert {due for due in owed if due + self.jobs[name]["jitter"] <= self.app.now} <= recorded.keys()
+            assert {
+                due for due in owed if due + self.jobs[name]["jitter"] <= self.app.now
+            } <= recorded.keys()
         runs, starts = self.app.runs(), Counter(map(int, lines(self.folder / "started")))
         for run in runs:
-            assert starts[run["id"]] == sum(bool(attempt["started"]) for attempt in [*run["attempts"], run])
+            assert starts[run["id"]] == sum(
+                bool(attempt["started"]) for attempt in [*run["attempts"], run]
+            )
             assert run["ended"] or self.has_a_true_reason(run, runs), run
             assert not (run["id"] in self.events and run["cause"] == "overlap"), run
 
@@ -174,5 +208,7 @@ class Use(stateful.RuleBasedStateMachine):
 
 def test_any_mix_keeps_the_promises(tmp_path, request, database):
     new_database = request.getfixturevalue("postgres").new_database if database else lambda: None
-    chosen = settings(max_examples=4 if database else 15, stateful_step_count=40, phases=["generate"])
+    chosen = settings(
+        max_examples=4 if database else 15, stateful_step_count=40, phases=["generate"]
+    )
     stateful.run_state_machine_as_test(lambda: Use(tmp_path, new_database()), settings=chosen)

@@ -33,7 +33,9 @@ def test_a_group_named_none_is_a_group_like_any_other(lite):
 def test_replace_leaves_a_backfill_alone(app):
     app.add(BLOCK, cron="* * * * *", overlap="replace")
     app.tick(app.now + 60)
-    series = app.ok("POST", "/jobs/1/backfill", {"from": "2029-01-01T00:00", "to": "2029-01-01T00:02"})
+    series = app.ok(
+        "POST", "/jobs/1/backfill", {"from": "2029-01-01T00:00", "to": "2029-01-01T00:02"}
+    )
     app.tick(app.now + 60)
     (app.folder / "go").touch()
     assert [app.wait(run)["state"] for run in series] == ["succeeded"] * 3
@@ -61,5 +63,7 @@ def test_a_new_schedule_does_not_fire_for_times_before_it_was_set(app):
 
 def test_the_open_call_reads_no_body_and_nesting_has_a_limit(lite):
     assert "takes no body" in lite.request("GET", "/healthz", b"{}").json["error"]
-    job = b'{"cron": "@manual", "http": {"url": "http://127.0.0.1/", "body": %s}}' % (b"[" * 600 + b"]" * 600)
+    job = b'{"cron": "@manual", "http": {"url": "http://127.0.0.1/", "body": %s}}' % (
+        b"[" * 600 + b"]" * 600
+    )
     assert "nested" in lite.request("POST", "/jobs", job).json["error"]

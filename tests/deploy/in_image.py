@@ -12,20 +12,29 @@ with socket.create_server(("127.0.0.1", 0)) as free:
     address = f"127.0.0.1:{free.getsockname()[1]}"  # This container shares the machine's network.
 with socket.socket() as refuses:
     refuses.bind(("127.0.0.1", 0))
-    os.environ |= {"MINUTELY_BIND": address, "http_proxy": f"http://127.0.0.1:{refuses.getsockname()[1]}"}
+    os.environ |= {
+        "MINUTELY_BIND": address,
+        "http_proxy": f"http://127.0.0.1:{refuses.getsockname()[1]}",
+    }
 
     def is_healthy():
-        return subprocess.run(config["Healthcheck"]["Test"][1:], capture_output=True).returncode == 0
+        return (
+            subprocess.run(config["Healthcheck"]["Test"][1:], capture_output=True).returncode == 0
+        )
 
     def minutely(*arguments, **options):
-        return subprocess.run(["minutely", *arguments], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+        return subprocess.run(
+            ["minutely", *arguments], check=True, stdout=subprocess.PIPE, text=True, **options
+        ).stdout
 
     assert not is_healthy()
     daemon = subprocess.Popen(config["Cmd"])
     try:
         deadline = time.monotonic() + 60
         while not is_healthy():
-            assert daemon.poll() is None and time.monotonic() < deadline, "the daemon did not become healthy"
+            assert daemon.poll() is None and time.monotonic() < deadline, (
+                "the daemon did not become healthy"
+            )
         jobs = [
             {"name": "who", "cron": "@manual", "exec": "id -u"},
             {"name": "call", "cron": "@manual", "http": f"http://{address}/healthz"},

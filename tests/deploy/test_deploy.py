@@ -21,28 +21,41 @@ def tool(name):
 
 
 def variables(text, start):
-    return dict(re.findall(r"(MINUTELY_\w+)=(\S+)", " ".join(re.findall(f"^{start}.*", text, re.MULTILINE))))
+    return dict(
+        re.findall(r"(MINUTELY_\w+)=(\S+)", " ".join(re.findall(f"^{start}.*", text, re.MULTILINE)))
+    )
 
 
 def test_the_prometheus_rules():
     subprocess.run(
-        [tool("promtool"), "test", "rules", Path(__file__).with_name("prometheus-rules-test.yaml")], check=True
+        [tool("promtool"), "test", "rules", Path(__file__).with_name("prometheus-rules-test.yaml")],
+        check=True,
     )
 
 
 def test_systemd_accepts_the_unit(tmp_path):
     unit = tmp_path / "minutely.service"
     unit.write_text(UNIT.replace("/opt/minutely/bin/minutely", sys.executable))
-    result = subprocess.run([tool("systemd-analyze"), "verify", "--man=no", unit], capture_output=True, text=True)
-    assert (result.returncode, "minutely" in result.stdout + result.stderr) == (0, False), result.stderr
+    result = subprocess.run(
+        [tool("systemd-analyze"), "verify", "--man=no", unit], capture_output=True, text=True
+    )
+    assert (result.returncode, "minutely" in result.stdout + result.stderr) == (0, False), (
+        result.stderr
+    )
 
 
 @pytest.mark.parametrize("signal", ["terminate", "kill"])
 def test_the_units_restart_spares_a_command(daemons, tmp_path, signal):
     """With KillMode=process, systemd signals the main process alone: TERM, or KILL if it has hung."""
     assert "\nKillMode=process\n" in UNIT
-    daemon = daemons(env=variables(UNIT, "Environment=") | {"MINUTELY_DATA": str(tmp_path / "daemon-data")}).start()
-    run = daemon.fire(daemon.add("echo $$ > pid; until [ -e go ]; do echo busy; sleep 0.05; done; echo done; exit 7"))
+    daemon = daemons(
+        env=variables(UNIT, "Environment=") | {"MINUTELY_DATA": str(tmp_path / "daemon-data")}
+    ).start()
+    run = daemon.fire(
+        daemon.add(
+            "echo $$ > pid; until [ -e go ]; do echo busy; sleep 0.05; done; echo done; exit 7"
+        )
+    )
     (pid,) = until(lambda: lines(tmp_path / "pid"))
     own = [process.pid for process in daemon.processes()]
     getattr(daemon.process, signal)()
@@ -56,15 +69,27 @@ def test_the_units_restart_spares_a_command(daemons, tmp_path, signal):
 
 def test_the_container_files_agree():
     yaml = pytest.importorskip("yaml")
-    volume, port = re.search(r"VOLUME (\S+)", DOCKERFILE)[1], int(variables(DOCKERFILE, "ENV")["MINUTELY_BIND"][-4:])
+    volume, port = (
+        re.search(r"VOLUME (\S+)", DOCKERFILE)[1],
+        int(variables(DOCKERFILE, "ENV")["MINUTELY_BIND"][-4:]),
+    )
     service = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["minutely"]
     pod = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["spec"]["template"]["spec"]
     (sidecar,), (shop,) = pod["initContainers"], pod["containers"]
     sidecar_env = {each["name"]: each["value"] for each in sidecar["env"]}
-    assert (service["volumes"], service["ports"]) == ([f"data:{volume}"], [f"127.0.0.1:{port}:{port}"])
-    assert (sidecar["volumeMounts"][0]["mountPath"], sidecar["livenessProbe"]["httpGet"]["port"]) == (volume, port)
+    assert (service["volumes"], service["ports"]) == (
+        [f"data:{volume}"],
+        [f"127.0.0.1:{port}:{port}"],
+    )
+    assert (
+        sidecar["volumeMounts"][0]["mountPath"],
+        sidecar["livenessProbe"]["httpGet"]["port"],
+    ) == (volume, port)
     assert sidecar["volumeMounts"][1] in shop["volumeMounts"]
-    stops = (service["stop_grace_period"], service["environment"]), (pod["terminationGracePeriodSeconds"], sidecar_env)
+    stops = (
+        (service["stop_grace_period"], service["environment"]),
+        (pod["terminationGracePeriodSeconds"], sidecar_env),
+    )
     for stop, env in stops:
         assert env["MINUTELY_TOKEN_FILE"].endswith("/minutely_token")
         assert duration(stop, "stop") >= duration(env["MINUTELY_GRACE"], "grace") + 15
@@ -89,14 +114,23 @@ def test_the_example_app_schedules_calls_to_itself(daemons, tmp_path):
         (tmp_path / name).write_text(f"{name}-value\n")
     daemon = daemons(env={"MINUTELY_TOKEN_FILE": str(tmp_path / "minutely_token")}).start()
     daemon.headers = {"Authorization": "Bearer minutely_token-value"}
-    env = {"SECRETS": str(tmp_path), "MINUTELY_URL": daemon.url, "SHOP_URL": f"http://127.0.0.1:{free_port()}"}
-    with subprocess.Popen([sys.executable, ROOT / "deploy/shop.py"], env=env, stdout=subprocess.PIPE) as shop:
+    env = {
+        "SECRETS": str(tmp_path),
+        "MINUTELY_URL": daemon.url,
+        "SHOP_URL": f"http://127.0.0.1:{free_port()}",
+    }
+    with subprocess.Popen(
+        [sys.executable, ROOT / "deploy/shop.py"], env=env, stdout=subprocess.PIPE
+    ) as shop:
         try:
             until(lambda: daemon.get("/jobs"))
             urlopen(env["SHOP_URL"] + "/signup", b"").close()
             nightly, welcome = daemon.get("/jobs")
             assert welcome["cron"].startswith("@at ")
-            assert [daemon.wait(daemon.fire(job))["http_status"] for job in (nightly, welcome)] == [204, 204]
+            assert [daemon.wait(daemon.fire(job))["http_status"] for job in (nightly, welcome)] == [
+                204,
+                204,
+            ]
         finally:
             shop.terminate()
         assert shop.stdout.read().startswith(b"doing /tasks/report\ndoing /tasks/welcome/")

@@ -23,7 +23,10 @@ def test_a_run_by_hand_opens_a_gate_once(app):
     app.fire("extract")
     app.settle()
     live_through(app, [2], [1, 6])
-    assert [(run["state"], run["cause"]) for run in app.runs(gate)] == [("succeeded", None), ("waiting", "gate")]
+    assert [(run["state"], run["cause"]) for run in app.runs(gate)] == [
+        ("succeeded", None),
+        ("waiting", "gate"),
+    ]
 
 
 def test_a_gate_that_gave_up_can_be_retried(app):
@@ -76,10 +79,13 @@ def test_a_run_by_hand_above_a_join_opens_the_gate_below_it_once(app):
 
 
 @pytest.mark.parametrize(
-    ("catchup", "expected"), [("all", ["02:02", "03:03", "04:04"]), ("once", ["02:04", "03:04", "04:04"])]
+    ("catchup", "expected"),
+    [("all", ["02:02", "03:03", "04:04"]), ("once", ["02:04", "03:04", "04:04"])],
 )
 @pytest.mark.parametrize("slower", ["a", "gate"])
-def test_a_gate_that_catches_up_takes_each_days_success_if_there_is_one(app, catchup, expected, slower):
+def test_a_gate_that_catches_up_takes_each_days_success_if_there_is_one(
+    app, catchup, expected, slower
+):
     nightly(app, a=1)
     add_gate(app, name="gate", catchup="all")
     live_through(app, [1], [1, 6])

@@ -12,8 +12,13 @@ BLOCK = "until [ -e go ]; do sleep 0.01; done"
 @pytest.fixture
 def load(app):
     for name in ("eu", "us"):
-        app.add(f'echo "\\${{setValue({name}=$MINUTELY_VAR_n)}}"; test $MINUTELY_VAR_n != bad', name=name)
-    return app.add("echo $MINUTELY_VAR_eu+$MINUTELY_VAR_us >> loaded", name="load", after=["eu", "us"])
+        app.add(
+            f'echo "\\${{setValue({name}=$MINUTELY_VAR_n)}}"; test $MINUTELY_VAR_n != bad',
+            name=name,
+        )
+    return app.add(
+        "echo $MINUTELY_VAR_eu+$MINUTELY_VAR_us >> loaded", name="load", after=["eu", "us"]
+    )
 
 
 def test_a_join_runs_once_for_each_full_set_with_the_latest_variables(app, load):
@@ -21,12 +26,19 @@ def test_a_join_runs_once_for_each_full_set_with_the_latest_variables(app, load)
     for name, value in (("eu", 1), ("eu", 2), ("us", "bad")):
         app.wait(app.fire(name, n=value))
     (waiting,) = app.runs(load)
-    assert (waiting["cause"], waiting["reason"], waiting["waits_for"]) == ("join", "waits for a success of us", [2])
+    assert (waiting["cause"], waiting["reason"], waiting["waits_for"]) == (
+        "join",
+        "waits for a success of us",
+        [2],
+    )
     app.restart()
     for name, value in (("us", 3), ("us", 4), ("eu", 5), ("eu", 6)):
         app.fire(name, n=value)
         app.settle()
-    assert (lines(app.folder / "loaded"), lines(app.folder / "reported")) == (["2+3", "5+4"], ["2", "5"])
+    assert (lines(app.folder / "loaded"), lines(app.folder / "reported")) == (
+        ["2+3", "5+4"],
+        ["2", "5"],
+    )
     assert [run["state"] for run in app.runs(load)] == ["succeeded", "succeeded", "waiting"]
 
 
@@ -96,7 +108,10 @@ def test_flows_are_listed_filtered_and_counted(app):
     app.ok("POST", f"/flows/{first}/retry")
     app.settle()
     stats = app.get("/stats")
-    assert (stats["yesterday"]["flows"], stats["today"]["flows"]) == ({"failed": 1}, {"succeeded": 1})
+    assert (stats["yesterday"]["flows"], stats["today"]["flows"]) == (
+        {"failed": 1},
+        {"succeeded": 1},
+    )
     assert listed("since=2030-01-02") == [(first, "succeeded")]
 
 
@@ -106,7 +121,9 @@ def test_a_large_variable_is_stored_once_for_a_thousand_shards(app):
     app.add(name="b", after=["a"], shards=1000, group="held")
     first = app.wait(app.fire("a", **{f"v{n}": "x" * 8000 for n in range(100)}))
     with app.store.read() as db:
-        stored = sum(db.value(f"SELECT SUM(LENGTH(doc)) FROM {table}") for table in ("runs", "variables"))
+        stored = sum(
+            db.value(f"SELECT SUM(LENGTH(doc)) FROM {table}") for table in ("runs", "variables")
+        )
     assert stored < 3_000_000
     reply = app.request("GET", f"/flows/{first['flow']}")
     assert (len(reply.json["runs"]), len(reply.body) < 1_000_000) == (1001, True)
@@ -122,13 +139,17 @@ def test_a_waiting_join_keeps_one_copy_of_each_variable(app, load):
     assert waiting["vars"] == {"n": 4, "eu": "4"}
 
 
-@pytest.mark.parametrize("failures", [["a-02"], ["b-02"], ["c-02"], ["a-02", "a-03"], ["c-02", "a-03"]])
+@pytest.mark.parametrize(
+    "failures", [["a-02"], ["b-02"], ["c-02"], ["a-02", "a-03"], ["c-02", "a-03"]]
+)
 @pytest.mark.parametrize("hours", [(1, 2, 3), (6, 7, 19)])
 def test_staggered_jobs_stay_in_step_through_failed_nights(app, failures, hours):
     nightly(app, **dict(zip("abc", hours, strict=True)))
     for name in failures:
         (app.folder / name).touch()
-    good_days = [day for day in ("01", "02", "03", "04") if not any(name.endswith(day) for name in failures)]
+    good_days = [
+        day for day in ("01", "02", "03", "04") if not any(name.endswith(day) for name in failures)
+    ]
     assert live_through(app, range(1, 5), hours) == [f"{day}+{day}+{day}" for day in good_days]
 
 
@@ -145,7 +166,9 @@ def test_a_failed_night_can_be_mended(app):
 def test_jobs_round_the_clock_are_joined_each_day(lite):
     hours = {f"h{hour}": hour for hour in range(1, 24, 3)}
     nightly(lite, **hours)
-    assert live_through(lite, [1, 2], hours.values()) == ["+".join([day] * 8) for day in ("01", "02")]
+    assert live_through(lite, [1, 2], hours.values()) == [
+        "+".join([day] * 8) for day in ("01", "02")
+    ]
 
 
 def test_backfills_are_merged_day_by_day(app):
@@ -166,7 +189,9 @@ def test_a_night_goes_over_midnight(lite):
 
 def test_a_join_of_a_join_stays_in_step(app):
     nightly(app, a=1, b=2)
-    app.add('echo "\\${setValue(c=$(echo $MINUTELY_DUE | cut -c9-10))}"', name="c", cron="0 3 * * *")
+    app.add(
+        'echo "\\${setValue(c=$(echo $MINUTELY_DUE | cut -c9-10))}"', name="c", cron="0 3 * * *"
+    )
     app.add("echo $MINUTELY_VAR_a+$MINUTELY_VAR_c >> top", after=[3, "c"])
     (app.folder / "a-02").touch()
     live_through(app, range(1, 5), [1, 2, 3])
@@ -200,7 +225,12 @@ def test_only_so_many_rounds_wait(lite, monkeypatch):
     nightly(lite, a=1, b=2)
     lite.ok("PATCH", "/jobs/a", {"paused": True})
     live_through(lite, range(1, 5), [2])
-    assert [run["state"] for run in lite.runs({"id": 3})] == ["skipped", "skipped", "waiting", "waiting"]
+    assert [run["state"] for run in lite.runs({"id": 3})] == [
+        "skipped",
+        "skipped",
+        "waiting",
+        "waiting",
+    ]
 
 
 def test_a_night_can_be_mended_after_a_later_one_was_merged(app):

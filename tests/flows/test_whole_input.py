@@ -42,7 +42,9 @@ def test_the_flow_goes_on_by_a_retry_once_the_step_is_resumed(regions):
     assert not (regions.folder / "published").exists()
     regions.ok("PATCH", "/jobs/us", {"paused": False})
     regions.ok("POST", f"/runs/{paused['id']}/retry")
-    assert [name for name, state in regions.states(first).items() if state != "succeeded"] == ["handler"]
+    assert [name for name, state in regions.states(first).items() if state != "succeeded"] == [
+        "handler"
+    ]
 
 
 def test_a_step_that_is_switched_off_lets_the_flow_go_on(regions):
@@ -84,7 +86,10 @@ def test_a_clean_up_that_still_runs_at_the_retry_runs_again_after_it(app):
     (app.folder / "go").touch()
     app.steps(first)
     ran = lines(app.folder / "ran")
-    assert (reply.status, ran.count("load"), ran.count("tidy"), ran[-1]) in [(200, 2, 2, "tidy"), (409, 1, 1, "tidy")]
+    assert (reply.status, ran.count("load"), ran.count("tidy"), ran[-1]) in [
+        (200, 2, 2, "tidy"),
+        (409, 1, 1, "tidy"),
+    ]
 
 
 def test_the_manuals_workflow_can_be_retried(lite):
@@ -139,7 +144,10 @@ def test_a_retry_does_not_start_a_step_beside_a_run_by_hand(app):
     app.wait(app.ok("POST", "/jobs/step/run"), "running")
     app.request("POST", "/flows/1/retry")
     app.tick()
-    assert [run["state"] for run in app.runs(step)] in (["waiting", "running"], ["failed", "running"])
+    assert [run["state"] for run in app.runs(step)] in (
+        ["waiting", "running"],
+        ["failed", "running"],
+    )
     (app.folder / "go").touch()
     app.until(lambda: all(run["ended"] for run in app.runs()))
     assert not (app.folder / "doubled").exists()
@@ -157,7 +165,11 @@ def test_a_clean_up_below_a_cancelled_step_waits_for_the_steps_above(app, depth)
     assert app.runs(tidy)[0]["state"] == "waiting"
     (app.folder / "go").touch()
     states = app.states(first)
-    assert (states["step0"], states[f"step{depth}"], states["tidy"]) == ("succeeded", "cancelled", "succeeded")
+    assert (states["step0"], states[f"step{depth}"], states["tidy"]) == (
+        "succeeded",
+        "cancelled",
+        "succeeded",
+    )
 
 
 def test_a_step_that_was_held_back_during_a_pause_does_not_run(app):
@@ -170,7 +182,12 @@ def test_a_step_that_was_held_back_during_a_pause_does_not_run(app):
     app.settle()
     app.ok("PATCH", "/jobs", [{"id": "paused", "paused": True}, {"id": "off", "when": "false"}])
     app.ok("POST", f"/flows/{first['flow']}/resume")
-    assert app.states(first) == {"first": "succeeded", "paused": "skipped", "off": "skipped", "on": "succeeded"}
+    assert app.states(first) == {
+        "first": "succeeded",
+        "paused": "skipped",
+        "off": "skipped",
+        "on": "succeeded",
+    }
     assert sum(run["state"] == "succeeded" for run in app.runs()) == 3
 
 
@@ -189,13 +206,17 @@ def test_a_flow_with_a_deleted_step_can_be_retried(app):
 
 def test_a_backfill_to_today_stops_at_the_present(lite):
     job = lite.add(cron="0 */12 * * *")
-    runs = lite.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2029-12-31", "to": "2030-01-01"})
+    runs = lite.ok(
+        "POST", f"/jobs/{job['id']}/backfill", {"from": "2029-12-31", "to": "2030-01-01"}
+    )
     assert [run["due"][:13] for run in runs] == ["2029-12-31T00", "2029-12-31T12", "2030-01-01T00"]
 
 
 def test_a_step_whose_first_shard_has_run_runs_the_others_after_a_pause(app):
     app.add(name="first")
-    part = app.add("until [ -e go ]; do sleep 0.01; done", name="part", after=["first"], shards=3, group="one")
+    part = app.add(
+        "until [ -e go ]; do sleep 0.01; done", name="part", after=["first"], shards=3, group="one"
+    )
     first = app.fire("first")
     app.until(lambda: any(run["state"] == "running" for run in app.runs(part)))
     app.ok("POST", f"/flows/{first['flow']}/pause")

@@ -28,7 +28,13 @@ def build(app, **jobs):
 
 def test_a_join_waits_for_all_and_the_runs_share_flow_and_due(app):
     note = "echo {} >> order".format
-    build(app, a=(note("a"), ""), b=(f"sleep 0.1; {note('b')}", "a"), c=(note("c"), "a"), d=(note("d"), "b c"))
+    build(
+        app,
+        a=(note("a"), ""),
+        b=(f"sleep 0.1; {note('b')}", "a"),
+        c=(note("c"), "a"),
+        d=(note("d"), "b c"),
+    )
     steps = app.steps(app.fire("a"))
     assert lines(app.folder / "order") == ["a", "c", "b", "d"]
     assert len({(step["flow"], step["due"]) for step in steps.values()}) == 1
@@ -42,7 +48,11 @@ def test_unsound_graphs_are_refused_with_the_names(app):
         (("PATCH", "/jobs/a", {"after": ["c"]}), 400, ["cycle", "a", "b", "c"]),
         (("PATCH", "/jobs/b", {"after": ["b"]}), 400, ["cycle", "b"]),
         (("POST", "/jobs", {"exec": "true", "after": ["ghost"]}), 400, ['"ghost";']),
-        (("POST", "/jobs", {"exec": "true", "after": ["c", "other"], "on": "always"}), 400, ["different flows"]),
+        (
+            ("POST", "/jobs", {"exec": "true", "after": ["c", "other"], "on": "always"}),
+            400,
+            ["different flows"],
+        ),
         (("DELETE", "/jobs/a"), 409, ["b;"]),
     ):
         reply = app.request(*call)
@@ -65,7 +75,10 @@ def test_variables_reach_later_jobs_as_text_and_the_later_parent_wins(app):
         a=(middle, ""),
         early=(sets("y", "early") + "; " + sets("x", "$(touch pwned); rm x"), "a"),
         late=("sleep 0.2; " + sets("y", "late"), "a"),
-        join=('echo "$MINUTELY_VAR_deep|$MINUTELY_VAR_x|$MINUTELY_VAR_y|$MINUTELY_VAR_n"; ls -d .', "late early"),
+        join=(
+            'echo "$MINUTELY_VAR_deep|$MINUTELY_VAR_x|$MINUTELY_VAR_y|$MINUTELY_VAR_n"; ls -d .',
+            "late early",
+        ),
     )
     join = app.steps(app.fire("a", n=5))["join"]
     assert app.output(join) == b"found|$(touch pwned); rm x|late|5\n.\n"
@@ -73,12 +86,18 @@ def test_variables_reach_later_jobs_as_text_and_the_later_parent_wins(app):
 
 
 def test_flows_at_once_keep_their_own_values(app):
-    build(app, a=('echo "\\${setValue(v=$MINUTELY_VAR_n)}"', "", {"overlap": "allow"}), b=("echo $MINUTELY_VAR_v", "a"))
+    build(
+        app,
+        a=('echo "\\${setValue(v=$MINUTELY_VAR_n)}"', "", {"overlap": "allow"}),
+        b=("echo $MINUTELY_VAR_v", "a"),
+    )
     started = [app.fire("a", n=n) for n in range(20)]
     assert [int(app.output(app.steps(run)["b"])) for run in started] == list(range(20))
 
 
-@pytest.mark.parametrize("command", [sets("bad name", 1), sets("big", "x" * 9000), sets("huge", "x" * 90_000)])
+@pytest.mark.parametrize(
+    "command", [sets("bad name", 1), sets("big", "x" * 9000), sets("huge", "x" * 90_000)]
+)
 def test_a_variable_that_cannot_be_kept_fails_the_run(lite, command):
     run = lite.execute(command)
     assert (run["state"], "variable" in run["reason"]) == ("failed", True)
@@ -94,7 +113,11 @@ def test_branches_with_a_default_and_a_join(app, rows, taken):
         few=("true", "a", {"when": "else"}),
         join=("true", "none few many"),
     )
-    assert {name for name, state in app.states(app.fire("a")).items() if state == "succeeded"} == {"a", taken, "join"}
+    assert {name for name, state in app.states(app.fire("a")).items() if state == "succeeded"} == {
+        "a",
+        taken,
+        "join",
+    }
 
 
 @pytest.mark.parametrize(
@@ -124,17 +147,32 @@ def test_branches_with_a_default_and_a_join(app, rows, taken):
     ],
 )
 def test_conditions_mean_what_a_person_means(text, expected):
-    values = {"ten": "10", "nine": " 9", "code": "007", "word": "full", "off": "false", "zero": 0, "tenth": "0.1"}
-    assert condition.holds(text, {name: Variable(0, 0, value, 0) for name, value in values.items()}) is expected
+    values = {
+        "ten": "10",
+        "nine": " 9",
+        "code": "007",
+        "word": "full",
+        "off": "false",
+        "zero": 0,
+        "tenth": "0.1",
+    }
+    assert (
+        condition.holds(text, {name: Variable(0, 0, value, 0) for name, value in values.items()})
+        is expected
+    )
 
 
-@pytest.mark.parametrize("text", ["", "a ==", "a = 1", "a.b", "f(1)", "9 ** 9", "a[0]", "${a b} > 1", "-" * 900 + "1"])
+@pytest.mark.parametrize(
+    "text", ["", "a ==", "a = 1", "a.b", "f(1)", "9 ** 9", "a[0]", "${a b} > 1", "-" * 900 + "1"]
+)
 def test_a_bad_condition_is_refused_on_saving(text):
     with pytest.raises(Refusal, match="cannot read when"):
         condition.check(text)
 
 
-@pytest.mark.parametrize(("when", "says"), [("ghost > 1", '"ghost"'), ("word > 1", "not a number"), ("1 / 0", "zero")])
+@pytest.mark.parametrize(
+    ("when", "says"), [("ghost > 1", '"ghost"'), ("word > 1", "not a number"), ("1 / 0", "zero")]
+)
 def test_a_condition_that_cannot_be_decided_fails_its_run(app, when, says):
     build(app, a=("true", ""), b=("true", "a", {"when": when}))
     step = app.steps(app.fire("a", word="x"))["b"]
@@ -187,7 +225,10 @@ def test_pause_resume_and_cancel(app):
     (app.folder / "go").touch()
     app.wait(first)
     app.settle()
-    assert (app.get("/flows/1")["state"], app.get("/jobs/b")["last"]["reason"]) == ("paused", "its flow is paused")
+    assert (app.get("/flows/1")["state"], app.get("/jobs/b")["last"]["reason"]) == (
+        "paused",
+        "its flow is paused",
+    )
     app.ok("POST", "/flows/1/resume")
     app.wait(app.get("/jobs/b")["last"], "running")
     app.ok("POST", "/flows/1/cancel")
@@ -195,7 +236,12 @@ def test_pause_resume_and_cancel(app):
 
 
 def test_retry_keeps_what_succeeded_and_runs_the_mended_job(app):
-    build(app, a=("echo a >> ran; " + sets("x", 1), ""), b=("false", "a"), c=("echo c$MINUTELY_VAR_x >> ran", "b"))
+    build(
+        app,
+        a=("echo a >> ran; " + sets("x", 1), ""),
+        b=("false", "a"),
+        c=("echo c$MINUTELY_VAR_x >> ran", "b"),
+    )
     first = app.fire("a")
     assert app.states(first) == {"a": "succeeded", "b": "failed", "c": "skipped"}
     app.ok("PATCH", "/jobs/b", {"exec": "true"})
@@ -210,22 +256,34 @@ def test_backfill_runs_whole_flows_in_order(app, overlap):
     note = "echo {} $MINUTELY_DUE >> ran".format
     build(app, a=(note("a"), "", {"cron": "0 3 * * *", "overlap": overlap}), b=(note("b"), "a"))
     for _ in range(2):
-        firsts = app.ok("POST", "/jobs/a/backfill", {"from": "2029-05-01T03:00:00Z", "to": "2029-05-03"})
+        firsts = app.ok(
+            "POST", "/jobs/a/backfill", {"from": "2029-05-01T03:00:00Z", "to": "2029-05-03"}
+        )
         app.steps(firsts[-1])
     expected = [f"{name} 2029-05-0{day}T03:00:00+00:00" for day in "123" for name in "ab"]
     assert lines(app.folder / "ran") == expected * 2
-    assert app.request("POST", "/jobs/a/backfill", {"from": "1980-01-01", "to": "2029-01-01"}).status == 400
+    assert (
+        app.request("POST", "/jobs/a/backfill", {"from": "1980-01-01", "to": "2029-01-01"}).status
+        == 400
+    )
 
 
 def test_edits_in_mid_flow_change_its_commands_but_not_its_shape(app):
-    build(app, a=(BLOCK, ""), edited=("false", "a"), deleted=("true", "a"), moved=("true", "deleted"))
+    build(
+        app, a=(BLOCK, ""), edited=("false", "a"), deleted=("true", "a"), moved=("true", "deleted")
+    )
     first = app.wait(app.fire("a"), "running")
     app.ok("PATCH", "/jobs/edited", {"exec": "true"})
     app.ok("PATCH", "/jobs/moved", {"after": ["a"]})
     app.ok("DELETE", "/jobs/deleted")
     app.add(name="added", after=["a"])
     (app.folder / "go").touch()
-    assert app.states(first) == {"a": "succeeded", "edited": "succeeded", "deleted": "cancelled", "moved": "skipped"}
+    assert app.states(first) == {
+        "a": "succeeded",
+        "edited": "succeeded",
+        "deleted": "cancelled",
+        "moved": "skipped",
+    }
 
 
 def test_a_follower_waits_for_every_shard_and_only_failed_shards_are_retried(app):
@@ -251,25 +309,39 @@ def test_random_graphs_follow_the_rules(app):
             is_broken = bool(seen & {"failed", "blocked"})
             if on == "success" and is_broken:
                 outcome[name] = "blocked"
-            elif (on == "success" and seen == {"off"}) or (on == "failure" and not is_broken) or not is_wanted:
+            elif (
+                (on == "success" and seen == {"off"})
+                or (on == "failure" and not is_broken)
+                or not is_wanted
+            ):
                 outcome[name] = "off"
             else:
                 outcome[name] = "succeeded" if works else "failed"
             command = f"echo {name} >> ran{seed}; exit {int(not works)}"
             jobs[name] = (command, " ".join(parents), {"on": on, "when": str(is_wanted).lower()})
         build(app, **jobs)
-        expected = {name: "skipped" if state in ("off", "blocked") else state for name, state in outcome.items()}
+        expected = {
+            name: "skipped" if state in ("off", "blocked") else state
+            for name, state in outcome.items()
+        }
         assert app.states(app.fire(f"g{seed}-0")) == expected, seed
         ran = lines(app.folder / f"ran{seed}")
         assert sorted(ran) == sorted(name for name in jobs if expected[name] != "skipped")
         assert all(
-            ran.index(parent) < ran.index(name) for name in ran for parent in jobs[name][1].split() if parent in ran
+            ran.index(parent) < ran.index(name)
+            for name in ran
+            for parent in jobs[name][1].split()
+            if parent in ran
         )
 
 
 def test_a_flow_survives_kill_9_at_any_point(daemon):
     steps = {
-        f"s{n}": (f"echo $MINUTELY_RUN >> ran; sleep 0.0{n % 3}", f"s{n - 1}" if n else "", {"on": "always"})
+        f"s{n}": (
+            f"echo $MINUTELY_RUN >> ran; sleep 0.0{n % 3}",
+            f"s{n - 1}" if n else "",
+            {"on": "always"},
+        )
         for n in range(30)
     }
     steps["s0"] = (*steps["s0"][:2], {"overlap": "allow"})
@@ -323,8 +395,15 @@ def test_else_looks_only_at_jobs_that_follow_the_same_ones(app):
 
 def test_a_secret_inside_a_variable_stays_masked_below(app):
     env = {"env": {"DB_PASS": "canary-canary"}}
-    build(app, a=('echo "\\${setValue(url=pg://u:$DB_PASS@h/db)}"', "", env), b=("echo ${MINUTELY_VAR_url%/*}", "a"))
+    build(
+        app,
+        a=('echo "\\${setValue(url=pg://u:$DB_PASS@h/db)}"', "", env),
+        b=("echo ${MINUTELY_VAR_url%/*}", "a"),
+    )
     step = app.steps(app.fire("a"))["b"]
     assert (app.output(step), step["vars"]) == (b"pg://u:***@h\n", {"url": "***"})
-    assert app.execute('echo "\\${setValue(x$A_KEY=1)}"', env={"A_KEY": "canary_canary"})["state"] == "failed"
+    assert (
+        app.execute('echo "\\${setValue(x$A_KEY=1)}"', env={"A_KEY": "canary_canary"})["state"]
+        == "failed"
+    )
     assert b"canary" not in app.request("GET", "/runs").body

@@ -30,7 +30,9 @@ def test_browsers_and_proxies_need_the_token(daemon):
         {"Authorization": "Bearer \xe9"},
     ):
         reply = daemon.request("POST", "/jobs", JOB, headers)
-        assert (reply.status, str(daemon.data / "token") in reply.json["error"]) == (401, True), headers
+        assert (reply.status, str(daemon.data / "token") in reply.json["error"]) == (401, True), (
+            headers
+        )
         assert daemon.request("GET", "/jobs", None, headers | bearer(daemon)).json == []
     assert daemon.request("POST", "/jobs", JOB, {"Origin": daemon.url}).status == 201
 
@@ -48,9 +50,21 @@ def test_another_user_needs_the_token(daemon):
 @pytest.mark.parametrize("flags", [["--require-token"], ["--bind", "0.0.0.0:{port}"]])
 def test_the_own_user_needs_the_token_when_others_could_pass_for_it(daemons, flags):
     daemon = daemons(*flags).start()
-    closed = ["/jobs", "/runs", "/metrics", "/stats", "/dump", "/nodes", "/openapi.json", "/schedule", "/nothing"]
+    closed = [
+        "/jobs",
+        "/runs",
+        "/metrics",
+        "/stats",
+        "/dump",
+        "/nodes",
+        "/openapi.json",
+        "/schedule",
+        "/nothing",
+    ]
     assert {daemon.request("GET", path).status for path in closed} == {401}
-    assert {daemon.request("GET", path).status for path in ("/", "/healthz", "/static/index.html")} == {200}
+    assert {
+        daemon.request("GET", path).status for path in ("/", "/healthz", "/static/index.html")
+    } == {200}
     assert daemon.request("GET", "/jobs", None, bearer(daemon)).status == 200
 
 
@@ -101,7 +115,9 @@ server = HTTPServer(("127.0.0.1", {daemon.port}), Handler)
 print("ready", flush=True)
 server.handle_request()
 """
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as squatter:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True
+    ) as squatter:
         assert squatter.stdout.readline() == "ready\n"
         assert "401" in daemon.cli("ls").stderr
         assert ("Bearer" in squatter.stdout.read()) == is_sent

@@ -10,9 +10,16 @@ GOOD = {"cron": "* * * * *", "exec": "true"}
 
 
 def test_a_job_is_created_listed_changed_and_deleted(app):
-    reply = app.request("POST", "/jobs", GOOD, {"Content-Type": "application/x-www-form-urlencoded"})
+    reply = app.request(
+        "POST", "/jobs", GOOD, {"Content-Type": "application/x-www-form-urlencoded"}
+    )
     job = reply.json
-    assert (reply.status, job["id"], job["next"], job["last"]) == (201, 1, "2030-01-01T00:01:00+00:00", None)
+    assert (reply.status, job["id"], job["next"], job["last"]) == (
+        201,
+        1,
+        "2030-01-01T00:01:00+00:00",
+        None,
+    )
     assert app.get("/jobs") == [job] == [app.get("/jobs/1")]
     assert app.ok("PATCH", "/jobs/1", {"paused": True, "timeout": "1h30m"}) == job | {
         "paused": True,
@@ -32,7 +39,11 @@ def test_each_way_to_delete(app):
         app.add()
     assert app.request("DELETE", "/jobs").status == 400
     assert app.request("DELETE", "/jobs?id=1", {"id": 3}).status == 400
-    assert app.request("DELETE", "/jobs?id=1").status == app.request("DELETE", "/jobs", {"id": 2}).status == 200
+    assert (
+        app.request("DELETE", "/jobs?id=1").status
+        == app.request("DELETE", "/jobs", {"id": 2}).status
+        == 200
+    )
     assert [job["id"] for job in app.get("/jobs")] == [3]
 
 
@@ -64,7 +75,12 @@ def test_filters_and_paging(app):
 def test_runs_are_filtered_newest_first(app):
     good, bad = app.execute("true", name="good"), app.execute("false")
     assert app.get("/runs") == [bad, good]
-    assert app.get("/runs?job=good") == app.get(f"/runs?before={bad['id']}") == app.get("/runs?flow=1") == [good]
+    assert (
+        app.get("/runs?job=good")
+        == app.get(f"/runs?before={bad['id']}")
+        == app.get("/runs?flow=1")
+        == [good]
+    )
     assert app.get("/runs?state=failed&job=") == app.get("/runs?limit=1") == [bad]
     assert len(app.get("/runs?since=2030-01-01&until=2030-01-02")) == 2
     assert app.get("/runs?since=2030-01-02") == []
@@ -72,7 +88,9 @@ def test_runs_are_filtered_newest_first(app):
 
 def test_secrets_are_write_only_and_survive_a_round_trip(app):
     job = app.add(
-        'echo "$A$B"', env={"A": "canary-a"}, notify=["http://127.0.0.1/canary-1", "http://127.0.0.1/canary-2"]
+        'echo "$A$B"',
+        env={"A": "canary-a"},
+        notify=["http://127.0.0.1/canary-1", "http://127.0.0.1/canary-2"],
     )
     app.ok("PUT", "/jobs/1", job | {"notify": job["notify"][1:]})
     app.ok("PATCH", "/jobs/1", {"env": {"B": "canary-b"}})
@@ -160,7 +178,12 @@ def test_bad_urls_get_json_errors(app, path, status):
 
 
 def test_json_saved_with_a_byte_order_mark_is_read(lite):
-    assert lite.request("POST", "/jobs", b'\xef\xbb\xbf{"cron": "@daily",\r\n"exec": "true"}\r\n').status == 201
+    assert (
+        lite.request(
+            "POST", "/jobs", b'\xef\xbb\xbf{"cron": "@daily",\r\n"exec": "true"}\r\n'
+        ).status
+        == 201
+    )
 
 
 @pytest.mark.parametrize(
@@ -185,8 +208,23 @@ def test_schemathesis_finds_nothing(daemons, tmp_path):
     daemon = daemons("--max-running", 0, env={"MINUTELY_TOKEN": "secret"}).start()
     daemon.headers = {"Authorization": "Bearer secret"}
     daemon.fire(daemon.add())
-    command = [sys.executable, "-m", "schemathesis.cli", "--config-file", ROOT / "tests/http/schemathesis.toml", "run"]
-    options = [f"{daemon.url}/openapi.json", "-H", "Authorization: Bearer secret", "--seed", "1", "-n", "15"]
+    command = [
+        sys.executable,
+        "-m",
+        "schemathesis.cli",
+        "--config-file",
+        ROOT / "tests/http/schemathesis.toml",
+        "run",
+    ]
+    options = [
+        f"{daemon.url}/openapi.json",
+        "-H",
+        "Authorization: Bearer secret",
+        "--seed",
+        "1",
+        "-n",
+        "15",
+    ]
     result = subprocess.run(command + options, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-12000:] + result.stderr
     assert "passed" in result.stdout

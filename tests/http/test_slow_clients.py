@@ -40,7 +40,9 @@ def test_two_hundred_stalled_clients_do_not_block_the_next(daemon, connect, sent
     stalled = [connect(daemon, BEGINNINGS[sent]) for _ in range(200)]
     if "never read" in sent:
         stalled[-1].settimeout(20)
-        stalled[-1].recv(1, socket.MSG_PEEK)  # The answers have been made; only their sending is left.
+        stalled[-1].recv(
+            1, socket.MSG_PEEK
+        )  # The answers have been made; only their sending is left.
     # The limit is far below the 30 s after which a silent client is dropped, and leaves room for a busy machine.
     probe = connect(daemon, b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert probe.recv(12) == b"HTTP/1.1 200"
@@ -51,7 +53,9 @@ def test_more_clients_than_descriptors_cost_no_run(daemons, connect):
     daemon = daemons(program=["sh", "-c", 'ulimit -n 1024 && exec "$@"', "sh", *APP]).start()
     job = daemon.add("echo $$ >> pids; until [ -e go ]; do sleep 0.5; done", overlap="allow")
     runs = [daemon.fire(job) for _ in range(20)]
-    follower = daemon.add("touch followed", after=[daemon.add("until [ -e go ]; do sleep 0.1; done", name="a")["id"]])
+    follower = daemon.add(
+        "touch followed", after=[daemon.add("until [ -e go ]; do sleep 0.1; done", name="a")["id"]]
+    )
     daemon.fire("a")
     until(lambda: len(lines(daemon.folder / "pids")) == 20)
     own = {process.pid for process in daemon.processes()}

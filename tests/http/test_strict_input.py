@@ -19,14 +19,18 @@ BODIES = {
 
 
 def everything(app):
-    return [app.get(path) for path in ("/jobs", "/runs", "/groups")], app.get("/nodes")[0]["enabled"]
+    return [app.get(path) for path in ("/jobs", "/runs", "/groups")], app.get("/nodes")[0][
+        "enabled"
+    ]
 
 
 def every_call(app):
     for template, methods in app.get("/openapi.json")["paths"].items():
         path = template.replace("{id}", "1").replace("{action}", "pause")
         path = re.sub(r"\{\w+\}", "here" if path.startswith("/nodes") else "g", path)
-        yield from ((method.upper(), path) for method in methods if path != "/" and method != "parameters")
+        yield from (
+            (method.upper(), path) for method in methods if path != "/" and method != "parameters"
+        )
 
 
 @pytest.fixture
@@ -53,7 +57,11 @@ def test_every_write_refuses_a_field_that_it_would_not_read(busy):
     for method, path in every_call(busy):
         if method != "GET" and path != "/crontab":
             body = BODIES.get(f"{method} {path}", {})
-            body = [body[0] | {"colour": "red"}] if isinstance(body, list) else body | {"colour": "red"}
+            body = (
+                [body[0] | {"colour": "red"}]
+                if isinstance(body, list)
+                else body | {"colour": "red"}
+            )
             assert (method, path, busy.request(method, path, body).status) == (method, path, 400)
     assert everything(busy) == before
 
@@ -87,7 +95,9 @@ def test_a_dry_run_is_never_applied(busy):
     assert everything(busy) == before
 
 
-@pytest.mark.parametrize("call", ["POST /jobs", "PUT /jobs/x", "PUT /jobs/new", "PATCH /jobs/x", "PUT /jobs"])
+@pytest.mark.parametrize(
+    "call", ["POST /jobs", "PUT /jobs/x", "PUT /jobs/new", "PATCH /jobs/x", "PUT /jobs"]
+)
 def test_a_description_of_ones_own_is_pointed_to_note(busy, call):
     body = JOB | {"description": "mine"}
     reply = busy.request(*call.split(), [body | {"name": "x"}] if call == "PUT /jobs" else body)
@@ -103,13 +113,18 @@ def test_a_note_is_kept_and_an_answer_can_be_sent_back(app):
 
 def test_a_whole_number_may_have_a_fraction_of_zero(busy):
     job = busy.add(retries=2.0, priority=-3.0, shards=4.0, after=[1.0])
-    assert json.dumps([job[field] for field in ("retries", "priority", "shards", "after")]) == "[2, -3, 4, [1]]"
+    assert (
+        json.dumps([job[field] for field in ("retries", "priority", "shards", "after")])
+        == "[2, -3, 4, [1]]"
+    )
     assert busy.ok("PATCH", "/jobs/x", {"retries": 1e1})["retries"] == 10
     assert busy.ok("PATCH", "/runs/1", {"priority": 7.0})["priority"] == 7
     assert busy.ok("PUT", "/groups/other", {"limit": 2.0})["limit"] == 2
 
 
-@pytest.mark.parametrize(("field", "meant"), [("timout", "timeout"), ("retrys", "retries"), ("command", "exec")])
+@pytest.mark.parametrize(
+    ("field", "meant"), [("timout", "timeout"), ("retrys", "retries"), ("command", "exec")]
+)
 def test_a_near_miss_gets_a_hint(lite, field, meant):
     assert meant in lite.request("POST", "/jobs", JOB | {field: 1}).json["error"]
 
@@ -122,7 +137,9 @@ def test_a_far_miss_gets_no_guess(lite, field):
 
 
 @pytest.mark.parametrize("field", ["name", "project", "group", "nodes"])
-@pytest.mark.parametrize(("text", "point"), [("👩\u200d💻 backup", "200D"), ("a\u00a0b", "00A0"), ("a\u200bb", "200B")])
+@pytest.mark.parametrize(
+    ("text", "point"), [("👩\u200d💻 backup", "200D"), ("a\u00a0b", "00A0"), ("a\u200bb", "200B")]
+)
 def test_an_invisible_character_is_kept_or_named(lite, field, text, point):
     reply = lite.request("POST", "/jobs", JOB | {field: text})
     if reply.status == 201:

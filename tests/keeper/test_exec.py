@@ -48,7 +48,10 @@ def test_a_list_is_an_argv_and_shell_takes_flags(lite):
 
 
 def test_a_command_that_cannot_start_says_why(lite):
-    missing_program, missing_folder = lite.execute(["nosuchprogram"]), lite.execute("true", cwd="/no/such/folder")
+    missing_program, missing_folder = (
+        lite.execute(["nosuchprogram"]),
+        lite.execute("true", cwd="/no/such/folder"),
+    )
     assert (missing_program["state"], missing_program["exit_code"]) == ("failed", 127)
     assert "nosuchprogram" in missing_program["reason"]
     assert "/no/such/folder" in missing_folder["reason"]
@@ -57,7 +60,8 @@ def test_a_command_that_cannot_start_says_why(lite):
 def test_a_command_is_told_about_its_run(lite):
     lite.add()
     run = lite.execute(
-        "echo $MINUTELY_JOB $MINUTELY_RUN $MINUTELY_DUE $MINUTELY_SHARD/$MINUTELY_SHARDS", timezone="Asia/Tokyo"
+        "echo $MINUTELY_JOB $MINUTELY_RUN $MINUTELY_DUE $MINUTELY_SHARD/$MINUTELY_SHARDS",
+        timezone="Asia/Tokyo",
     )
     assert lite.output(run) == b"2 1 2030-01-01T09:00:30+09:00 0/1\n"
 
@@ -81,7 +85,11 @@ def test_head_and_tail_are_kept_as_bytes(app, monkeypatch, command, start, end):
 
 
 def test_output_is_read_by_offset_while_the_command_runs(app):
-    run = app.fire(app.add("echo one; until [ -e go ]; do sleep 0.01; done; head -c 200000 /dev/zero; echo two"))
+    run = app.fire(
+        app.add(
+            "echo one; until [ -e go ]; do sleep 0.01; done; head -c 200000 /dev/zero; echo two"
+        )
+    )
     app.until(lambda: app.output(run) == b"one\n")
     (app.folder / "go").touch()
     app.wait(run)
@@ -127,8 +135,14 @@ def test_term_comes_first_and_kill_follows(lite):
         "trap 'echo term' TERM; echo $$ >> pids; while :; do sleep 0.1; done 2>/dev/null",
         "(trap '' TERM; exec sleep 300) & echo $! >> pids; wait",
     ]
-    stubborn, only_child = (lite.wait(run) for run in [lite.fire(lite.add(text, timeout=1)) for text in commands])
-    assert (stubborn["state"], stubborn["exit_code"], lite.output(stubborn)) == ("timed_out", 137, b"term\n")
+    stubborn, only_child = (
+        lite.wait(run) for run in [lite.fire(lite.add(text, timeout=1)) for text in commands]
+    )
+    assert (stubborn["state"], stubborn["exit_code"], lite.output(stubborn)) == (
+        "timed_out",
+        137,
+        b"term\n",
+    )
     assert only_child["state"] == "timed_out"
     assert [is_alive(pid) for pid in lines(lite.folder / "pids")] == [False, False]
 
@@ -140,14 +154,18 @@ def test_a_job_that_signals_its_group_ends_only_itself(daemon):
 
 
 def test_a_background_child_neither_holds_the_run_nor_dies_with_it(lite):
-    run = lite.execute("(until [ -e go ]; do sleep 0.01; done; echo late; touch alive) & echo started")
+    run = lite.execute(
+        "(until [ -e go ]; do sleep 0.01; done; echo late; touch alive) & echo started"
+    )
     assert (run["state"], lite.output(run)) == ("succeeded", b"started\n")
     (lite.folder / "go").touch()
     assert until((lite.folder / "alive").exists)
 
 
 def test_the_log_marks_each_line_with_its_job_and_cannot_be_forged(daemon):
-    daemon.execute(r"printf 'one\r\ntwo\rforged\033[2K\nthree'; exit 2", name="a b", env={"KEY": "canary"})
+    daemon.execute(
+        r"printf 'one\r\ntwo\rforged\033[2K\nthree'; exit 2", name="a b", env={"KEY": "canary"}
+    )
     until(lambda: "exit_code=2" in daemon.log)
     found = [line.partition(' job=1 name="a b" run=1 ')[2] for line in daemon.log.splitlines()[1:]]
     assert found[1:4] == ["| one", "| two?forged?[2K", "| three"]

@@ -16,7 +16,9 @@ def test_starts_that_hang_hold_up_no_timeout_and_no_other_start(daemon):
     running = daemon.wait(daemon.fire(daemon.add("sleep 300", timeout=2)), "running")
     before = signal.signal(signal.SIGIO, signal.SIG_IGN)
     with program.open() as file:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)  # Whoever opens it now waits, as on a dead network.
+        fcntl.fcntl(
+            file, fcntl.F_SETLEASE, fcntl.F_WRLCK
+        )  # Whoever opens it now waits, as on a dead network.
         hung = [daemon.fire(daemon.add([str(program)], timeout=1)) for _ in range(3)]
         assert daemon.execute("true")["state"] == "succeeded"
         assert {daemon.wait(run, seconds=15)["state"] for run in (running, *hung)} == {"timed_out"}

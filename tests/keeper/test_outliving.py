@@ -33,11 +33,19 @@ def begin(daemon, command, **fields):
 
 def goes_on_talking(folder):
     seen = set()
-    return until(lambda: seen.add((folder / "count").exists() and (folder / "count").read_text()) or len(seen) > 6)
+    return until(
+        lambda: (
+            seen.add((folder / "count").exists() and (folder / "count").read_text())
+            or len(seen) > 6
+        )
+    )
 
 
 def all_that_was_said(folder):
-    return "".join(f"{n}\n" for n in range(1, int((folder / "count").read_text()) + 1)).encode() + b"end\n"
+    return (
+        "".join(f"{n}\n" for n in range(1, int((folder / "count").read_text()) + 1)).encode()
+        + b"end\n"
+    )
 
 
 @pytest.mark.parametrize("way", WAYS_DOWN)
@@ -60,7 +68,10 @@ def test_a_talkative_command_goes_on_and_ends_with_its_true_result(node, way):
 
 @pytest.mark.parametrize("way", WAYS_DOWN)
 def test_a_command_that_ends_with_no_daemon_keeps_its_result_and_its_flow_goes_on(node, way):
-    node.add(f"{TALK}; echo '${{setValue(rows=3)}}' $KEY >&2; echo '${{setValue(rows=4)}}'", env={"KEY": "canary-4711"})
+    node.add(
+        f"{TALK}; echo '${{setValue(rows=3)}}' $KEY >&2; echo '${{setValue(rows=4)}}'",
+        env={"KEY": "canary-4711"},
+    )
     node.add("echo $MINUTELY_VAR_rows", name="next", after=[1])
     run, keeper = node.fire(1), until(lambda: lines(node.folder / "pids") and node.keeper())
     WAYS_DOWN[way](node)
@@ -103,7 +114,11 @@ def test_the_next_daemon_can_cancel_a_command_and_counts_its_slot(daemons):
     queued = daemon.start().fire(daemon.add())
     daemon.ok("POST", "/runs/1/cancel")
     run, queued = daemon.wait(run), daemon.wait(queued)
-    assert (run["state"], is_alive(pid), at(run["ended"]) <= at(queued["started"])) == ("cancelled", False, True)
+    assert (run["state"], is_alive(pid), at(run["ended"]) <= at(queued["started"])) == (
+        "cancelled",
+        False,
+        True,
+    )
 
 
 def test_a_flow_loses_no_step_to_kill_9(node):
@@ -129,7 +144,12 @@ def test_a_keeper_that_is_killed_loses_its_runs_and_doubles_none(node):
     assert node.execute("true")["state"] == "succeeded"
     assert node.keeper().pid != keeper.pid
     again = node.ok("POST", "/jobs/1/run")
-    until(lambda: node.get(f"/runs/{again['id']}")["state"] == "skipped" or len(lines(node.folder / "pids")) == 2)
+    until(
+        lambda: (
+            node.get(f"/runs/{again['id']}")["state"] == "skipped"
+            or len(lines(node.folder / "pids")) == 2
+        )
+    )
     alive = [pid for pid in lines(node.folder / "pids") if is_alive(pid)]
     for each in alive:
         os.kill(int(each), signal.SIGKILL)
@@ -150,12 +170,16 @@ def test_after_a_restart_of_the_machine_runs_are_lost_and_the_queue_goes_on(node
 
 
 @pytest.mark.parametrize(
-    ("number", "flags"), [(signal.SIGTERM, ["--at-stop", "end"]), (signal.SIGINT, []), (signal.SIGQUIT, [])]
+    ("number", "flags"),
+    [(signal.SIGTERM, ["--at-stop", "end"]), (signal.SIGINT, []), (signal.SIGQUIT, [])],
 )
 def test_a_run_that_a_stop_cut_off_uses_its_retries(daemons, number, flags):
     daemon = daemons("--grace", "0.2s" if flags else "5m", *flags).start()
     command = "echo $$ >> pids; [ -e go ] || sleep 300"
-    (retried, first), (single, second) = begin(daemon, command, retries=1, retry_delay=0), begin(daemon, command)
+    (retried, first), (single, second) = (
+        begin(daemon, command, retries=1, retry_delay=0),
+        begin(daemon, command),
+    )
     own = [*daemon.processes(), daemon.keeper()]
     daemon.process.send_signal(number)
     assert daemon.process.wait(30) == 0
@@ -175,7 +199,10 @@ def test_a_copy_of_the_database_cannot_touch_the_originals_command(daemons):
     assert copy.stop() == 0
     goes_on_talking(original.folder)
     (original.folder / "go").touch()
-    assert (original.wait(run)["state"], lines(original.folder / "pids")) == ("succeeded", [str(pid)])
+    assert (original.wait(run)["state"], lines(original.folder / "pids")) == (
+        "succeeded",
+        [str(pid)],
+    )
 
 
 def test_a_new_database_in_the_same_folder_gets_no_result_of_the_old_one(daemon):
@@ -200,7 +227,9 @@ def test_only_the_daemons_user_can_talk_to_the_keeper(daemon):
     daemon.execute("true")
     daemon.data.chmod(0o755)
     connect = "import os, socket; os.setuid(65534); socket.socket(socket.AF_UNIX).connect('minutely.sock')"
-    result = subprocess.run([sys.executable, "-c", connect], cwd=daemon.data, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", connect], cwd=daemon.data, capture_output=True, text=True
+    )
     assert "PermissionError" in result.stderr
 
 
@@ -226,7 +255,9 @@ def test_the_log_says_what_a_stop_waits_for_and_what_it_leaves(daemons):
     begin(daemon, HANG, name="backup")
     assert daemon.stop() == 0
     said = daemon.log.partition(" started ")[2]
-    assert 0 <= said.find("wait") < said.rfind("leav") or 0 <= said.find("wait") < said.rfind("left"), said
+    assert 0 <= said.find("wait") < said.rfind("leav") or 0 <= said.find("wait") < said.rfind(
+        "left"
+    ), said
     assert "backup" in said
 
 
@@ -256,7 +287,10 @@ def test_a_worker_that_crashes_is_replaced_and_that_is_no_reboot(node):
         worker.kill()
         until(lambda: not is_alive(worker.pid) and node.is_healthy())
     node.add("touch go", cron=soon(2)[0])
-    assert (node.wait(run)["state"], node.output(run)) == ("succeeded", all_that_was_said(node.folder))
+    assert (node.wait(run)["state"], node.output(run)) == (
+        "succeeded",
+        all_that_was_said(node.folder),
+    )
     assert lines(node.folder / "boots") == ["up"]
     node.kill()
     node.start()

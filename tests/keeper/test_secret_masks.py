@@ -12,12 +12,19 @@ SECRET = "canary-4711-xyz"
 def test_a_traced_command_leaks_nothing(daemons, database, receivers):
     hook = receivers()
     daemon = daemons("--notify", hook.url, *(["--database", database] if database else [])).start()
-    run = daemon.execute('set -x; echo "$API_TOKEN" > got; false "Bearer $API_TOKEN"', env={"API_TOKEN": SECRET})
+    run = daemon.execute(
+        'set -x; echo "$API_TOKEN" > got; false "Bearer $API_TOKEN"', env={"API_TOKEN": SECRET}
+    )
     until(lambda: hook.got and "exit_code=1" in daemon.log)
     assert lines(daemon.folder / "got") == [SECRET]
     assert daemon.output(run) == b"+ echo ***\n+ false Bearer ***\n"
     assert "Bearer ***" in daemon.log
-    assert SECRET not in daemon.log + json.dumps([hook.got, daemon.get("/dump")]) + daemon.cli("logs", 1).stdout
+    assert (
+        SECRET
+        not in daemon.log
+        + json.dumps([hook.got, daemon.get("/dump")])
+        + daemon.cli("logs", 1).stdout
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +67,9 @@ def test_it_is_masked_at_the_edges_of_what_is_kept_and_of_a_log_line(daemon):
     flood = "import os; print(os.environ['KEY'] * 100_000)"
     run = daemon.execute([sys.executable, "-c", flood], env={"KEY": "QZJQZJXW-XWQ"})
     assert not set("QZJXW") & set(daemon.output(run).decode())
-    assert not set("QJXW") & set(until(lambda: "succeeded" in daemon.log and daemon.log).partition("started")[2])
+    assert not set("QJXW") & set(
+        until(lambda: "succeeded" in daemon.log and daemon.log).partition("started")[2]
+    )
 
 
 def test_live_output_does_not_show_the_first_half(app):
@@ -85,7 +94,13 @@ def test_each_line_of_a_secret_is_masked(lite):
 
 
 @pytest.mark.parametrize(
-    "form", ["postgres://h/db?password={}&ssl=1", "host=h password={} user=me", "Password={};Uid=me", "password='{}'"]
+    "form",
+    [
+        "postgres://h/db?password={}&ssl=1",
+        "host=h password={} user=me",
+        "Password={};Uid=me",
+        "password='{}'",
+    ],
 )
 def test_a_password_inside_a_connection_string_is_masked(lite, form):
     run = lite.execute('echo "$DSN"', env={"DSN": form.format("canary-4711")})

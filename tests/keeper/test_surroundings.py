@@ -17,7 +17,9 @@ def test_pwd_names_the_working_folder(lite, command, cwd):
 
 def test_pwd_is_true_when_the_daemon_was_given_a_stale_one(daemons, tmp_path):
     daemon = daemons(env={"PWD": "/usr"}).start()
-    assert daemon.output(daemon.execute("printenv PWD")) == subprocess.check_output("pwd", cwd=tmp_path)
+    assert daemon.output(daemon.execute("printenv PWD")) == subprocess.check_output(
+        "pwd", cwd=tmp_path
+    )
 
 
 def test_background_children_do_not_use_up_the_descriptors(daemons, tmp_path):
@@ -32,6 +34,8 @@ def test_background_children_do_not_use_up_the_descriptors(daemons, tmp_path):
 
 
 def test_more_slots_than_descriptors_fail_no_run(daemons):
-    daemon = daemons("--max-running", 1000, program=["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *APP]).start()
+    daemon = daemons(
+        "--max-running", 1000, program=["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *APP]
+    ).start()
     daemon.steps(daemon.fire(daemon.add("sleep 0.7", shards=300)))
     assert {(run["state"], run["reason"]) for run in daemon.runs()} == {("succeeded", None)}

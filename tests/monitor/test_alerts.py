@@ -14,7 +14,12 @@ def delivered(app):
 
 def test_a_job_that_fails_every_minute_alerts_hourly_and_once_on_recovery(app, receivers):
     hook = receivers()
-    app.add("test -e fixed", name="backup", cron="* * * * *", notify=hook.url.replace("//", "//me:p%40ss@"))
+    app.add(
+        "test -e fixed",
+        name="backup",
+        cron="* * * * *",
+        notify=hook.url.replace("//", "//me:p%40ss@"),
+    )
     for _ in range(70):
         app.settle(app.now + 60)
     (app.folder / "fixed").touch()
@@ -68,7 +73,11 @@ def test_a_run_far_longer_than_its_history_alerts_while_it_runs(lite, receivers)
     lite.until(lambda: lite.output(run))
     lite.tick(lite.now + 30)
     (alert,) = lite.until(lambda: hook.got)
-    assert (alert["event"], alert["run"]["state"], alert["output"]) == ("slow", "running", "stuck\n")
+    assert (alert["event"], alert["run"]["state"], alert["output"]) == (
+        "slow",
+        "running",
+        "stuck\n",
+    )
     (lite.folder / "hang").unlink()
     lite.until(lambda: hook.events() == ["slow", "recovery"])
 
@@ -101,7 +110,11 @@ def test_a_lost_run_alerts_and_alerts_outlive_a_crash(daemon, receivers):
 def test_an_alert_has_the_masked_end_of_the_output_the_node_and_a_link(embed, database, receivers):
     hook = receivers()
     app = embed(database, "--public-url", "https://cron.test/prefix/")
-    app.execute("seq 100000; printf 'é \\377 %s' $API_TOKEN; false", env={"API_TOKEN": "canary-token"}, notify=hook.url)
+    app.execute(
+        "seq 100000; printf 'é \\377 %s' $API_TOKEN; false",
+        env={"API_TOKEN": "canary-token"},
+        notify=hook.url,
+    )
     (alert,) = app.until(lambda: hook.got)
     assert alert["output"].splitlines() == [*map(str, range(99982, 100001)), "é \ufffd ***"]
     assert (alert["node"], alert["url"]) == ("here", "https://cron.test/prefix/#/runs/1")
@@ -158,7 +171,9 @@ def test_a_rejection_is_given_up_and_an_outage_is_not(lite, sites, status, tries
     assert len(site.calls) == tries
 
 
-def test_a_job_file_that_does_not_load_is_told_once_and_so_is_its_mending(daemons, receivers, tmp_path):
+def test_a_job_file_that_does_not_load_is_told_once_and_so_is_its_mending(
+    daemons, receivers, tmp_path
+):
     hook, file = receivers(), tmp_path / "crontab"
     file.write_text("@daily true\n")
     daemon = daemons("--crontab", file, "--notify", hook.url).start()
@@ -170,7 +185,9 @@ def test_a_job_file_that_does_not_load_is_told_once_and_so_is_its_mending(daemon
     until(lambda: hook.events() == ["source", "recovery"])
 
 
-def test_a_dead_node_that_ran_nothing_is_told_once_and_so_is_its_return(daemons, postgres, receivers):
+def test_a_dead_node_that_ran_nothing_is_told_once_and_so_is_its_return(
+    daemons, postgres, receivers
+):
     hook, env = receivers(), {"MINUTELY_DATABASE": postgres.new_database()}
     a, _, c = (daemons("--notify", hook.url, env=env, name=name).start() for name in "abc")
     c.kill()
@@ -178,7 +195,10 @@ def test_a_dead_node_that_ran_nothing_is_told_once_and_so_is_its_return(daemons,
     assert a.get("/overview")["nodes_down"] == ["c"]
     c.start()
     until(lambda: len(hook.got) > 1)
-    assert [(alert["event"], alert["node"]) for alert in hook.got] == [("node_down", "c"), ("recovery", "c")]
+    assert [(alert["event"], alert["node"]) for alert in hook.got] == [
+        ("node_down", "c"),
+        ("recovery", "c"),
+    ]
 
 
 def test_in_a_cluster_each_alert_is_sent_once(daemons, postgres, receivers):
@@ -193,14 +213,30 @@ def test_in_a_cluster_each_alert_is_sent_once(daemons, postgres, receivers):
 
 def test_the_alerts_troubles_and_counts_of_format_1_go_on(embed, sites, tmp_path):
     site = sites()
-    body = {"event": "failure", "text": "job 3 failed", "job": 3, "name": None, "project": None, "run": {"id": 1}}
-    alert = {"id": 1, "url": site.url, "turn": 1.0, "created": 1893456000.0, "body": body, "tries": 2}
+    body = {
+        "event": "failure",
+        "text": "job 3 failed",
+        "job": 3,
+        "name": None,
+        "project": None,
+        "run": {"id": 1},
+    }
+    alert = {
+        "id": 1,
+        "url": site.url,
+        "turn": 1.0,
+        "created": 1893456000.0,
+        "body": body,
+        "tries": 2,
+    }
     (tmp_path / "data").mkdir(mode=0o700)
     database = sqlite3.connect(tmp_path / "data/minutely.db", isolation_level=None)
     database.executescript(next(ROOT.glob("tests/**/format-1.sql")).read_text())
     database.execute("INSERT INTO alerts VALUES (1, ?, 1, ?)", [site.url, json.dumps(alert)])
     database.execute("UPDATE meta SET doc = json_set(doc, '$.counters.alert', 1)")
-    database.execute("UPDATE jobs SET doc = json_set(doc, '$.troubles.failure', 1893456000.0) WHERE id = 3")
+    database.execute(
+        "UPDATE jobs SET doc = json_set(doc, '$.troubles.failure', 1893456000.0) WHERE id = 3"
+    )
     database.close()
     app = embed(None, "--notify", site.url)
     app.wait(app.fire(3))
@@ -209,20 +245,26 @@ def test_the_alerts_troubles_and_counts_of_format_1_go_on(embed, sites, tmp_path
     assert (site.calls[0].json, app.get("/stats")["today"]["states"]) == (body, {"succeeded": 2})
 
 
-def test_the_round_trips_of_a_transaction_do_not_grow_with_its_alerts_and_pings(daemons, postgres, sites):
+def test_the_round_trips_of_a_transaction_do_not_grow_with_its_alerts_and_pings(
+    daemons, postgres, sites
+):
     site = sites()
     with Relay(postgres.port) as relay:
         daemon = daemons("--database", relay.url(postgres.new_database())).start()
         relay.transactions.clear()
         job = {"cron": soon(3)[0], "exec": "ls missing", "notify": site.url}
-        daemon.ok("POST", "/jobs", [job | {"ping": f"{site.url}/{number}"} for number in range(100)])
+        daemon.ok(
+            "POST", "/jobs", [job | {"ping": f"{site.url}/{number}"} for number in range(100)]
+        )
         until(lambda: len(site.calls) == 300, 60)
         assert max(relay.transactions) < 30
 
 
 def test_a_job_that_is_always_replaced_between_its_retries_is_failing(app, receivers):
     hook = receivers()
-    app.add("false", cron="* * * * *", retries=3, retry_delay="5m", overlap="replace", notify=hook.url)
+    app.add(
+        "false", cron="* * * * *", retries=3, retry_delay="5m", overlap="replace", notify=hook.url
+    )
     for _ in range(2):
         app.settle(app.now + 60)
     delivered(app)

@@ -33,7 +33,9 @@ def test_a_run_pings_its_start_and_its_result(app, sites, command, fields, expec
 
 def test_a_ping_keeps_the_query_and_has_the_end_of_the_output(lite, sites):
     site = sites()
-    lite.execute("echo saved $KEY; false", env={"KEY": "canary-key"}, ping=f"{site.url}/check/?create=1")
+    lite.execute(
+        "echo saved $KEY; false", env={"KEY": "canary-key"}, ping=f"{site.url}/check/?create=1"
+    )
     assert pings(lite, site) == ["start?create=1", "1?create=1"]
     assert site.calls[1].body == b"exit status 1\nsaved ***"
     assert lite.get("/jobs/1")["ping"] == "***"

@@ -36,34 +36,55 @@ def test_discord_gets_one_code_block_that_fits_and_may_mention_nobody(alert_to):
     for output in (NASTY, "`" * 5000, "😀" * 5000):
         body = alert_to("https://discord.com/api/webhooks/1/test?thread_id=2", output).json
         before, block, link = body["content"].split("```")
-        assert (before, "`" in block, link.startswith("<https://cron.test/#/runs/")) == ("", False, True)
+        assert (before, "`" in block, link.startswith("<https://cron.test/#/runs/")) == (
+            "",
+            False,
+            True,
+        )
         assert output.replace("`", "'")[-40:] in block
-        assert (body["allowed_mentions"], len(body["content"].encode("utf-16-le")) <= 4000) == ({"parse": []}, True)
+        assert (body["allowed_mentions"], len(body["content"].encode("utf-16-le")) <= 4000) == (
+            {"parse": []},
+            True,
+        )
 
 
 def test_ntfy_gets_plain_text_that_is_no_attachment(alert_to):
     got = alert_to("https://ntfy.sh/test")
     assert got.body.decode() == f"job 1 failed (run 1): exit status 1\n{NASTY}\non daemon"
-    assert (got.headers["Title"], got.headers["Click"]) == ("minutely: failure", "https://cron.test/#/runs/1")
+    assert (got.headers["Title"], got.headers["Click"]) == (
+        "minutely: failure",
+        "https://cron.test/#/runs/1",
+    )
     assert len(alert_to("https://ntfy.sh/test", "😀" * 5000).body.decode().encode()) <= 4096
 
 
 def test_any_other_url_gets_the_json(alert_to):
-    for url in ("https://shop.test/hooks.slack.com/services/", "https://discord.com/api/webhooks/1/test/slack"):
+    for url in (
+        "https://shop.test/hooks.slack.com/services/",
+        "https://discord.com/api/webhooks/1/test/slack",
+    ):
         assert alert_to(url).json["output"] == NASTY + "\n"
 
 
 def test_other_schemes_go_through_apprise(lite, receivers):
     pytest.importorskip("apprise")
     hook = receivers()
-    lite.execute("echo '@everyone <!here>'; false", name="backup", notify=[hook.url.replace("http", "json")])
+    lite.execute(
+        "echo '@everyone <!here>'; false", name="backup", notify=[hook.url.replace("http", "json")]
+    )
     (alert,) = lite.until(lambda: hook.got)
     text, output, node = alert["message"].splitlines()
-    assert (alert["title"], text, node) == ("minutely: failure", "backup failed (run 1): exit status 1", "on here")
+    assert (alert["title"], text, node) == (
+        "minutely: failure",
+        "backup failed (run 1): exit status 1",
+        "on here",
+    )
     assert output == "@\u200beveryone <\u200b!here>"
 
 
-@pytest.mark.parametrize("form", ["json://{host}/good json://{host}/bad", "ntfy://{host}/good/bad?mode=private"])
+@pytest.mark.parametrize(
+    "form", ["json://{host}/good json://{host}/bad", "ntfy://{host}/good/bad?mode=private"]
+)
 def test_of_two_apprise_targets_each_gets_an_alert_once_though_one_rejects_it(lite, sites, form):
     pytest.importorskip("apprise")
 
@@ -85,7 +106,9 @@ def test_an_apprise_service_that_is_down_is_tried_again_alone(lite, receivers):
     assert (len(sound.got), len(down.got)) == (1, 1)
 
 
-@pytest.mark.parametrize("form", ["json://{host}", "mailto://{host}?from=a@shop.test&to=b@shop.test,c@shop.test"])
+@pytest.mark.parametrize(
+    "form", ["json://{host}", "mailto://{host}?from=a@shop.test&to=b@shop.test,c@shop.test"]
+)
 def test_an_apprise_alert_outlasts_a_refused_connection(daemon, form):
     pytest.importorskip("apprise")
     with socket.socket() as closed:
@@ -96,7 +119,11 @@ def test_an_apprise_alert_outlasts_a_refused_connection(daemon, form):
 
 
 def test_only_the_status_of_an_answer_counts(lite, sites):
-    site = sites(lambda handler: handler.drip(b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n", b"x", 0.05))
+    site = sites(
+        lambda handler: handler.drip(
+            b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n", b"x", 0.05
+        )
+    )
     lite.execute("false", notify=site.url)
     lite.until(lambda: site.hang_ups and not lite.get("/dump")["alerts_undelivered"])
     assert len(site.calls) == 1

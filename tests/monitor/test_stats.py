@@ -10,7 +10,11 @@ from harness import ROOT, at
 def samples(app):
     parser = pytest.importorskip("prometheus_client.parser")
     families = parser.text_string_to_metric_families(app.request("GET", "/metrics").body.decode())
-    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
+    return {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
 
 
 def test_statistics_and_metrics(app):
@@ -19,13 +23,19 @@ def test_statistics_and_metrics(app):
     app.now += 86000
     app.execute("false")
     stats = app.get("/stats")
-    assert (stats["today"]["states"], stats["yesterday"]["projects"]) == ({"failed": 1}, {"p": {"succeeded": 1}})
+    assert (stats["today"]["states"], stats["yesterday"]["projects"]) == (
+        {"failed": 1},
+        {"p": {"succeeded": 1}},
+    )
     assert app.get("/stats?timezone=Pacific/Auckland")["today"]["date"] == "2030-01-03"
     assert [job["job"] for job in stats["longest"]] == [1]
     found = samples(app)
     assert found["minutely_runs_total", "failed"] == 1
     assert found["minutely_duration_seconds_count",] == 2
-    assert (found["minutely_lateness_seconds_bucket", "0.1"], found["minutely_lateness_seconds_count",]) == (0, 1)
+    assert (
+        found["minutely_lateness_seconds_bucket", "0.1"],
+        found["minutely_lateness_seconds_count",],
+    ) == (0, 1)
     assert found["minutely_queue_length",] == 0
     success = found["minutely_job_last_success_timestamp_seconds", "1", 'a "quoted" \\ name', "p"]
     assert success == pytest.approx(at("2030-01-01T12:00Z"), abs=30)
@@ -37,7 +47,11 @@ def test_each_job_has_what_a_rule_needs(app):
     found = samples(app)
 
     def of(*labels):
-        return {key[0].split("_", 2)[2].partition("_time")[0]: n for key, n in found.items() if key[1:] == labels}
+        return {
+            key[0].split("_", 2)[2].partition("_time")[0]: n
+            for key, n in found.items()
+            if key[1:] == labels
+        }
 
     now = pytest.approx(app.now, abs=30)
     fresh = {"last_success": 0, "last_failure": 0, "created": now, "paused": 0}
@@ -64,24 +78,43 @@ def test_a_run_counts_once_on_the_day_of_its_last_end_and_no_counter_goes_down(a
     run = app.fire(first)
     app.steps(run)
     before = app.get("/stats")
-    assert (before["today"]["states"], before["today"]["flows"]) == ({"succeeded": 1, "failed": 1}, {"failed": 1})
+    assert (before["today"]["states"], before["today"]["flows"]) == (
+        {"succeeded": 1, "failed": 1},
+        {"failed": 1},
+    )
     (app.folder / "fixed").touch()
     app.tick(app.now + 86400)
     app.ok("POST", f"/flows/{run['flow']}/retry")
     app.steps(run)
     stats = app.get("/stats")
-    assert (stats["states"]["failed"], stats["states"]["succeeded"], stats["flows"]) == (0, 2, {"succeeded": 1})
-    assert (stats["yesterday"]["projects"], stats["yesterday"]["flows"]) == ({"": {"succeeded": 1}}, {})
-    assert (stats["today"]["projects"], stats["today"]["flows"]) == ({"p": {"succeeded": 1}}, {"succeeded": 1})
+    assert (stats["states"]["failed"], stats["states"]["succeeded"], stats["flows"]) == (
+        0,
+        2,
+        {"succeeded": 1},
+    )
+    assert (stats["yesterday"]["projects"], stats["yesterday"]["flows"]) == (
+        {"": {"succeeded": 1}},
+        {},
+    )
+    assert (stats["today"]["projects"], stats["today"]["flows"]) == (
+        {"p": {"succeeded": 1}},
+        {"succeeded": 1},
+    )
     for day in (stats["today"], stats["yesterday"]):
-        assert len(app.get("/runs?" + urlencode({"since": day["since"], "until": day["until"]}))) == day["total"]
+        assert (
+            len(app.get("/runs?" + urlencode({"since": day["since"], "until": day["until"]})))
+            == day["total"]
+        )
     assert samples(app)["minutely_runs_total", "failed"] == 1
 
 
 def test_a_day_with_a_clock_change_has_its_true_bounds(lite):
     lite.tick("2030-03-31T12:00Z")
     today = lite.get("/stats?timezone=Europe/Berlin")["today"]
-    assert (today["since"], today["until"]) == ("2030-03-31T00:00:00+01:00", "2030-04-01T00:00:00+02:00")
+    assert (today["since"], today["until"]) == (
+        "2030-03-31T00:00:00+01:00",
+        "2030-04-01T00:00:00+02:00",
+    )
 
 
 def test_the_overviews_counts_are_those_of_the_filters(app):
@@ -95,7 +128,14 @@ def test_the_overviews_counts_are_those_of_the_filters(app):
     overview = app.get("/overview")
     for name in ("failing", "paused", "running", "overdue"):
         assert overview.pop(name) == len(app.get(f"/jobs?{name}=true")) == 1
-    rest = {"role": "admin", "timezone": "UTC", "jobs": 4, "projects": ["a", "b"], "sources": [], "nodes_down": []}
+    rest = {
+        "role": "admin",
+        "timezone": "UTC",
+        "jobs": 4,
+        "projects": ["a", "b"],
+        "sources": [],
+        "nodes_down": [],
+    }
     assert overview == rest
 
 

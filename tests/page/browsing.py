@@ -64,5 +64,7 @@ def centre(locator):
 def writes_of(page):
     """A list that gains the body of each write that the page sends."""
     bodies = []
-    page.on("request", lambda request: request.method != "GET" and bodies.append(request.post_data_json))
+    page.on(
+        "request", lambda request: request.method != "GET" and bodies.append(request.post_data_json)
+    )
     return bodies

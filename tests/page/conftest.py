@@ -22,8 +22,18 @@ def tabs(chromium):
         page = chromium.new_page(**{"locale": "en-GB", "timezone_id": "UTC"} | options)
         page.set_default_timeout(20_000)
         page.on("pageerror", faults.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+        page.on(
+            "console",
+            lambda message: (
+                "Content Security Policy" in message.text and faults.append(message.text)
+            ),
+        )
+        page.on(
+            "request",
+            lambda request: (
+                request.url.startswith("http://127.0.0.1:") or faults.append(request.url)
+            ),
+        )
         opened.append(page)
         return page
 

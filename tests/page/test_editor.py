@@ -18,11 +18,15 @@ def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):
     field(page, "At").fill("10:15")
     theirs = daemon.ok("PATCH", "/jobs/a", {"paused": True, "env": {"KEY": "theirs"}})
     press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text("Someone else has changed a (env, paused). Nothing was saved.")
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "Someone else has changed a (env, paused). Nothing was saved."
+    )
     expect(field(page, "At")).to_have_value("10:15")
     assert daemon.get("/jobs/a") == theirs
     save(page)
-    assert writes == [{"cron": "15 10 * * *", "revision": each["revision"]} for each in (job, theirs)]
+    assert writes == [
+        {"cron": "15 10 * * *", "revision": each["revision"]} for each in (job, theirs)
+    ]
     assert daemon.get("/jobs/a")["paused"]
     assert daemon.output(daemon.wait(daemon.fire(job))) == b"theirs\n"
 
@@ -30,7 +34,9 @@ def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):
 def test_secrets_change_one_by_one_and_may_come_from_files(daemon, page):
     (secret := daemon.folder / "secret").write_text("filed\n")
     urls = ["http://127.0.0.1:1/one", "http://127.0.0.1:1/two"]
-    job = daemon.add("echo $KEPT $GONE $NEW", name="a", env={"KEPT": "kept", "GONE": "gone"}, notify=urls)
+    job = daemon.add(
+        "echo $KEPT $GONE $NEW", name="a", env={"KEPT": "kept", "GONE": "gone"}, notify=urls
+    )
     writes = writes_of(page)
     open_form(page, daemon, "a")
     page.get_by_text("More settings").click()
@@ -155,13 +161,17 @@ def test_a_receivers_mask_is_not_sent_once_it_means_another(daemon, page):
     field(page, "Note").fill("mine")
     daemon.ok("PATCH", "/jobs/a", {"notify": ["http://127.0.0.1:1/new", "***1", "***2"]})
     press(page, "Save")
-    expect(page.get_by_role("dialog")).to_contain_text("Your change to the receivers no longer fits")
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "Your change to the receivers no longer fits"
+    )
     save(page)
     assert (len(daemon.get("/jobs/a")["notify"]), daemon.get("/jobs/a")["note"]) == (3, "mine")
 
 
 def test_an_edit_of_a_body_keeps_its_long_numbers(daemon, page):
-    daemon.add(None, name="a", http={"url": "http://127.0.0.1:1", "body": {"id": 2**63 - 1, "kind": "old"}})
+    daemon.add(
+        None, name="a", http={"url": "http://127.0.0.1:1", "body": {"id": 2**63 - 1, "kind": "old"}}
+    )
     open_form(page, daemon, "a")
     field(page, "Body").fill(field(page, "Body").input_value().replace("old", "new"))
     save(page)
@@ -221,7 +231,9 @@ def test_refusals_point_at_their_field_and_a_lost_answer_is_no_refusal(daemon, p
 
 
 def test_a_job_that_a_file_owns_says_so(daemon, page):
-    daemon.ok("PUT", "/jobs?source=shop.yaml", [{"name": "owned", "cron": "@daily", "exec": "true"}])
+    daemon.ok(
+        "PUT", "/jobs?source=shop.yaml", [{"name": "owned", "cron": "@daily", "exec": "true"}]
+    )
     open_form(page, daemon, "owned")
     expect(rows(page)).to_contain_text("from shop.yaml")
     expect(page.get_by_role("dialog")).to_contain_text("The file “shop.yaml” owns this job")

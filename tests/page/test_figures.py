@@ -18,7 +18,9 @@ def test_every_figure_links_to_the_runs_that_it_counts(daemon, page):
     visit(page, daemon, "stats")
     expect(page.locator(".numbers")).to_have_count(2)
     links = page.locator(".tile, .numbers a, .card[data-key='Today by project'] span a")
-    figures = links.evaluate_all("links => links.map(link => [link.hash, +link.textContent.match(/\\d+$/)])")
+    figures = links.evaluate_all(
+        "links => links.map(link => [link.hash, +link.textContent.match(/\\d+$/)])"
+    )
     assert sorted(count for _, count in figures if count) == [1, 1, 1, 1, 1, 2, 2, 3]
     for address, count in figures:
         page.goto(daemon.url + "/" + address)
@@ -57,7 +59,11 @@ def test_the_timeline_leaves_nothing_out_and_zooms(daemon, page):
 
     # A period that a run neither starts nor ends in, as when it crosses midnight.
     middle = datetime.fromisoformat(long["started"]).astimezone(UTC) + timedelta(seconds=0.2)
-    visit(page, daemon, f"timeline?from={middle:%FT%T.%fZ}&to={middle + timedelta(seconds=0.1):%FT%T.%fZ}")
+    visit(
+        page,
+        daemon,
+        f"timeline?from={middle:%FT%T.%fZ}&to={middle + timedelta(seconds=0.1):%FT%T.%fZ}",
+    )
     expect(bars).to_have_count(1)
     press(page, "Reset")
     expect(page).to_have_url(f"{daemon.url}/#/timeline")

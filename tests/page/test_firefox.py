@@ -18,7 +18,9 @@ class Firefox:
 
     def click(self, xpath):
         self.find(xpath).click()
-        self.mouse().pointer_move(0, 0).perform()  # Or the next click here would be half of a double click.
+        self.mouse().pointer_move(
+            0, 0
+        ).perform()  # Or the next click here would be half of a double click.
 
     def press(self, name):
         self.click(f"//button[.='{name}' or @aria-label='{name}'][not(@aria-disabled)]")
@@ -68,7 +70,12 @@ def test_a_job_is_made_joined_run_and_seen_in_every_view(daemon, firefox):
     firefox.type("exec", "exit 3")
     firefox.press("Done")
     first, second = (firefox.find(f"//button[strong='{name}']") for name in ("first", "second"))
-    drag = firefox.mouse().pointer_move(0, 0, origin=first).pointer_down().pointer_move(0, 0, origin=second)
+    drag = (
+        firefox.mouse()
+        .pointer_move(0, 0, origin=first)
+        .pointer_down()
+        .pointer_move(0, 0, origin=second)
+    )
     drag.pointer_up().perform()
     firefox.press("Save")
     firefox.press("Run")

@@ -8,7 +8,10 @@ def tile(page, title):
 
 
 def test_trouble_is_found_among_300_jobs_and_acted_on(daemon, page):
-    jobs = [{"name": f"job-{n}", "cron": "@yearly", "exec": "true", "project": "ab"[n % 2]} for n in range(300)]
+    jobs = [
+        {"name": f"job-{n}", "cron": "@yearly", "exec": "true", "project": "ab"[n % 2]}
+        for n in range(300)
+    ]
     daemon.ok("POST", "/jobs", jobs)
     for name, project in (("broken", "a"), ("also-broken", "b")):
         daemon.execute("false", name=name, project=project)
@@ -94,7 +97,11 @@ def test_rows_hold_still_under_the_pointer(daemon, page):
 
 
 def test_search_page_and_scroll_are_kept(daemon, page):
-    jobs = [{"name": f"{kind}-{n}", "cron": "@yearly", "exec": "true"} for n in range(120) for kind in ("hay", "pin")]
+    jobs = [
+        {"name": f"{kind}-{n}", "cron": "@yearly", "exec": "true"}
+        for n in range(120)
+        for kind in ("hay", "pin")
+    ]
     daemon.ok("POST", "/jobs", jobs)
     visit(page, daemon)
     field(page, "Search jobs").press_sequentially("pin")
@@ -116,7 +123,9 @@ def test_older_runs_keep_the_filter(daemon, page):
         daemon.steps(daemon.fire(daemon.add(exec, shards=shards)))
     visit(page, daemon, "runs")
     field(page, "State").select_option("failed")
-    expect(page.get_by_role("link", name="Older")).to_have_attribute("href", "#/runs?state=failed&before=9")
+    expect(page.get_by_role("link", name="Older")).to_have_attribute(
+        "href", "#/runs?state=failed&before=9"
+    )
     follow(page, "Older")
     expect(rows(page).locator(".badge")).to_have_text(["failed"] * 3)
 
@@ -127,7 +136,10 @@ def test_updates_keep_a_selection_and_go_on_after_an_error(daemon, page):
     log = page.get_by_role("log")
     expect(log).to_have_text("one")
     log.dblclick(position={"x": 22, "y": 20})
-    page.route("**/runs/1", lambda route: route.fulfill(status=500, json={"code": "internal", "error": "x"}))
+    page.route(
+        "**/runs/1",
+        lambda route: route.fulfill(status=500, json={"code": "internal", "error": "x"}),
+    )
     expect(page.locator("#offline")).to_contain_text("internal error")
     page.unroute("**/runs/1")
     (daemon.folder / "go").touch()
@@ -140,7 +152,9 @@ def test_updates_keep_a_selection_and_go_on_after_an_error(daemon, page):
 
 
 def test_each_token_is_offered_only_what_it_may_do(daemons, page):
-    tokens = {f"MINUTELY_{role}TOKEN": f"{role}token-of-enough-length" for role in ("", "READ_", "RUN_")}
+    tokens = {
+        f"MINUTELY_{role}TOKEN": f"{role}token-of-enough-length" for role in ("", "READ_", "RUN_")
+    }
     daemon = daemons(env=tokens).start()
     daemon.headers = {"Authorization": f"Bearer {tokens['MINUTELY_TOKEN']}"}
     daemon.add(name="a", group="g")
@@ -169,7 +183,16 @@ def test_each_token_is_offered_only_what_it_may_do(daemons, page):
     press(page, "Sign out")
     field(page, "Token").fill(tokens["MINUTELY_RUN_TOKEN"])
     press(page, "Sign in")
-    steering = {"Run", "Pause", "Resume", "Retry", "Cancel run", "Raise priority", "Cancel flow", "Retry failed"}
+    steering = {
+        "Run",
+        "Pause",
+        "Resume",
+        "Retry",
+        "Cancel run",
+        "Raise priority",
+        "Cancel flow",
+        "Retry failed",
+    }
     assert offered() == steering
     visit(page, daemon)
     press(page, "Pause a")

@@ -45,7 +45,10 @@ def test_groups_get_no_twin_and_can_be_removed(daemon, page):
     field(page, "Name").fill(" other/one ")
     press(page, "Save")
     expect(button(page, "Remove other/one")).to_be_visible()
-    assert [(group["name"], group["limit"]) for group in daemon.get("/groups")] == [("other/one", 1), ("wh", 5)]
+    assert [(group["name"], group["limit"]) for group in daemon.get("/groups")] == [
+        ("other/one", 1),
+        ("wh", 5),
+    ]
     press(page, "Remove wh")
     press(page, "Remove")
     expect(button(page, "Remove wh")).to_be_hidden()

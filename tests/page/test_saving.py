@@ -34,7 +34,10 @@ def put_first(page, new, old):
 
 def on_deletion(page, handle):
     """`handle` gets each DELETE in place of the daemon, until `page.unroute_all()`."""
-    page.route("**/jobs", lambda route: handle(route) if route.request.method == "DELETE" else route.fallback())
+    page.route(
+        "**/jobs",
+        lambda route: handle(route) if route.request.method == "DELETE" else route.fallback(),
+    )
 
 
 def refuse(route):
@@ -55,7 +58,9 @@ def test_a_moved_schedule_follows_a_colleagues_edit(daemon, page):
     save(page)
     jobs = jobs_of(daemon)
     assert {name: jobs["new"][name] for name in theirs} == theirs
-    assert [(jobs[name]["cron"], jobs[name]["paused"]) for name in ("middle", "old")] == [(None, False)] * 2
+    assert [(jobs[name]["cron"], jobs[name]["paused"]) for name in ("middle", "old")] == [
+        (None, False)
+    ] * 2
 
 
 def test_a_moved_schedule_that_both_have_edited_is_a_clash(daemon, page):
@@ -104,7 +109,9 @@ def test_a_failed_deletion_says_what_was_saved_and_can_be_repeated(daemon, page)
     delete_step(page, "spare")
     on_deletion(page, refuse)
     delete_and_save(page)
-    expect(alert(page)).to_contain_text("Your other changes are saved. Not deleted, and still able to run: spare.")
+    expect(alert(page)).to_contain_text(
+        "Your other changes are saved. Not deleted, and still able to run: spare."
+    )
     assert list(jobs_of(daemon)) == ["renamed", "spare"]
     page.unroute_all()
     delete_and_save(page)
@@ -149,7 +156,10 @@ def test_a_colleagues_new_follower_of_a_deleted_step_moves_up(daemon, page):
     expect(page.get_by_label("The edge from top to theirs")).to_be_visible()
     delete_and_save(page)
     expect(page.locator("#toast")).to_have_text("Saved")
-    assert [(job["name"], job["after"]) for job in daemon.get("/jobs")] == [("top", []), ("theirs", ["top"])]
+    assert [(job["name"], job["after"]) for job in daemon.get("/jobs")] == [
+        ("top", []),
+        ("theirs", ["top"]),
+    ]
 
 
 def test_a_save_is_not_called_a_failure_because_a_colleague_deleted_another_step(daemon, page):

@@ -4,7 +4,19 @@ import http.client
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from page.browsing import add_step, button, expect, field, fill_job, follow, press, rows, save, step, visit
+from page.browsing import (
+    add_step,
+    button,
+    expect,
+    field,
+    fill_job,
+    follow,
+    press,
+    rows,
+    save,
+    step,
+    visit,
+)
 
 
 def test_a_job_is_refused_every_second_then_created_run_paused_and_deleted(daemon, page):
@@ -56,7 +68,9 @@ def test_a_workflow_is_drawn_run_mended_and_retried(daemon, page):
     expect(page.get_by_role("dialog")).to_contain_text("cannot read when")
     press(page, "Done")
     press(page, "Save")
-    expect(page.locator("main").get_by_role("alert")).to_contain_text("Nothing was saved. load: cannot read when")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(
+        "Nothing was saved. load: cannot read when"
+    )
     assert daemon.get("/jobs") == []
     step(page, "load").click()
     page.get_by_label("Condition").fill("rows > 0")
@@ -124,7 +138,14 @@ def test_a_new_step_never_replaces_a_job_of_the_same_name(daemon, page):
 
 
 def test_editing_keeps_all_that_was_not_touched(daemon, page):
-    job = daemon.add(["printenv", "KEY"], name="a", cron="0 0 9 L * ?", env={"KEY": "kept"}, shards=["x,y"], notify=[])
+    job = daemon.add(
+        ["printenv", "KEY"],
+        name="a",
+        cron="0 0 9 L * ?",
+        env={"KEY": "kept"},
+        shards=["x,y"],
+        notify=[],
+    )
     page.goto(daemon.url)
     press(page, "Edit a")
     field(page.get_by_role("dialog"), "Project").fill("new")
@@ -154,7 +175,11 @@ def test_every_view_keeps_text_as_text_and_fits_a_phone(daemon, page):
 
 
 def test_search_and_paging(daemon, page):
-    daemon.ok("POST", "/jobs", [{"name": f"job-{n}", "cron": "@daily", "exec": "true"} for n in range(10_000)])
+    daemon.ok(
+        "POST",
+        "/jobs",
+        [{"name": f"job-{n}", "cron": "@daily", "exec": "true"} for n in range(10_000)],
+    )
     page.goto(daemon.url)
     follow(page, "Next")
     expect(rows(page).first).to_contain_text("job-50")

@@ -1,6 +1,19 @@
 """Drawing workflows, and reading large ones."""
 
-from page.browsing import add_step, centre, expect, field, fill_job, follow, press, rows, save, step, visit, writes_of
+from page.browsing import (
+    add_step,
+    centre,
+    expect,
+    field,
+    fill_job,
+    follow,
+    press,
+    rows,
+    save,
+    step,
+    visit,
+    writes_of,
+)
 
 
 def shape(daemon):
@@ -18,7 +31,9 @@ def test_saving_sends_only_the_edits_and_shows_a_conflict(daemon, page):
     daemon.ok("PATCH", "/jobs/child", {"paused": True, "env": {"KEY": "theirs"}})
     theirs = daemon.ok("PATCH", "/jobs/parent", {"project": "theirs"})
     press(page, "Save")
-    expect(page.locator("main").get_by_role("alert")).to_contain_text("Someone else has changed parent (project)")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(
+        "Someone else has changed parent (project)"
+    )
     save(page)
     assert writes[-1] == [{"id": 1, "name": "renamed", "revision": theirs["revision"]}]
     assert daemon.get("/jobs/renamed")["project"] == "theirs"
@@ -37,11 +52,17 @@ def test_a_failure_handler_stays_one_when_its_edge_changes(daemon, page):
     press(page, "The edge from check to report")
     press(page, "Remove the edge")
     press(page, "Save")
-    expect(page.locator("main").get_by_role("alert")).to_contain_text("report runs on failure, so it must follow")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(
+        "report runs on failure, so it must follow"
+    )
     step(page, "check").drag_to(step(page, "report"))
     save(page)
     assert shape(daemon)["report"] == (None, ["check"], "failure")
-    assert daemon.states(daemon.fire("load")) == {"load": "succeeded", "check": "succeeded", "report": "skipped"}
+    assert daemon.states(daemon.fire("load")) == {
+        "load": "succeeded",
+        "check": "succeeded",
+        "report": "skipped",
+    }
 
 
 def test_a_new_first_step_takes_the_schedule_and_hands_it_back(daemon, page):
@@ -51,7 +72,10 @@ def test_a_new_first_step_takes_the_schedule_and_hands_it_back(daemon, page):
     add_step(page, "new")
     step(page, "new").drag_to(step(page, "old"))
     save(page)
-    assert shape(daemon) == {"new": ("30 2 1 1 *", [], "success"), "old": (None, ["new"], "success")}
+    assert shape(daemon) == {
+        "new": ("30 2 1 1 *", [], "success"),
+        "old": (None, ["new"], "success"),
+    }
     assert daemon.get("/jobs/new")["next"] == next_time
     step(page, "new").click()
     press(page, "Delete this step")
@@ -79,7 +103,11 @@ def test_crossed_edges_are_told_apart_and_a_deleted_handler_passes_on_its_rule(d
     press(page, "Delete and save")
     expect(page.locator("#toast")).to_have_text("Saved")
     jobs = shape(daemon)
-    assert (jobs["c"][1], jobs["d"][1], jobs["wake-someone"]) == (["a", "b"], ["b"], (None, ["d"], "failure"))
+    assert (jobs["c"][1], jobs["d"][1], jobs["wake-someone"]) == (
+        ["a", "b"],
+        ["b"],
+        (None, ["d"], "failure"),
+    )
     assert "report" not in jobs
 
 
@@ -110,8 +138,13 @@ def test_a_job_follows_two_flows_and_says_which_it_waits_for(daemon, page):
 
 
 def test_two_hundred_long_names_can_be_read_and_the_failed_step_found(daemon, page):
-    names = [f"load-the-warehouse-table-of-the-european-customers-part-{number}" for number in range(200)]
-    jobs = [{"name": name, "exec": "true", "after": [names[(n - 1) // 3]]} for n, name in enumerate(names)]
+    names = [
+        f"load-the-warehouse-table-of-the-european-customers-part-{number}" for number in range(200)
+    ]
+    jobs = [
+        {"name": name, "exec": "true", "after": [names[(n - 1) // 3]]}
+        for n, name in enumerate(names)
+    ]
     jobs[0] = {"name": names[0], "exec": "true", "cron": "@manual"}
     jobs[180]["exec"] = "false"
     daemon.ok("POST", "/jobs", jobs)
@@ -148,14 +181,25 @@ def test_a_finger_drags_from_a_box_or_taps_two(daemon, phone):
     caption = step(phone, "a").locator(".hint")
     assert caption.evaluate("text => parseFloat(getComputedStyle(text).fontSize)") >= 12
     assert step(phone, "a").bounding_box()["height"] >= 44
-    screen, start, end = phone.context.new_cdp_session(phone), centre(step(phone, "a")), centre(step(phone, "b"))
+    screen, start, end = (
+        phone.context.new_cdp_session(phone),
+        centre(step(phone, "a")),
+        centre(step(phone, "b")),
+    )
     for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        phone.wait_for_timeout(200)  # At no human speed it would be a fling, and the next tap would only stop that.
+        phone.wait_for_timeout(
+            200
+        )  # At no human speed it would be a fling, and the next tap would only stop that.
     phone.get_by_label("Join b to").tap()
     step(phone, "c").tap()
     save(phone)
-    assert [job["after"] for job in daemon.get("/jobs")] == [[], ["top"], ["top", "a"], ["top", "b"]]
+    assert [job["after"] for job in daemon.get("/jobs")] == [
+        [],
+        ["top"],
+        ["top", "a"],
+        ["top", "b"],
+    ]
 
 
 def test_a_lost_answer_is_not_called_a_failure_and_saving_again_is_harmless(daemon, page):
@@ -183,7 +227,11 @@ def test_a_step_that_is_inserted_into_a_branch_keeps_the_branches_apart(daemon, 
     press(page, "Done")
     save(page)
     states = daemon.states(daemon.fire("extract"))
-    assert [states[name] for name in ("check", "load", "quiet")] == ["succeeded", "succeeded", "skipped"]
+    assert [states[name] for name in ("check", "load", "quiet")] == [
+        "succeeded",
+        "succeeded",
+        "skipped",
+    ]
     press(page, "The edge from extract to check")
     press(page, "Remove the edge")
     expect(step(page, "check")).to_be_focused()
@@ -196,7 +244,10 @@ def test_a_pause_moves_with_the_schedule(daemon, page):
     add_step(page, "new")
     step(page, "new").drag_to(step(page, "old"))
     save(page)
-    assert {job["name"]: job["paused"] for job in daemon.get("/jobs")} == {"old": False, "new": True}
+    assert {job["name"]: job["paused"] for job in daemon.get("/jobs")} == {
+        "old": False,
+        "new": True,
+    }
 
 
 def test_deleting_a_step_that_someone_else_has_changed_or_deleted(daemon, page):
@@ -211,7 +262,9 @@ def test_deleting_a_step_that_someone_else_has_changed_or_deleted(daemon, page):
     daemon.ok("DELETE", "/jobs/gone")
     press(page, "Save")
     press(page, "Delete and save")
-    expect(page.locator("main").get_by_role("alert")).to_contain_text("Someone else has changed changed (exec)")
+    expect(page.locator("main").get_by_role("alert")).to_contain_text(
+        "Someone else has changed changed (exec)"
+    )
     assert list(shape(daemon)) == ["top", "changed"]
     press(page, "Save")
     press(page, "Delete and save")
@@ -234,7 +287,10 @@ def test_a_flow_whose_lost_run_came_back_too_late_can_be_retried(daemon, page):
     daemon.add(name="upload", after=["dump"])
     daemon.steps(run := daemon.fire("dump"))
     flow = daemon.get(f"/flows/{run['flow']}")
-    flow["runs"][0] |= {"state": "succeeded", "cause": None}  # As in a cluster, once its node has taken it back.
+    flow["runs"][0] |= {
+        "state": "succeeded",
+        "cause": None,
+    }  # As in a cluster, once its node has taken it back.
     page.route(f"{daemon.url}/flows/{run['flow']}", lambda route: route.fulfill(json=flow))
     visit(page, daemon, f"flows/{run['flow']}")
     expect(step(page, "dump")).to_contain_text("succeeded")

@@ -43,7 +43,10 @@ def walk(minute, hour, day, weekday, zone, start, end):
     for second in range(start - 4 * 3600, end + 1, 60):
         wall = datetime.fromtimestamp(second, UTC).astimezone(ZoneInfo(zone)).replace(tzinfo=None)
         latest = latest or wall
-        unseen = [latest + timedelta(minutes=n + 1) for n in range((wall - latest) // timedelta(minutes=1))]
+        unseen = [
+            latest + timedelta(minutes=n + 1)
+            for n in range((wall - latest) // timedelta(minutes=1))
+        ]
         if second > start and any(map(matches, [wall] if "*" in minute[0] + hour[0] else unseen)):
             yield second
         latest = max(latest, wall)
@@ -58,7 +61,9 @@ def walk(minute, hour, day, weekday, zone, start, end):
     st.sampled_from(CLOCK_CHANGES),
     st.integers(-200, 130),
 )
-def test_agrees_with_a_walk_across_clock_changes(minute, hour, day, weekday, change, offset_minutes):
+def test_agrees_with_a_walk_across_clock_changes(
+    minute, hour, day, weekday, change, offset_minutes
+):
     zone, start = change[0], int(at(change[1])) + 60 * offset_minutes
     expected = list(walk(minute, hour, day, weekday, zone, start, start + 86400))
     parsed = rules.parse(f"{minute[0]} {hour[0]} {day[0]} * {weekday[0]}", zone)
@@ -70,7 +75,9 @@ def test_agrees_with_a_walk_across_clock_changes(minute, hour, day, weekday, cha
 @settings(max_examples=400)
 @given(
     st.lists(
-        st.text("*?/-,#LW0123579", min_size=1, max_size=4) | st.sampled_from(["*", "0", "MON"]), min_size=5, max_size=7
+        st.text("*?/-,#LW0123579", min_size=1, max_size=4) | st.sampled_from(["*", "0", "MON"]),
+        min_size=5,
+        max_size=7,
     )
 )
 def test_any_text_is_refused_or_fires_at_most_once_a_minute(words):

@@ -35,8 +35,16 @@ NOW = at("2027-01-01T00:00:00Z")
         ("@Weekly", "2027-06-01", "06-06T00:00"),
         ("CRON_TZ=Europe/Berlin 30 2 * * *", "2027-03-27T12:00", "03-28T03:00 03-29T02:30"),
         ("CRON_TZ=Europe/Berlin 30 2 * * *", "2027-10-30T12:00", "10-31T02:30 11-01T02:30"),
-        ("TZ=Europe/Berlin */20 * * * *", "2027-10-31T02:30", "10-31T02:40 10-31T02:00 10-31T02:20"),
-        ("TZ=America/New_York 0 0 * * *", "2027-03-12T12:00", "03-13T00:00 03-14T00:00 03-15T00:00 03-16T00:00"),
+        (
+            "TZ=Europe/Berlin */20 * * * *",
+            "2027-10-31T02:30",
+            "10-31T02:40 10-31T02:00 10-31T02:20",
+        ),
+        (
+            "TZ=America/New_York 0 0 * * *",
+            "2027-03-12T12:00",
+            "03-13T00:00 03-14T00:00 03-15T00:00 03-16T00:00",
+        ),
     ],
 )
 def test_next_times(cron, after, expected):
@@ -50,14 +58,37 @@ def test_years_end_a_schedule():
 
 
 REFUSED = {
-    "too_frequent": ["* * * * * *", "1,2 0 0 1 1 ?", "59-0 * * * * ?", "0/30 * * * * ? *", "@every 59s", "@every 45"],
-    "never_fires": ["0 0 30 2 *", "0 0 0 1 1 ? 2020", "0 0 0 L-30 2 ?", "TZ=America/New_York */5 2 * 3 0#2"],
+    "too_frequent": [
+        "* * * * * *",
+        "1,2 0 0 1 1 ?",
+        "59-0 * * * * ?",
+        "0/30 * * * * ? *",
+        "@every 59s",
+        "@every 45",
+    ],
+    "never_fires": [
+        "0 0 30 2 *",
+        "0 0 0 1 1 ? 2020",
+        "0 0 0 L-30 2 ?",
+        "TZ=America/New_York */5 2 * 3 0#2",
+    ],
     "ambiguous": ["0 0 9 ? * 2", "0 0 9 * * 2 *", "0 0 9 1 * MON", "0 0 9 ? * */2", "0 0 9 ? * 6L"],
-    "invalid": ["", "* * * *", "61 * * * *", "5-1 * * * *", "*/0 * * * *", "0 0 * * 1#6", "0 0 L/2 * *", "@often"],
+    "invalid": [
+        "",
+        "* * * *",
+        "61 * * * *",
+        "5-1 * * * *",
+        "*/0 * * * *",
+        "0 0 * * 1#6",
+        "0 0 L/2 * *",
+        "@often",
+    ],
 }
 
 
-@pytest.mark.parametrize(("code", "cron"), [(code, cron) for code, crons in REFUSED.items() for cron in crons])
+@pytest.mark.parametrize(
+    ("code", "cron"), [(code, cron) for code, crons in REFUSED.items() for cron in crons]
+)
 def test_every_path_refuses_with_the_same_code(lite, code, cron):
     job, bad = lite.add(name="kept"), {"cron": cron, "exec": "true"}
     for call in (
@@ -74,7 +105,9 @@ def test_every_path_refuses_with_the_same_code(lite, code, cron):
     assert lite.get("/jobs") == [job]
 
 
-@pytest.mark.parametrize("cron", REFUSED["too_frequent"] + REFUSED["never_fires"] + REFUSED["ambiguous"])
+@pytest.mark.parametrize(
+    "cron", REFUSED["too_frequent"] + REFUSED["never_fires"] + REFUSED["ambiguous"]
+)
 def test_a_refusal_shows_a_spelling_that_works(cron):
     with pytest.raises(Refusal) as refusal:
         rules.validate(cron, "UTC", NOW)
@@ -82,5 +115,7 @@ def test_a_refusal_shows_a_spelling_that_works(cron):
 
 
 def test_an_offset_whose_plus_was_not_escaped_is_understood(lite):
-    found = lite.get("/schedule?cron=0+9+*+*+*&timezone=Asia/Tokyo&count=1&after=2031-01-01T10:00:00+09:00")
+    found = lite.get(
+        "/schedule?cron=0+9+*+*+*&timezone=Asia/Tokyo&count=1&after=2031-01-01T10:00:00+09:00"
+    )
     assert found == {"next": ["2031-01-02T09:00:00+09:00"], "description": "At 09:00 every day"}

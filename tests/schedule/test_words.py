@@ -64,7 +64,11 @@ def test_a_step_that_does_not_divide_the_hour_is_not_called_even(lite):
 
 @pytest.mark.parametrize(
     ("written", "quartz", "others"),
-    [("0 15 10 ? * 6L", "FRIL", "SATL"), ("0 0 9 ? * 2#1", "MON#1", "TUE#1"), ("0 0 9 ? * 3", "TUE", "WED")],
+    [
+        ("0 15 10 ? * 6L", "FRIL", "SATL"),
+        ("0 0 9 ? * 2#1", "MON#1", "TUE#1"),
+        ("0 0 9 ? * 3", "TUE", "WED"),
+    ],
 )
 def test_an_ambiguous_weekday_gets_both_readings_with_quartzs_first(lite, written, quartz, others):
     answer = preview(lite, written).json
@@ -72,7 +76,9 @@ def test_an_ambiguous_weekday_gets_both_readings_with_quartzs_first(lite, writte
     assert 0 <= answer["error"].find(quartz) < answer["error"].find(others)
 
 
-@pytest.mark.parametrize("zone", ["Europe/Berln", ":Europe/Berln", "CET-1CEST,M3.5.0,M10.5.0/3", "/no/such/file"])
+@pytest.mark.parametrize(
+    "zone", ["Europe/Berln", ":Europe/Berln", "CET-1CEST,M3.5.0,M10.5.0/3", "/no/such/file"]
+)
 def test_a_local_zone_that_cannot_be_named_is_not_guessed(daemons, zone):
     daemon = daemons(env={"TZ": zone}).launch()
     assert daemon.process.wait(10) == 1
@@ -84,4 +90,8 @@ def test_a_local_zone_that_cannot_be_named_is_not_guessed(daemons, zone):
 
 @pytest.mark.parametrize("zone", ["Asia/Tokyo", ":Asia/Tokyo"])
 def test_a_local_zone_that_has_a_name_is_used(daemons, zone):
-    assert daemons(env={"TZ": zone}).cli("next", "0 9 * * *", "-n", 1).stdout.endswith("T09:00:00+09:00\n")
+    assert (
+        daemons(env={"TZ": zone})
+        .cli("next", "0 9 * * *", "-n", 1)
+        .stdout.endswith("T09:00:00+09:00\n")
+    )

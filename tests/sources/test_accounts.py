@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 from harness import Daemon
 
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a command as another account")
+needs_root = pytest.mark.skipif(
+    os.geteuid() != 0, reason="only root can run a command as another account"
+)
 SHOW = 'echo "$(id -un) $(id -G) $HOME $LOGNAME $USER $(pwd)"'
 
 
@@ -39,7 +41,9 @@ def test_each_line_of_a_system_crontab_runs_as_its_user_in_its_home(daemon, name
 
 def test_a_users_crontab_has_home_and_logname_though_the_daemon_has_none(daemons):
     daemon, me = daemons(), pwd.getpwuid(os.geteuid())
-    daemon.env = {name: value for name, value in daemon.env.items() if name not in ("HOME", "LOGNAME")}
+    daemon.env = {
+        name: value for name, value in daemon.env.items() if name not in ("HOME", "LOGNAME")
+    }
     (job,) = daemon.start().ok("PUT", "/crontab", b'@daily echo "$HOME $LOGNAME $(pwd)"\n')
     assert printed(daemon, job) == f"{me.pw_dir} {me.pw_name} {me.pw_dir}"
 
@@ -56,7 +60,12 @@ def test_another_account_gets_nothing_of_the_daemons(in_the_open):
         assert (daemon.data / name).exists()
         assert "Permission denied" in as_nobody(f"ls {daemon.data}/{name}")
     assert "canary" not in as_nobody("env")
-    assert as_nobody("ls /proc/self/fd").split() == ["0", "1", "2", "3"]  # The last is that of ls itself.
+    assert as_nobody("ls /proc/self/fd").split() == [
+        "0",
+        "1",
+        "2",
+        "3",
+    ]  # The last is that of ls itself.
     if shutil.which("curl"):
         assert as_nobody(f"curl -s -o /dev/null -w '%{{http_code}}' {daemon.url}/jobs") == "401"
 
@@ -67,12 +76,16 @@ def test_a_data_folder_that_others_may_enter_gives_nothing_away(in_the_open):
     (in_the_open.data / "somebody-elses").touch()
     in_the_open.data.chmod(0o755)
     in_the_open.start()
-    open_files = f"cd {in_the_open.data} && find . -name 'minutely*' -o -name token | while read f; do "
+    open_files = (
+        f"cd {in_the_open.data} && find . -name 'minutely*' -o -name token | while read f; do "
+    )
     open_files += '[ -r "$f" -a -s "$f" -o -w "$f" ] && echo "$f"; done; echo end'
     assert printed(in_the_open, in_the_open.add(open_files, user="nobody")) == "end"
 
 
 def test_a_daemon_that_is_not_root_refuses_other_accounts(lite, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
-    error = lite.request("PUT", "/crontab?dry_run=true", b"@daily nobody true\n@daily root true\n").json
+    error = lite.request(
+        "PUT", "/crontab?dry_run=true", b"@daily nobody true\n@daily root true\n"
+    ).json
     assert error["error"] == 'line 2: only a daemon that is root can run commands as "root"'

@@ -56,17 +56,39 @@ def test_variables_apply_to_the_lines_below(lite):
 
 
 def test_cronies_additions(lite):
-    quiet, delayed, prompt = put(lite, "-0 9 * * * -n date\nRANDOM_DELAY=5\n@daily b\nRANDOM_DELAY=0\n@daily c\n")
+    quiet, delayed, prompt = put(
+        lite, "-0 9 * * * -n date\nRANDOM_DELAY=5\n@daily b\nRANDOM_DELAY=0\n@daily c\n"
+    )
     assert (quiet["cron"], quiet["exec"]) == ("0 9 * * *", "date")
     assert (quiet["jitter"], delayed["jitter"], prompt["jitter"]) == (0, 300, 0)
-    assert [(job["user"], job["exec"]) for job in put(lite, f"@daily {ME} -n date\n")] == [(ME, "date")]
+    assert [(job["user"], job["exec"]) for job in put(lite, f"@daily {ME} -n date\n")] == [
+        (ME, "date")
+    ]
 
 
 def test_commands_that_are_taken_as_written(lite):
     commands = [
-        *("date +%F", r"date +\%F", "date +%Y-%m-%d", "tar cf a-$(date +%F).tar .", "echo '5%' \"6%\""),
-        *("true # 50% done", "7z a b", "w", "sync && true", "timeout 5 true", "notinstalled --flag"),
-        *("/usr/bin/mail root", "cd /tmp && ls", "php8.9 /app/bin/console x", "notinstalled data.txt"),
+        *(
+            "date +%F",
+            r"date +\%F",
+            "date +%Y-%m-%d",
+            "tar cf a-$(date +%F).tar .",
+            "echo '5%' \"6%\"",
+        ),
+        *(
+            "true # 50% done",
+            "7z a b",
+            "w",
+            "sync && true",
+            "timeout 5 true",
+            "notinstalled --flag",
+        ),
+        *(
+            "/usr/bin/mail root",
+            "cd /tmp && ls",
+            "php8.9 /app/bin/console x",
+            "notinstalled data.txt",
+        ),
         *("echo 'dix\xa0%' größe", "A=1 date", "backup --full"),
     ]
     for command in commands:
@@ -111,7 +133,9 @@ def test_every_bad_line_is_named(lite):
 
 
 def test_the_user_column_is_decided_once_for_the_file(lite):
-    jobs = put(lite, f"17 *\t* * *\t{ME}\tcd / && run-parts /etc/cron.hourly\n@daily {ME} nothere x\n")
+    jobs = put(
+        lite, f"17 *\t* * *\t{ME}\tcd / && run-parts /etc/cron.hourly\n@daily {ME} nothere x\n"
+    )
     assert [(job["user"], job["exec"], job["cwd"]) for job in jobs] == [
         (ME, "cd / && run-parts /etc/cron.hourly", "~"),
         (ME, "nothere x", "~"),
@@ -121,7 +145,9 @@ def test_the_user_column_is_decided_once_for_the_file(lite):
     assert missing["error"] == 'line 2: there is no account "nosuchuser" on this machine'
 
 
-@pytest.mark.parametrize("command", ["deploy ./run.sh", "someuser /usr/local/bin/not-here", "someuser cd / && ls"])
+@pytest.mark.parametrize(
+    "command", ["deploy ./run.sh", "someuser /usr/local/bin/not-here", "someuser cd / && ls"]
+)
 def test_a_doubtful_column_is_refused_until_the_format_is_stated(lite, command):
     text = f"@daily {command}\n"
     assert (refusal(lite, text)["code"], refusal(lite, text)["line"]) == ("ambiguous", 1)
@@ -134,7 +160,9 @@ def test_the_notes_name_what_has_no_effect_or_will_fail(lite):
     text = 'MAILTO=me\nMAILFROM=""\nTZ=Asia/Tokyo\n@daily php8.9 a\n@daily cd /\n@daily ls\nPATH=$PATH:/opt\n'
     notes = put(lite, text, "dry_run=true")["notes"]
     assert len(notes) == 4
-    for note, says in zip(notes, ("line 1: MAILTO", "line 3: TZ", "line 7: PATH", 'no program "php8.9"'), strict=True):
+    for note, says in zip(
+        notes, ("line 1: MAILTO", "line 3: TZ", "line 7: PATH", 'no program "php8.9"'), strict=True
+    ):
         assert says in note
     assert lite.get("/jobs") == []
 
@@ -144,7 +172,11 @@ def test_only_its_own_jobs_are_replaced_and_unchanged_commands_keep_theirs(app):
     _, hourly, daily = put(app, "@daily a\n@hourly b\n@daily b\n")
     app.ok("PATCH", f"/jobs/{daily['id']}", {"timeout": 5})
     jobs = put(app, "@weekly b\n@daily b\n@daily c\n")
-    assert [(job["id"], job["timeout"]) for job in jobs] == [(hourly["id"], None), (daily["id"], 5), (5, None)]
+    assert [(job["id"], job["timeout"]) for job in jobs] == [
+        (hourly["id"], None),
+        (daily["id"], 5),
+        (5, None),
+    ]
     (other,) = put(app, "@daily c\n", "source=other")
     put(app, "# nothing\n")
     assert app.get("/jobs") == [own, other]
@@ -182,7 +214,9 @@ def test_which_job_a_line_keeps(lite, after, ids):
     assert [job["id"] for job in put(lite, after, "format=user")] == ids
 
 
-@pytest.mark.parametrize("text", [CLEAN, "# jobs\n*/5 * * * * true\n", "0 1 * * * rm -r a\n0 2 * * * rm -r b\n"])
+@pytest.mark.parametrize(
+    "text", [CLEAN, "# jobs\n*/5 * * * * true\n", "0 1 * * * rm -r a\n0 2 * * * rm -r b\n"]
+)
 def test_a_crontab_that_lost_its_line_breaks_to_curl_is_refused(lite, text):
     before = put(lite, "0 0 9 * * ? 2099 date")
     assert "--data-binary" in refusal(lite, text.replace("\n", ""))["error"]
@@ -197,13 +231,22 @@ def test_its_size_is_bounded(lite):
 @pytest.mark.parametrize("top", ["PATH=/bin", "PATH=/usr/bin:/bin"])
 @pytest.mark.parametrize("cron", ["@daily", "@weekly"])
 @pytest.mark.parametrize(
-    ("names", "ids"), [(["blog"], [2]), (["blog", "shop"], [2, 1]), (["new", "shop", "blog"], [3, 1, 2])]
+    ("names", "ids"),
+    [(["blog"], [2]), (["blog", "shop"], [2, 1]), (["new", "shop", "blog"], [3, 1, 2])],
 )
 @pytest.mark.parametrize("variable", ["DB", "HOME"])
-def test_lines_that_differ_only_in_a_variable_each_keep_their_job(lite, top, cron, names, ids, variable):
-    put(lite, "PATH=/bin\n" + "".join(f"{variable}=/{name}\n@daily echo dump\n" for name in ("shop", "blog")))
+def test_lines_that_differ_only_in_a_variable_each_keep_their_job(
+    lite, top, cron, names, ids, variable
+):
+    put(
+        lite,
+        "PATH=/bin\n"
+        + "".join(f"{variable}=/{name}\n@daily echo dump\n" for name in ("shop", "blog")),
+    )
     lite.ok("PATCH", "/jobs/2", {"env": {"PASSWORD": "through the API"}})
-    jobs = put(lite, f"{top}\n" + "".join(f"{variable}=/{name}\n{cron} echo dump\n" for name in names))
+    jobs = put(
+        lite, f"{top}\n" + "".join(f"{variable}=/{name}\n{cron} echo dump\n" for name in names)
+    )
     assert [job["id"] for job in jobs] == ids
 
 

@@ -5,7 +5,9 @@ import json
 
 def test_apply_prints_the_plan_and_carries_it_out(daemon):
     path = daemon.folder / "jobs.yaml"
-    path.write_text("- {name: a, cron: '* 3 * * *', exec: date}\n- {name: b, after: a, exec: date}\n")
+    path.write_text(
+        "- {name: a, cron: '* 3 * * *', exec: date}\n- {name: b, after: a, exec: date}\n"
+    )
     create, step, total = daemon.cli("apply", path, "--dry-run").stdout.splitlines()
     assert create.startswith("create a: * 3 * * *, 60 a day, next 20")
     assert (step, total) == ("create b: a step", "2 to create, 0 to change, 0 to delete")
@@ -22,16 +24,24 @@ def test_apply_prints_the_plan_and_carries_it_out(daemon):
 
 
 def test_a_crontab_comes_through_a_pipe(daemon):
-    assert "note: line 1: MAILTO" in daemon.cli("apply", "-", input="MAILTO=me\n@daily date\n@hourly id\n").stdout
+    assert (
+        "note: line 1: MAILTO"
+        in daemon.cli("apply", "-", input="MAILTO=me\n@daily date\n@hourly id\n").stdout
+    )
     daemon.cli("apply", "-", input="@daily date\n")
     failed = daemon.cli("apply", "-", "--prune", input="")  # As when `crontab -l` has failed.
     assert (failed.returncode, "empty" in failed.stderr) == (1, True)
-    assert [(job["exec"], job["source"]) for job in daemon.get("/jobs")] == [("date", "stdin"), ("id", "stdin")]
+    assert [(job["exec"], job["source"]) for job in daemon.get("/jobs")] == [
+        ("date", "stdin"),
+        ("id", "stdin"),
+    ]
 
 
 def test_check_needs_no_daemon(daemons, tmp_path):
     absent, path = daemons(), tmp_path / "jobs.yml"
-    path.write_text("- name: a\n  cron: 0 9 1 1 *\n  exec: date\n  env: {KEY: '***'}\n  notify: ['***1']\n")
+    path.write_text(
+        "- name: a\n  cron: 0 9 1 1 *\n  exec: date\n  env: {KEY: '***'}\n  notify: ['***1']\n"
+    )
     good = absent.cli("check", path)
     assert (good.returncode, "-01-01T09:00:00+00:00" in good.stdout) == (0, True)
     for text, says in (

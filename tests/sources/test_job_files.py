@@ -17,7 +17,12 @@ CLEAN = """\
   exec: true
 """
 JOBS = [
-    {"name": "first", "cron": "30 2 * * *", "exec": "echo $PIN $MODE", "env": {"PIN": "0123", "MODE": "no"}},
+    {
+        "name": "first",
+        "cron": "30 2 * * *",
+        "exec": "echo $PIN $MODE",
+        "env": {"PIN": "0123", "MODE": "no"},
+    },
     {"name": "second", "after": ["first"], "on": "failure", "retries": 2, "exec": "true"},
 ]
 
@@ -34,7 +39,9 @@ def apply(app, text, query=""):
         "\ufeff" + CLEAN.rstrip(),
         "# jobs\n\n---\n" + CLEAN.replace("\n", "  # why\n") + "...\n",
         "".join(f"    {line}  \n\n" for line in CLEAN.splitlines()),
-        CLEAN.replace("[first]", "first").replace("retries: 2", "retries: 2.0\n  timeout:\n  note: ~"),
+        CLEAN.replace("[first]", "first").replace(
+            "retries: 2", "retries: 2.0\n  timeout:\n  note: ~"
+        ),
         json.dumps(JOBS),
         json.dumps(JOBS, indent="\t"),
         json.dumps(JOBS, indent=2).replace("}\n]", "},\n]"),
@@ -51,7 +58,13 @@ def test_bare_words_are_text_unless_the_field_takes_none(lite):
     - {cron: "@daily", http: {url: "http://localhost:9092/", body: {n: 1, ok: true, text: "1", no: null}}}
     """
     first, second = apply(lite, text).json
-    typed = {"exec": ["sleep", "1"], "cwd": "~", "when": "false", "paused": True, "shards": ["1", "02"]}
+    typed = {
+        "exec": ["sleep", "1"],
+        "cwd": "~",
+        "when": "false",
+        "paused": True,
+        "shards": ["1", "02"],
+    }
     assert first.items() >= (typed | {"note": "1.50", "timeout": 1.5}).items()
     assert second["http"]["body"] == {"n": 1, "ok": True, "text": "1", "no": None}
 
@@ -88,7 +101,9 @@ def test_anchors_share_settings(lite):
 )
 @pytest.mark.parametrize("query", ["", "dry_run=true"])
 def test_an_error_gives_its_line_and_its_cause(lite, lines, says, query):
-    error = apply(lite, f"- {{name: a, cron: '@daily', exec: x}}\n\n- exec: [y]\n{lines}\n", query).json
+    error = apply(
+        lite, f"- {{name: a, cron: '@daily', exec: x}}\n\n- exec: [y]\n{lines}\n", query
+    ).json
     assert (error["line"], error["error"][:7]) == (4, "line 4:")
     assert says in error["error"]
     assert lite.get("/jobs") == []
@@ -100,7 +115,9 @@ def test_an_error_in_json_gives_its_line_too(lite):
     assert apply(lite, text.replace('"retries": 2', '"on": "always"')).json["line"] == 17
 
 
-@pytest.mark.parametrize("text", ["jobs:\n- exec: a\n", "# none\n", CLEAN + "---\n" + CLEAN, "- a\n", "- exec: \x07\n"])
+@pytest.mark.parametrize(
+    "text", ["jobs:\n- exec: a\n", "# none\n", CLEAN + "---\n" + CLEAN, "- a\n", "- exec: \x07\n"]
+)
 def test_what_is_no_list_of_jobs_is_refused(lite, text):
     assert apply(lite, text, "format=yaml").status == 400
 
@@ -111,7 +128,10 @@ def test_nesting_and_aliases_are_bounded(lite):
     copies = f"- &a {'x' * 100_000}\n" + "- *a\n" * 200
     for text in (laughs, chain, copies, "[" * 30):
         assert apply(lite, text).status == 413
-    assert apply(lite, "[" * 100_000).status in (400, 413)  # The parser may have a limit of its own.
+    assert apply(lite, "[" * 100_000).status in (
+        400,
+        413,
+    )  # The parser may have a limit of its own.
     assert apply(lite, "- &a [*a]\n").status == 400
 
 
@@ -120,7 +140,16 @@ def test_nesting_and_aliases_are_bounded(lite):
 )
 def test_a_mangled_file_is_read_or_refused(lite, text):
     chance = random.Random(1)
-    pieces = [*"*&!%@#:-?[]{},'\"\\=~|> \t\n\r\0\x85\xa0\u2028", "&a ", "*a", "<<: ", "? ", "---\n", "id: ", "\\ud800"]
+    pieces = [
+        *"*&!%@#:-?[]{},'\"\\=~|> \t\n\r\0\x85\xa0\u2028",
+        "&a ",
+        "*a",
+        "<<: ",
+        "? ",
+        "---\n",
+        "id: ",
+        "\\ud800",
+    ]
     for _ in range(300):
         parts = list(text)
         for _ in range(chance.randint(1, 3)):
@@ -131,8 +160,19 @@ def test_a_mangled_file_is_read_or_refused(lite, text):
 
 @pytest.mark.parametrize(
     "env",
-    ["PASS: !hunter2", "PASS: *hunter2", "PASS: &hunter2", "PASS: #hunter2", "{PASS:hunter2}", "{PASS: a,hunter2}"],
+    [
+        "PASS: !hunter2",
+        "PASS: *hunter2",
+        "PASS: &hunter2",
+        "PASS: #hunter2",
+        "{PASS:hunter2}",
+        "{PASS: a,hunter2}",
+    ],
 )
 def test_a_password_that_yaml_misreads_is_refused_and_not_repeated(lite, env):
     error = apply(lite, f"- exec: x\n  cron: '@daily'\n  env:\n    {env}\n").json
-    assert (error["line"], "needs quotes" in error["error"], "hunter2" in error["error"]) == (4, True, False)
+    assert (error["line"], "needs quotes" in error["error"], "hunter2" in error["error"]) == (
+        4,
+        True,
+        False,
+    )

@@ -6,7 +6,9 @@ import pytest
 
 
 def job(name, **fields):
-    return {"name": name, "exec": "true"} | ({} if "after" in fields else {"cron": "@daily"}) | fields
+    return (
+        {"name": name, "exec": "true"} | ({} if "after" in fields else {"cron": "@daily"}) | fields
+    )
 
 
 def put(app, jobs, query="source=f"):
@@ -23,10 +25,16 @@ def export(app):
 
 def test_a_plan_changes_nothing_and_says_what_would_change(app):
     before = put(app, [job("same"), job("edited", env={"KEY": "old-secret"}), job("gone")])
-    new = [job("same"), job("edited", cron="* 3 * * *", env={"KEY": "new-secret"}), job("new", after=["same"])]
+    new = [
+        job("same"),
+        job("edited", cron="* 3 * * *", env={"KEY": "new-secret"}),
+        job("new", after=["same"]),
+    ]
     reply = app.request("PUT", "/jobs?source=f&prune=true&dry_run=true", new)
     plan = reply.json
-    assert {action: [each["name"] for each in plan[action]] for action in ("create", "change", "delete")} == {
+    assert {
+        action: [each["name"] for each in plan[action]] for action in ("create", "change", "delete")
+    } == {
         "create": ["new"],
         "change": ["edited"],
         "delete": ["gone"],
@@ -43,7 +51,13 @@ def test_a_plan_changes_nothing_and_says_what_would_change(app):
 
 
 def test_firings_a_day(lite):
-    counts = {"0 9 * * MON": 1, "*/7 9-10 * * *": 18, "@every 90s": 960, "@manual": 0, "@at 2040-01-01T00:00Z": 1}
+    counts = {
+        "0 9 * * MON": 1,
+        "*/7 9-10 * * *": 18,
+        "@every 90s": 960,
+        "@manual": 0,
+        "@at 2040-01-01T00:00Z": 1,
+    }
     plan = put(lite, [job(None, cron=cron) for cron in counts], "dry_run=true")
     assert {each["cron"]: each["firings_per_day"] for each in plan["create"]} == counts
 
@@ -100,7 +114,11 @@ def test_anothers_job_is_not_taken_without_a_word(app):
     assert ("taken over" in first, "belongs to g" in second) == (True, True)
     assert [each["source"] for each in put(app, [job("loose"), job("owned")])] == ["f", "g"]
     refused = app.request("PUT", "/jobs?source=f", [job("owned", retries=1)])
-    assert (refused.status, refused.json["item"], "belongs to g" in refused.json["error"]) == (409, 0, True)
+    assert (refused.status, refused.json["item"], "belongs to g" in refused.json["error"]) == (
+        409,
+        0,
+        True,
+    )
     assert put(app, [job("owned", retries=1)], "source=f&take_over=true")[0]["source"] == "f"
     assert put(app, [job("owned")], "")[0]["source"] == "f"
 
@@ -121,12 +139,22 @@ def test_applies_at_the_same_time_make_each_job_once(daemon):
 
 
 def fill(app):
-    parent = app.add("echo 'a: b' # 1e3\n\x1b é\u2028😀", note="null", project="no", timeout=1.5, cwd="~")
-    named = app.add(["printf", "010"], name="named", cron="0 9 * * *", timezone="Asia/Tokyo", paused=True)
+    parent = app.add(
+        "echo 'a: b' # 1e3\n\x1b é\u2028😀", note="null", project="no", timeout=1.5, cwd="~"
+    )
+    named = app.add(
+        ["printf", "010"], name="named", cron="0 9 * * *", timezone="Asia/Tokyo", paused=True
+    )
     app.add("true", after=[parent["id"]], on="always", when="true")
     app.add("true", name="by-id", after=[named["id"]], shards=["1", "true"])
     app.add("twin", cwd="/a"), app.add("twin", cwd="/b"), app.add("twin", cwd="/b")
-    app.add(None, http={"url": "http://localhost:9092/", "body": {"n": 1, "s": "1", "e": "", "list": [None, 1e-7]}})
+    app.add(
+        None,
+        http={
+            "url": "http://localhost:9092/",
+            "body": {"n": 1, "s": "1", "e": "", "list": [None, 1e-7]},
+        },
+    )
     app.ok("PUT", "/crontab", b"@daily from a crontab\n")
 
 
@@ -135,13 +163,19 @@ def test_an_export_changes_nothing_on_its_own_daemon(app):
     app.add("echo $KEY", name="secret", env={"KEY": "value"}, notify=["http://localhost:9092/hook"])
     before = [each | {"source": None} for each in app.get("/jobs")]
     text = export(app)
-    assert not [word for word in (b"id:", b"retries", b"value", b"hook", b"GET", b"method") if word in text]
+    assert not [
+        word for word in (b"id:", b"retries", b"value", b"hook", b"GET", b"method") if word in text
+    ]
     for _ in range(2):
         plan = app.ok("PUT", "/apply?source=f&prune=true&dry_run=true", text)
         assert plan["create"] == plan["change"] == plan["delete"] == []
         app.ok("PUT", "/apply?source=f&prune=true", text)
         assert [each | {"source": None} for each in app.get("/jobs")] == before
-    edited = app.ok("PUT", "/apply?source=f", text.replace(b"always", b"failure").replace(b"cwd: /a", b"cwd: /c"))
+    edited = app.ok(
+        "PUT",
+        "/apply?source=f",
+        text.replace(b"always", b"failure").replace(b"cwd: /a", b"cwd: /c"),
+    )
     assert [each["id"] for each in edited] == [each["id"] for each in before]
     assert app.output(app.wait(app.fire("secret"))) == b"value\n"
 
@@ -163,8 +197,15 @@ def test_an_export_loads_on_another_daemon_which_names_the_secrets_that_it_needs
     daemon.ok("DELETE", "/jobs/its-own")
     assert export(daemon) == export(lite)
     lite.add(name="one", env={"KEY": "a", "OTHER": "b", "FROM_FILE": {"file": "/run/secrets/x"}})
-    lite.add(name="two", ping="http://localhost:9092/ping", notify="http://localhost:9092/hook", env={"A": "b"})
-    first, second = daemon.request("PUT", "/apply?source=f", export(lite)).json["error"].splitlines()
+    lite.add(
+        name="two",
+        ping="http://localhost:9092/ping",
+        notify="http://localhost:9092/hook",
+        env={"A": "b"},
+    )
+    first, second = (
+        daemon.request("PUT", "/apply?source=f", export(lite)).json["error"].splitlines()
+    )
     assert 'env "KEY", env "OTHER" is masked' in first
     assert 'env "A", ping "URL", notify "***1" is masked' in second
 

@@ -28,7 +28,11 @@ def test_the_file_is_followed_and_half_of_it_deletes_nothing(embed, database, tm
     app = embed(database, "--crontab", path)
     assert app.until(lambda: lines(tmp_path / "boots")) == ["up"]
     before = jobs(app)
-    for text, complaint in (("", "is empty"), (whole[:-5], "middle of a line"), (whole + "oops\n", "line 3")):
+    for text, complaint in (
+        ("", "is empty"),
+        (whole[:-5], "middle of a line"),
+        (whole + "oops\n", "line 3"),
+    ):
         path.write_text(text)
         until(lambda: complaint in (error(app) or ""))
         assert jobs(app) == before
@@ -52,9 +56,13 @@ def test_without_its_flag_a_files_jobs_wait(daemons, tmp_path):
 
 
 @pytest.mark.parametrize("left", ["* * * * * echo kept >> ran\n", "# none\n", ""])
-def test_nothing_runs_at_a_start_that_the_file_no_longer_holds(embed, database, tmp_path, quick, left):
+def test_nothing_runs_at_a_start_that_the_file_no_longer_holds(
+    embed, database, tmp_path, quick, left
+):
     path = tmp_path / "tab"
-    path.write_text("* * * * * echo kept >> ran\n@reboot echo boot >> ran\n* * * * * echo gone >> ran\n")
+    path.write_text(
+        "* * * * * echo kept >> ran\n@reboot echo boot >> ran\n* * * * * echo gone >> ran\n"
+    )
     app = embed(database, "--crontab", path)
     app.until(lambda: app.runs() and app.runs()[0]["ended"])
     app.close()
@@ -68,14 +76,20 @@ def test_nothing_runs_at_a_start_that_the_file_no_longer_holds(embed, database, 
     assert lines(tmp_path / "ran") == ["kept"] * left.count("echo")
 
 
-@pytest.mark.parametrize(("text", "folder"), [("@daily pwd\n", ""), ("HOME=/usr\n@daily pwd\n", "/usr")])
-def test_a_watched_crontab_keeps_the_daemons_folder_unless_it_has_a_home(embed, tmp_path, text, folder):
+@pytest.mark.parametrize(
+    ("text", "folder"), [("@daily pwd\n", ""), ("HOME=/usr\n@daily pwd\n", "/usr")]
+)
+def test_a_watched_crontab_keeps_the_daemons_folder_unless_it_has_a_home(
+    embed, tmp_path, text, folder
+):
     (tmp_path / "tab").write_text(text)
     app = embed(None, "--crontab", "tab")
     assert app.output(app.wait(app.fire(1))).decode() == f"{folder or tmp_path}\n"
 
 
-@pytest.mark.parametrize(("flag", "text"), [("--crontab", "\n61 * * * * a\n"), ("--jobs", "- exec: a\n  cron: @daily")])
+@pytest.mark.parametrize(
+    ("flag", "text"), [("--crontab", "\n61 * * * * a\n"), ("--jobs", "- exec: a\n  cron: @daily")]
+)
 def test_a_bad_file_ends_the_start(daemons, tmp_path, flag, text):
     (tmp_path / "bad").write_text(text)
     daemon = daemons(flag, "bad").launch()
@@ -83,7 +97,9 @@ def test_a_bad_file_ends_the_start(daemons, tmp_path, flag, text):
     assert daemon.log.startswith("minutely: bad: line 2: ")
 
 
-def test_a_job_file_that_does_not_load_keeps_its_jobs_and_raises_the_alarm(daemons, tmp_path, receivers):
+def test_a_job_file_that_does_not_load_keeps_its_jobs_and_raises_the_alarm(
+    daemons, tmp_path, receivers
+):
     path, receiver = tmp_path / "jobs.yaml", receivers()
     path.write_text("- {name: a, cron: '@daily', exec: one}\n")
     daemon = daemons("--jobs", path, "--notify", receiver.url).start()
@@ -92,10 +108,14 @@ def test_a_job_file_that_does_not_load_keeps_its_jobs_and_raises_the_alarm(daemo
     until(lambda: receiver.events() == ["source"])
     assert "line 2" in error(daemon)
     assert jobs(daemon) == [(1, "one")]
-    figures = [line for line in daemon.request("GET", "/metrics").body.splitlines() if b'"--jobs"' in line]
+    figures = [
+        line for line in daemon.request("GET", "/metrics").body.splitlines() if b'"--jobs"' in line
+    ]
     assert figures
     assert figures[0] not in healthy
-    path.write_text("- {name: a, cron: '@daily', exec: two, when: true}\n- {after: a, exec: three}\n")
+    path.write_text(
+        "- {name: a, cron: '@daily', exec: two, when: true}\n- {after: a, exec: three}\n"
+    )
     until(lambda: receiver.events() == ["source", "recovery"])
     assert (jobs(daemon), error(daemon)) == ([(1, "two"), (2, "three")], None)
 
@@ -109,17 +129,25 @@ def test_a_forgotten_flag_is_reported_until_its_jobs_are_gone(embed, tmp_path, r
     assert "without --crontab" in error(app)
     app.ok("DELETE", "/jobs/1")
     until(lambda: hook.events() == ["source", "recovery"])
-    assert (error(app), hook.got[1]["text"]) == (None, "--crontab is not watched, and has no jobs left")
+    assert (error(app), hook.got[1]["text"]) == (
+        None,
+        "--crontab is not watched, and has no jobs left",
+    )
 
 
 @pytest.mark.parametrize(
     ("flag", "whole"),
     [
         ("--crontab", "* * * * * echo cache/old >> ran\n@daily backup\n"),
-        ("--jobs", "- cron: '* * * * *'\n  exec: echo cache/old >> ran\n- {cron: '@daily', exec: backup}\n"),
+        (
+            "--jobs",
+            "- cron: '* * * * *'\n  exec: echo cache/old >> ran\n- {cron: '@daily', exec: backup}\n",
+        ),
     ],
 )
-def test_a_file_that_was_cut_off_is_not_believed_after_a_restart(embed, tmp_path, quick, flag, whole):
+def test_a_file_that_was_cut_off_is_not_believed_after_a_restart(
+    embed, tmp_path, quick, flag, whole
+):
     (path := tmp_path / "file").write_text(whole)
     app = embed(None, flag, path)
     before = jobs(app)

@@ -31,7 +31,9 @@ def test_a_damaged_table_is_named_and_is_not_healthy(daemon, table):
     assert daemon.stop() == 0
     with closing(sqlite3.connect(daemon.data / "minutely.db")) as connection:
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        (page,) = connection.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [table]).fetchone()
+        (page,) = connection.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = ?", [table]
+        ).fetchone()
         (size,) = connection.execute("PRAGMA page_size").fetchone()
     with (daemon.data / "minutely.db").open("r+b") as file:
         file.seek((page - 1) * size)
@@ -40,13 +42,19 @@ def test_a_damaged_table_is_named_and_is_not_healthy(daemon, table):
     until(lambda: daemon.process.poll() is not None or daemon.is_healthy() is not None)
     if daemon.process.poll() is None:
         reply = daemon.request("GET", f"/{table}")
-        assert (reply.status, bool(re.search("damaged|malformed", reply.json["error"]))) == (503, True)
+        assert (reply.status, bool(re.search("damaged|malformed", reply.json["error"]))) == (
+            503,
+            True,
+        )
         daemon.get("/openapi.json")
         for _ in range(30):  # Calls that do not touch the damage must not clear it.
             daemon.request("PUT", "/groups/g", {"limit": 1})
             assert daemon.request("GET", "/healthz").status == 503
     else:
-        assert (daemon.process.returncode, bool(re.search("damaged|malformed", daemon.log))) == (1, True)
+        assert (daemon.process.returncode, bool(re.search("damaged|malformed", daemon.log))) == (
+            1,
+            True,
+        )
 
 
 def database_in(postgres, encoding):
@@ -71,7 +79,9 @@ def test_a_database_that_cannot_hold_all_text_is_refused_at_the_start(daemons, p
     (line,) = daemon.log.splitlines()
     assert ("UTF" in line, "canary" in line) == (True, False)
     with psycopg.connect(url) as connection:
-        assert connection.execute("SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'").fetchone() == (0,)
+        assert connection.execute(
+            "SELECT COUNT(*) FROM pg_tables WHERE schemaname = 'public'"
+        ).fetchone() == (0,)
 
 
 def test_a_read_only_database_is_not_healthy(daemons, postgres):
@@ -80,6 +90,8 @@ def test_a_read_only_database_is_not_healthy(daemons, postgres):
     daemon, name = daemons("--database", url).start(), url.rpartition("/")[2]
     with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
         connection.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
-        connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+        connection.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name]
+        )
     until(lambda: "read-only" in daemon.request("PUT", "/groups/g", {"limit": 1}).json["error"], 10)
     until(lambda: daemon.request("GET", "/healthz").status == 503, 10)

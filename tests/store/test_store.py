@@ -19,7 +19,11 @@ def test_a_format_1_database_opens_whole_and_goes_on(embed, tmp_path):
     app = embed()
     first, second, line = app.get("/jobs")
     assert (first["cron"], first["timezone"], first["timeout"]) == ("0 3 * * *", "Asia/Tokyo", 60)
-    assert (second["after"], second["when"], line["source"]) == (["first"], "rows > 0", "PUT /crontab")
+    assert (second["after"], second["when"], line["source"]) == (
+        ["first"],
+        "rows > 0",
+        "PUT /crontab",
+    )
     assert app.get("/groups") == [{"name": "g", "limit": 0, "running": 0, "queued": 1}]
     assert app.output({"id": 1}) == b"kept\n${setValue(rows=2)}\n"
     assert app.get("/stats")["states"]["succeeded"] == 1

@@ -18,20 +18,38 @@ def old(request, daemons, database, tmp_path):
     (tmp_path / "old").mkdir()
     subprocess.run(["tar", "x"], cwd=tmp_path / "old", input=archive.stdout, check=True)
     flags = ["--database", database] if database else []
-    return daemons(*flags, "--grace", 0, program=[sys.executable, str(tmp_path / "old/app.py")]).start()
+    return daemons(
+        *flags, "--grace", 0, program=[sys.executable, str(tmp_path / "old/app.py")]
+    ).start()
 
 
 def contains(new, old):
     if isinstance(old, dict):
         return all(contains(new[name], value) for name, value in old.items())
-    return all(map(contains, new, old)) and len(new) == len(old) if isinstance(old, list) else new == old
+    return (
+        all(map(contains, new, old)) and len(new) == len(old)
+        if isinstance(old, list)
+        else new == old
+    )
 
 
 @pytest.mark.parametrize("old", [FORMAT_1_COMMIT], indirect=True)
 def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemons):
     old.ok("PUT", "/groups/g", {"limit": 0})
-    old.add("echo $KEY; echo '${setValue(rows=2)}'", name="a", cron="0 3 1 1 *", env={"KEY": "kept"}, overlap="wait")
-    old.add("echo $MINUTELY_VAR_rows $MINUTELY_VAR_who >> said", name="b", after=["a"], group="g", when="rows > 1")
+    old.add(
+        "echo $KEY; echo '${setValue(rows=2)}'",
+        name="a",
+        cron="0 3 1 1 *",
+        env={"KEY": "kept"},
+        overlap="wait",
+    )
+    old.add(
+        "echo $MINUTELY_VAR_rows $MINUTELY_VAR_who >> said",
+        name="b",
+        after=["a"],
+        group="g",
+        when="rows > 1",
+    )
     old.add(name="c", after=["b"], shards=2)
     old.add("test -e mended", name="fails")
     old.add(name="blocked", after=["fails"])
@@ -49,7 +67,10 @@ def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemon
     old.stop()
     new.start()
     assert all(contains(new.get(path), answer) for path, answer in zip(paths, before, strict=True))
-    assert (new.get("/stats")["states"], new.output(first)) == (counts, b"kept\n${setValue(rows=2)}\n")
+    assert (new.get("/stats")["states"], new.output(first)) == (
+        counts,
+        b"kept\n${setValue(rows=2)}\n",
+    )
     assert [job["name"] for job in new.get("/jobs?failing=true")] == ["fails"]
     assert [flow["state"] for flow in new.get("/flows")] == ["waiting", "running", "failed"]
     new.ok("PUT", "/groups/g", {"limit": 1})
@@ -81,7 +102,10 @@ def test_a_command_and_its_flow_go_on_through_an_upgrade(old, daemons):
         overview,
     )
     (new.folder / "go").touch()
-    assert (new.states(run), new.output(run)) == ({"a": "succeeded", "b": "succeeded"}, b"before\nafter\n")
+    assert (new.states(run), new.output(run)) == (
+        {"a": "succeeded", "b": "succeeded"},
+        b"before\nafter\n",
+    )
 
 
 @pytest.mark.parametrize("old", [FORMAT_2_COMMIT], indirect=True)
