@@ -38,6 +38,17 @@ class Schedule(NamedTuple):
     at: int = 0
     event: str | None = None
 
+    @property
+    def follows_real_time(self) -> bool:
+        """True for `@every`, and for a schedule whose minute or hour starts with `*`.
+
+        Such a schedule means "so often", and keeps its pace when the clock changes. Any other
+        names fixed times of the day, which must not be repeated. Debian's cron draws the same line.
+        """
+        if self.fields:
+            return self.fields.follows_real_time
+        return self.every_seconds > 0
+
     def after(self, moment: float) -> int | None:
         """The first firing that is later than moment, or None."""
         if self.every_seconds:

@@ -119,3 +119,24 @@ def test_an_offset_whose_plus_was_not_escaped_is_understood(lite):
         "/schedule?cron=0+9+*+*+*&timezone=Asia/Tokyo&count=1&after=2031-01-01T10:00:00+09:00"
     )
     assert found == {"next": ["2031-01-02T09:00:00+09:00"], "description": "At 09:00 every day"}
+
+
+@pytest.mark.parametrize(
+    ("cron", "expected"),
+    [
+        ("* * * * *", True),
+        ("*/5 9 * * *", True),
+        ("30 */2 * * *", True),
+        ("15 0 * * * ?", True),
+        ("@hourly", True),
+        ("@every 2h", True),
+        ("30 2 * * *", False),
+        ("0,30 9-17 * * *", False),
+        ("@daily", False),
+        ("@at 2090-01-01T00:00Z", False),
+        ("@reboot", False),
+        ("@manual", False),
+    ],
+)
+def test_which_schedules_follow_real_time(cron, expected):
+    assert rules.parse(cron, "UTC").follows_real_time is expected
