@@ -3,7 +3,6 @@ services:
   shop: # Your application. This one schedules calls to itself.
     image: python:3.13-slim
     command: [python, /app/shop.py]
-    init: true
     environment:
       MINUTELY_URL: http://minutely:9092
       SHOP_URL: http://shop:8000

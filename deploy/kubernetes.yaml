@@ -1,7 +1,8 @@
 # For Kubernetes 1.29 or later. First:
 #   kubectl create configmap shop --from-file=deploy/shop.py
 #   kubectl create secret generic shop \
-#     --from-literal=minutely_token="$(openssl rand -hex 32)" --from-literal=shop_key="$(openssl rand -hex 32)"
+#     --from-literal=minutely_token="$(openssl rand -hex 32)" \
+#     --from-literal=shop_key="$(openssl rand -hex 32)"
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -16,7 +17,8 @@ spec:
     metadata:
       labels: {app: shop}
     spec:
-      # The grace, 5 s from TERM to KILL, and time to store the results.
+      # Kubernetes stops the app first and the sidecar second, both within this period. It covers
+      # the app's stop, minutely's grace, 5 s from TERM to KILL, and time to store the results.
       terminationGracePeriodSeconds: 40
       # Otherwise a Service named minutely would add MINUTELY_ variables of its own.
       enableServiceLinks: false
@@ -46,7 +48,8 @@ spec:
             httpGet: {path: /healthz, port: 9092}
             periodSeconds: 1
             failureThreshold: 120
-          # Patient, because /healthz also fails during a database outage, which a restart would not mend.
+          # The probe is patient, because /healthz also fails during a database outage, which a
+          # restart would not mend.
           livenessProbe:
             httpGet: {path: /healthz, port: 9092}
             periodSeconds: 30

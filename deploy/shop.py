@@ -3,6 +3,8 @@
 import hmac
 import json
 import os
+import signal
+import sys
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -10,7 +12,8 @@ from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 SECRETS = Path(os.environ.get("SECRETS", "/run/secrets"))
-MINUTELY_URL, SHOP_URL = os.environ["MINUTELY_URL"], os.environ["SHOP_URL"]
+MINUTELY_URL = os.environ["MINUTELY_URL"]
+SHOP_URL = os.environ["SHOP_URL"]
 
 
 def secret(name):
@@ -31,21 +34,31 @@ def schedule(name, cron, path):
 
 
 class Shop(BaseHTTPRequestHandler):
+    timeout = 5  # A silent client must not hold up a stop.
+
     def do_POST(self):
         if self.path == "/signup":
             user = uuid.uuid4()
             schedule(f"welcome-{user}", "@in 10m", f"/tasks/welcome/{user}")
-        elif hmac.compare_digest(
-            self.headers.get("X-Key", "").encode(), secret("shop_key").encode()
-        ):
+        elif self.has_the_key():
             print("doing", self.path, flush=True)
         else:
-            return self.send_error(403)
+            self.send_error(403)
+            return
         self.send_response(204)
         self.end_headers()
 
+    def has_the_key(self):
+        given = self.headers.get("X-Key", "")
+        return hmac.compare_digest(given.encode(), secret("shop_key").encode())
+
+
+# In a container this process is PID 1, which the kernel shields from every signal that has no
+# handler. The app would then use up the whole stop period, and leave none of it to minutely.
+signal.signal(signal.SIGTERM, lambda number, frame: sys.exit())
 
 address = urlsplit(SHOP_URL)
-server = ThreadingHTTPServer((address.hostname, address.port), Shop)
-schedule("nightly-report", "0 3 * * *", "/tasks/report")
-server.serve_forever()
+with ThreadingHTTPServer((address.hostname, address.port), Shop) as server:
+    server.daemon_threads = False  # A stop then waits for the requests that are being served.
+    schedule("nightly-report", "0 3 * * *", "/tasks/report")
+    server.serve_forever()

@@ -1,4 +1,4 @@
-"""What .ci/image runs inside the image: its own command and health check, and a job of each kind."""
+"""What .ci/image runs inside the image: its command, its health check, and a job of each kind."""
 
 import json
 import os

@@ -1,14 +1,18 @@
-"""The files in deploy/, as far as they can be tried with no container engine and no running systemd."""
+"""The files in deploy/, as far as they can be tried with no container engine."""
 
 import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
+import psutil
 import pytest
 from harness import ROOT, free_port, is_alive, lines, until
+from troubles import APP, HAS_NAMESPACES
 
 from minutely.schedule.times import duration
 
@@ -46,7 +50,7 @@ def test_systemd_accepts_the_unit(tmp_path):
 
 @pytest.mark.parametrize("signal", ["terminate", "kill"])
 def test_the_units_restart_spares_a_command(daemons, tmp_path, signal):
-    """With KillMode=process, systemd signals the main process alone: TERM, or KILL if it has hung."""
+    """With KillMode=process, systemd signals only the main process. This test needs no root."""
     assert "\nKillMode=process\n" in UNIT
     daemon = daemons(
         env=variables(UNIT, "Environment=") | {"MINUTELY_DATA": str(tmp_path / "daemon-data")}
@@ -109,28 +113,59 @@ def test_the_images_settings_ask_for_the_token_and_end_commands_at_a_stop(daemon
     assert (daemon.stop(), is_alive(pid)) == (0, False)
 
 
-def test_the_example_app_schedules_calls_to_itself(daemons, tmp_path):
+def example_settings(folder):
+    """Write the secrets that the examples mount, and return the daemon's variables."""
     for name in ("minutely_token", "shop_key"):
-        (tmp_path / name).write_text(f"{name}-value\n")
-    daemon = daemons(env={"MINUTELY_TOKEN_FILE": str(tmp_path / "minutely_token")}).start()
+        (folder / name).write_text(f"{name}-value\n")
+    return {"MINUTELY_TOKEN_FILE": str(folder / "minutely_token")}
+
+
+@contextmanager
+def example_app(daemon, wrapper=()):
+    """Start shop.py beside the daemon, and give its process and its URL."""
     daemon.headers = {"Authorization": "Bearer minutely_token-value"}
-    env = {
-        "SECRETS": str(tmp_path),
-        "MINUTELY_URL": daemon.url,
-        "SHOP_URL": f"http://127.0.0.1:{free_port()}",
-    }
-    with subprocess.Popen(
-        [sys.executable, ROOT / "deploy/shop.py"], env=env, stdout=subprocess.PIPE
-    ) as shop:
+    url = f"http://127.0.0.1:{free_port()}"
+    env = {"SECRETS": str(daemon.folder), "MINUTELY_URL": daemon.url, "SHOP_URL": url}
+    command = [*wrapper, sys.executable, ROOT / "deploy/shop.py"]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as shop:
         try:
             until(lambda: daemon.get("/jobs"))
-            urlopen(env["SHOP_URL"] + "/signup", b"").close()
-            nightly, welcome = daemon.get("/jobs")
-            assert welcome["cron"].startswith("@at ")
-            assert [daemon.wait(daemon.fire(job))["http_status"] for job in (nightly, welcome)] == [
-                204,
-                204,
-            ]
+            yield shop, url
         finally:
-            shop.terminate()
+            shop.kill()
+
+
+def test_the_example_app_schedules_calls_to_itself(daemons, tmp_path):
+    daemon = daemons(env=example_settings(tmp_path)).start()
+    with example_app(daemon) as (shop, url):
+        urlopen(url + "/signup", b"").close()
+        nightly, welcome = daemon.get("/jobs")
+        assert welcome["cron"].startswith("@at ")
+        statuses = [daemon.wait(daemon.fire(job))["http_status"] for job in (nightly, welcome)]
+        assert statuses == [204, 204]
+        shop.terminate()
         assert shop.stdout.read().startswith(b"doing /tasks/report\ndoing /tasks/welcome/")
+
+
+def stop_container(outer):
+    """Send TERM to the PID 1 of a namespace, as a container engine does. Return its exit status."""
+    (first,) = psutil.Process(outer.pid).children()
+    first.terminate()
+    return outer.wait(20)
+
+
+@pytest.mark.skipif(not HAS_NAMESPACES, reason="it needs root for PID namespaces")
+def test_both_containers_of_the_pod_stop_cleanly_as_pid_1(daemons, tmp_path):
+    container = [tool("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc"]
+    env = example_settings(tmp_path) | {"MINUTELY_AT_STOP": "end", "MINUTELY_GRACE": "25s"}
+    daemon = daemons(env=env, program=[*container, *APP]).start()
+    with example_app(daemon, container) as (shop, _):
+        run = daemon.fire(daemon.add("touch began; until [ -e go ]; do sleep 0.05; done"))
+        until((tmp_path / "began").exists)
+        assert stop_container(shop) == 0
+    with ThreadPoolExecutor() as pool:
+        status = pool.submit(stop_container, daemon.process)
+        until(lambda: "stopping" in daemon.log)
+        (tmp_path / "go").touch()  # The command ends within the grace.
+        assert status.result() == 0
+    assert daemon.start().wait(run)["state"] == "succeeded"
