@@ -1,1 +1,1 @@
-"""Text to times, and the rule of one minute."""
+"""Schedules: reading them, finding their times and describing them. Nothing here has state."""

@@ -7,9 +7,10 @@ from minutely.schedule import rules, times
 
 def preview(
     text: str, zone: str, now: float, after: str | None, count: int
-) -> tuple[list[str], str | None]:
-    """The next firings and the description."""
-    plan = rules.validate(text, zone, now)
-    start = times.moment(after, plan.zone, "after") if after else now
-    firings = islice(rules.parse(plan.text or text, zone).firings(start), count)
-    return [times.iso(firing, plan.zone) for firing in firings], plan.description
+) -> tuple[list[str], str]:
+    """The first `count` firings after the time `after`, or else after now, and the description."""
+    checked = rules.validate(text, zone, now)
+    schedule = rules.parse(checked.text or text, zone)
+    start = times.moment(after, schedule.zone, "after") if after else now
+    firings = islice(schedule.firings(start), count)
+    return [times.iso(firing, schedule.zone) for firing in firings], rules.describe(schedule)

@@ -1,19 +1,14 @@
-"""When a schedule fires. Pure: text and a time go in, the next time comes out."""
+"""When a schedule fires. Text and a time go in, and the next time comes out."""
 
-import calendar
 import math
 import re
 from collections.abc import Iterator
-from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
-
-from cronsim import CronSim, CronSimError
 
 from minutely.errors import quoted
-from minutely.schedule import fields, times
-from minutely.schedule.fields import SPECIAL_DAY, Fields, refuse
+from minutely.schedule import fields, search, times, words
+from minutely.schedule.fields import Fields, refuse
 
 MAX_LENGTH = 1000
 CACHE_SIZE = 2048
@@ -28,15 +23,19 @@ MACROS = {
 }
 EVENTS = {"@reboot": "When the daemon starts", "@manual": "Only when asked"}
 
+ZONE_PREFIX = re.compile(r"\s*(?:CRON_)?TZ=(?P<zone>\S*)")
+DELAY = re.compile(r"\s*(?P<prefix>(?:CRON_)?TZ=\S+\s+)?@in\b(?P<delay>.*)", re.I | re.DOTALL)
+MINUTES_OR_MONTHS = re.compile(r"@(?i:in|every)\s+\d+ ?M\s*$")
+
 
 class Schedule(NamedTuple):
-    """Exactly one of fields, every_seconds, at and event is set."""
+    """A schedule that has been read. Exactly one of the four fields after `zone` is set."""
 
     zone: str
-    fields: Fields | None = None
-    every_seconds: int = 0
-    at: int = 0
-    event: str | None = None
+    fields: Fields | None = None  # A cron expression.
+    every_seconds: int = 0  # The interval of @every.
+    at: int = 0  # The one time of @at.
+    event: str | None = None  # @reboot or @manual, which no time fires.
 
     @property
     def follows_real_time(self) -> bool:
@@ -49,198 +48,153 @@ class Schedule(NamedTuple):
             return self.fields.follows_real_time
         return self.every_seconds > 0
 
+    @property
+    def firings_per_day(self) -> float:
+        """How often the schedule fires on a day on which it fires at all."""
+        if self.fields:
+            return _times_of_day(self.fields)
+        if self.every_seconds:
+            return round(86400 / self.every_seconds, 2)
+        return 1 if self.at else 0
+
     def after(self, moment: float) -> int | None:
-        """The first firing that is later than moment, or None."""
+        """The first firing that is later than `moment`, or None if there is none."""
         if self.every_seconds:
             return int(moment) + self.every_seconds
-        if not self.fields:
-            return self.at if self.at > moment else None
-        # The answer is the same for a whole minute, and so is the key of the cache.
-        return _next_firing(
-            self.fields, self.zone, int(moment - (moment - self.fields.second) % 60)
-        )
+        if self.fields:
+            # The answer is the same for a whole minute. Asking for the start of that minute lets
+            # the search answer from its cache.
+            seconds_into_minute = (moment - self.fields.second) % 60
+            return search.next_firing(self.fields, self.zone, int(moment - seconds_into_minute))
+        return self.at if self.at > moment else None
 
     def firings(self, after: float) -> Iterator[int]:
-        while (firing := self.after(after)) is not None:
+        """Each firing that is later than `after`, in order. There may be no end to them."""
+        firing = self.after(after)
+        while firing is not None:
             yield firing
-            after = firing
+            firing = self.after(firing)
 
     def latest(self, first: int, until: float, count: int) -> list[int]:
-        """The last `count` firings from `first`, itself a firing, to `until`, without walking all of them."""
-        if until < first + 60:  # Nearly always.
+        """The last `count` firings from `first`, which is itself a firing, up to `until`.
+
+        After a long outage there may be millions in between. So this looks at a short span
+        before `until`, and widens the span until it holds enough firings.
+        """
+        if until < first + 60:  # This is the usual case, in which nothing was missed.
             return [first]
         if self.every_seconds:
             return list(range(first, int(until) + 1, self.every_seconds)[-count:])
         span = 60 * count
-        while True:
-            start = max(first, until - span)
-            found = [first] if start == first else []
-            for firing in self.firings(start):
-                if firing > until:
-                    break
-                found.append(firing)
-            if len(found) >= count or start == first:
+        while until - span > first:
+            found = self._between(until - span, until)
+            if len(found) >= count:
                 return found[-count:]
             span *= 4
+        return [first, *self._between(first, until)][-count:]
+
+    def _between(self, after: float, until: float) -> list[int]:
+        found = []
+        for firing in self.firings(after):
+            if firing > until:
+                break
+            found.append(firing)
+        return found
 
 
 class Plan(NamedTuple):
-    """What is stored of a schedule that passed its check."""
+    """What is stored of a schedule that has passed `validate`."""
 
-    text: str | None
+    text: str | None  # As it was given, but with @in turned into @at. A step has none.
     zone: str
     first: int | None
     description: str | None
 
 
-@lru_cache(CACHE_SIZE)
-def parse(text: str, zone: str) -> Schedule:
-    if len(text) > MAX_LENGTH:
-        raise refuse(
-            f'a schedule has at most {MAX_LENGTH} characters; use ranges, as in "0-30 9 * * *"'
-        )
-    words = text.split()
-    if words and (prefix := re.fullmatch(r"(?:CRON_)?TZ=(.*)", words[0])):
-        zone = times.zone(prefix[1], "cron").key
-        del words[0]
-    times.zone(zone)
-    macro = " ".join(words).lower()
-    if macro in EVENTS:
-        return Schedule(zone, event=macro)
-    if macro.startswith("@at "):
-        return Schedule(
-            zone, at=max(math.ceil(times.moment(" ".join(words[1:]).upper(), zone, "cron")), 1)
-        )
-    if macro.startswith("@every "):
-        seconds = times.duration(macro.removeprefix("@every "), "cron")
-        if seconds < 60:
-            raise refuse(
-                f'{quoted(macro)} is under a minute; the shortest is "@every 1m"', "too_frequent"
-            )
-        return Schedule(zone, every_seconds=round(seconds))
-    if macro.startswith("@") and macro not in MACROS:
-        raise refuse(
-            f'unknown macro {quoted(macro)}; use {", ".join([*MACROS, *EVENTS])}, "@in 1h" or "@every 90s"'
-        )
-    return Schedule(zone, fields.read(MACROS.get(macro, macro).split()))
-
-
 def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> Plan:
-    """Check a schedule that someone is setting. None fires more than once a minute, and each fires again."""
-    if text and re.search(r"@(?i:in|every)\s+\d+ ?M\s*$", text):
+    """Check a schedule that someone is setting.
+
+    It must not fire more than once a minute. Unless `allow_past` is set, a cron expression must
+    also name a date that is still to come.
+    """
+    if text is None:
+        return Plan(None, times.zone(zone).key, None, None)
+    if MINUTES_OR_MONTHS.search(text):
         raise refuse(
             f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"',
             "ambiguous",
         )
-    if text and (
-        delay := re.fullmatch(
-            r"\s*((?:CRON_)?TZ=\S+\s+)?@in\b(.*)", text, re.IGNORECASE | re.DOTALL
-        )
-    ):
-        due = math.ceil(now + times.duration("".join(delay[2].lower().split()), "cron"))
-        text = f"{delay[1] or ''}@at {times.iso(due, zone)}"
-    schedule = parse("@manual" if text is None else text, zone)
+    text = _delay_as_time(text, zone, now)
+    schedule = parse(text, zone)
     first = schedule.at or schedule.after(now)
     if schedule.fields and first is None and not allow_past:
-        message = f'{quoted(text)} names no date that is still to come; "0 0 L * *" is each month\'s last day'
-        raise refuse(message, "never_fires")
-    return Plan(text, schedule.zone, first, describe(schedule) if text else None)
+        raise refuse(
+            f"{quoted(text)} names no date that is still to come; "
+            '"0 0 L * *" is each month\'s last day',
+            "never_fires",
+        )
+    return Plan(text, schedule.zone, first, describe(schedule))
 
 
 @lru_cache(CACHE_SIZE)
-def describe(schedule: Schedule) -> str | None:
-    """The schedule in words, or None where cronsim's words would leave something out."""
-    if schedule.at:
-        return f"Once, at {times.iso(schedule.at, schedule.zone)}"
-    if not schedule.fields:
-        return (
-            EVENTS.get(schedule.event or "") or f"Every {timedelta(seconds=schedule.every_seconds)}"
+def parse(text: str, zone: str) -> Schedule:
+    """Read a schedule in a zone. A prefix such as CRON_TZ=Asia/Tokyo beats that zone."""
+    if len(text) > MAX_LENGTH:
+        raise refuse(
+            f'a schedule has at most {MAX_LENGTH} characters; use ranges, as in "0-30 9 * * *"'
         )
-    five, _, second, years = schedule.fields
-    written = five.split()
-    plain = list(map(fields.spell_out, fields.FIVE, written))
-    days = written[2::2]
-    if years or (
-        "*" not in days and days != plain[2::2]
-    ):  # A list would turn "both days" into "either".
-        return None
-    try:
-        words = CronSim(" ".join(plain), datetime.min).explain()
-    except CronSimError:
-        return None
-    return f"{words}, at second {second}" if second else words
+    prefix = ZONE_PREFIX.match(text)
+    if prefix:
+        zone = times.zone(prefix["zone"], "cron").key
+        text = text[prefix.end() :]
+    times.zone(zone)  # This refuses a zone that does not exist.
+    text = " ".join(text.split()).lower()
+    if text.startswith("@"):
+        return _parse_macro(text, zone)
+    return Schedule(zone, fields.read(text.split()))
 
 
-@lru_cache(CACHE_SIZE)  # Jobs that share a schedule share the search.
-def _next_firing(fields: Fields, zone_name: str, after: int) -> int | None:
-    """Lay the matching wall-clock times on the zone, by Debian cron's rules for clock changes."""
-    zone = ZoneInfo(zone_name)
-    local = datetime.fromtimestamp(after, zone)
-    # Inside a repeated hour, an earlier wall time can still lie ahead: in the second pass.
-    repeated_seconds = local.replace(fold=1).timestamp() - local.replace(fold=0).timestamp()
-    start = local.replace(tzinfo=None, fold=0) - timedelta(seconds=repeated_seconds)
-    ahead: list[int] = []
-    for wall in _wall_times(fields, start):
-        first, second = _passes(wall, zone)
-        if first > second and fields.follows_real_time:  # The clocks skip this time.
-            continue
-        while first > second:  # A fixed time that is skipped fires when the gap ends.
-            wall += timedelta(minutes=1)
-            first, second = _passes(wall, zone)
-        if first > after:
-            return min([first, *ahead])
-        if fields.follows_real_time and second > after:
-            ahead.append(second)
-    return min(ahead, default=None)
+@lru_cache(CACHE_SIZE)
+def describe(schedule: Schedule) -> str:
+    """The schedule in English."""
+    if schedule.fields:
+        return words.expression(schedule.fields)
+    if schedule.every_seconds:
+        return words.interval(schedule.every_seconds)
+    if schedule.event:
+        return EVENTS[schedule.event]
+    return f"Once, at {times.iso(schedule.at, schedule.zone)}"
 
 
-def _passes(wall: datetime, zone: ZoneInfo) -> tuple[int, int]:
-    """By PEP 495 the two are equal for most times, in order for a repeated one, reversed for a skipped one."""
-    return int(wall.replace(tzinfo=zone).timestamp()), int(
-        wall.replace(tzinfo=zone, fold=1).timestamp()
-    )
+def _delay_as_time(text: str, zone: str, now: float) -> str:
+    """Turn "@in 10m" into @at and a time, so that the stored schedule always means the same."""
+    found = DELAY.fullmatch(text)
+    if not found:
+        return text
+    delay = " ".join(found["delay"].lower().split())
+    due = math.ceil(now + times.duration(delay, "cron"))
+    return f"{found['prefix'] or ''}@at {times.iso(due, zone)}"
 
 
-def _wall_times(fields: Fields, after: datetime) -> Iterator[datetime]:
-    try:
-        walk = _Calendar(fields, after)
-    except CronSimError:  # The fields are already checked, so this is a date like 30 February.
-        return
-    for wall in walk:
-        year = next((year for year in fields.years or (wall.year,) if year >= wall.year), None)
-        if year is None or year > times.LAST_YEAR:
-            return
-        if year == wall.year:
-            yield wall
-        else:
-            walk.dt = datetime(year, 1, 1) - timedelta(seconds=1)
+def _parse_macro(text: str, zone: str) -> Schedule:
+    if text in MACROS:
+        return Schedule(zone, fields.read(MACROS[text].split()))
+    if text in EVENTS:
+        return Schedule(zone, event=text)
+    if text.startswith("@at "):
+        moment = times.moment(text.removeprefix("@at ").upper(), zone, "cron")
+        return Schedule(zone, at=max(math.ceil(moment), 1))  # 0 would mean that it has no time.
+    if text.startswith("@every "):
+        seconds = times.duration(text.removeprefix("@every "), "cron")
+        if seconds < 60:
+            message = f'{quoted(text)} is under a minute; the shortest is "@every 1m"'
+            raise refuse(message, "too_frequent")
+        return Schedule(zone, every_seconds=round(seconds))
+    known = ", ".join([*MACROS, *EVENTS])
+    raise refuse(f'unknown macro {quoted(text)}; use {known}, "@in 1h" or "@every 90s"')
 
 
-class _Calendar(CronSim):
-    """cronsim, taught Quartz's days: L-3 (three before the last) and 15W (the weekday nearest the 15th)."""
-
-    def __init__(self, fields: Fields, after: datetime) -> None:
-        minute, hour, days, month, weekday = fields.five.split()
-        terms = days.split(",")
-        self.special_days = [match for term in terms if (match := SPECIAL_DAY.fullmatch(term))]
-        # L stands in for each special day, so that cronsim still sees the field as restricted.
-        days = ",".join("L" if SPECIAL_DAY.fullmatch(term) else term for term in terms)
-        super().__init__(f"{fields.second} {minute} {hour} {days} {month} {weekday}", after)
-
-    def match_dom(self, d: date) -> bool:
-        return d.day in self.days or any(
-            d.day == _special_day(match, d) for match in self.special_days
-        )
-
-
-def _special_day(match: re.Match[str], month: date) -> int | None:
-    last = calendar.monthrange(month.year, month.month)[1]
-    day = int(match["day"]) if match["day"] else last - int(match["back"] or 0)
-    if not 1 <= day <= last:
-        return None
-    weekday = month.replace(day=day).weekday() if match[0].endswith("W") else calendar.MONDAY
-    if weekday == calendar.SATURDAY:  # The nearest weekday never lies in another month.
-        return day - 1 if day > 1 else day + 2
-    if weekday == calendar.SUNDAY:
-        return day + 1 if day < last else day - 2
-    return day
+@lru_cache(CACHE_SIZE)
+def _times_of_day(cron: Fields) -> int:
+    minute, hour = cron.five.split()[:2]
+    return len(fields.values(fields.MINUTE, minute)) * len(fields.values(fields.HOUR, hour))

@@ -88,4 +88,4 @@ def test_any_text_is_refused_or_fires_at_most_once_a_minute(words):
     else:
         first, second = islice(parsed.firings(NOW), 2)
         assert second - first >= 60
-        assert rules.describe(parsed) != ""
+        assert rules.describe(parsed) not in (None, "", "Never")

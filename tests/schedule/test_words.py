@@ -5,6 +5,8 @@ from urllib.parse import quote
 import pytest
 from harness import at
 
+from minutely.schedule import rules
+
 
 def preview(app, cron):
     return app.request("GET", f"/schedule?count=30&cron={quote(cron)}")
@@ -95,3 +97,32 @@ def test_a_local_zone_that_has_a_name_is_used(daemons, zone):
         .cli("next", "0 9 * * *", "-n", 1)
         .stdout.endswith("T09:00:00+09:00\n")
     )
+
+
+@pytest.mark.parametrize(
+    ("cron", "description"),
+    [
+        ("0 9 21 * *", "At 09:00 on the 21st day of every month"),
+        (
+            "0 9 11,22,23,31 * *",
+            "At 09:00 on the 11th, the 22nd, the 23rd, and the 31st day of month",
+        ),
+        ("@every 14d", "Every 14 days"),
+        ("@every 1h", "Every hour"),
+        ("@every 90s", "Every 1 minute and 30 seconds"),
+        ("0 0 9 1 1 ? 2090", "At 09:00 on January 1, in 2090"),
+        ("5 0 9 * * ? 2090-2095", "At 09:00 every day, at second 5, in 2090 through 2095"),
+        ("0 0 9 * * ? 2090,2092", "At 09:00 every day, in 2090 and 2092"),
+        ("0 0 9 15W * ?", "At 09:00 on the weekday nearest the 15th of the month"),
+        (
+            "0 9 L-3 1 *",
+            "At 09:00 on the day that is 3 days before the last day of the month in January",
+        ),
+        ("0 9 1,L * *", "At 09:00 on the first day of the month and on the last day of the month"),
+        ("0 9 13 * 5", "At 09:00 on the 13th day of the month and on Friday"),
+        ("0 9 1-31 * 5", "At 09:00 every day and on Friday"),
+        ("0 9 */20 * 5", "At 09:00 on the first and the 21st day of month if it's on Friday"),
+    ],
+)
+def test_descriptions(cron, description):
+    assert rules.describe(rules.parse(cron, "UTC")) == description
