@@ -4,16 +4,16 @@ The app passes a route the `body` and `query` that its annotations name, and sen
 A Refusal is the exception for bad input. Raised anywhere, it becomes a JSON error.
 """
 
-from typing import Annotated, Any
+from flask import Blueprint, Response, jsonify
 
-from flask import Blueprint
-
-from minutely.core import catalog, drafts, search
+from minutely.core import drafts, search
 from minutely.core.drafts import Draft
+from minutely.core.jobs import find_job, for_each, mark_deleted, match_old_jobs, save_jobs
 from minutely.errors import Refusal
 from minutely.http import views
+from minutely.http.inputs import read_json, read_query
 from minutely.http.views import JobView
-from minutely.http.web import backlog, needs, reading, require, service, writing
+from minutely.http.web import backlog, check_role, documented, reading, requires, service, writing
 from minutely.schedule import rules
 from minutely.store.spec import JobChange, Spec
 
@@ -22,7 +22,7 @@ routes = Blueprint("jobs", __name__)
 
 def check(data: object, allow_past: bool = False) -> Draft:
     """Turn a job's JSON into a draft, which is checked but not yet saved."""
-    draft = drafts.parse(data, service().settings.timezone)
+    draft = drafts.parse(data, service().input_rules)
     # This refuses a schedule that fires more than once a minute. Its plan has the first due time, for save().
     draft.plan = rules.validate(
         draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past
@@ -31,64 +31,74 @@ def check(data: object, allow_past: bool = False) -> Draft:
 
 
 @routes.post("/jobs")
-def create_jobs(body: Annotated[Any, Spec | list[Spec]]) -> tuple[JobView | list[JobView], int]:
+@documented(body=Spec | list[Spec], returns=JobView | list[JobView])
+def create_jobs() -> tuple[Response, int]:
     """Create a job, or an array of them: all or none."""
-    checked = catalog.for_each(body if isinstance(body, list) else [body], check)
+    body = read_json()
+    checked = for_each(body if isinstance(body, list) else [body], check)
     with writing(items=len(checked)) as db:  # Its end commits, and wakes the scheduler.
-        created = catalog.save(db, checked)
+        created = save_jobs(db, checked)
     shown = views.jobs(created)
-    return (shown if isinstance(body, list) else shown[0]), 201
+    return jsonify(shown if isinstance(body, list) else shown[0]), 201
 
 
 @routes.get("/jobs")
-def list_jobs(query: search.JobFilter) -> list[JobView]:
+@documented(query=search.JobFilter, returns=list[JobView])
+def list_jobs() -> Response:
     """List the jobs, oldest first."""
+    query = read_query(search.JobFilter)
     with reading() as db:
         found = search.find_jobs(db, query)
-    return views.jobs(found)
+    return jsonify(views.jobs(found))
 
 
 @routes.get("/jobs/<id>")
-def show_job(id: str) -> JobView:
+@documented(returns=JobView)
+def show_job(id: str) -> Response:
     """Show a job, by its id or its name."""
     with reading() as db:
-        job = catalog.find(db, id)
-    return views.jobs([job])[0]
+        job = find_job(db, id)
+    return jsonify(views.jobs([job])[0])
 
 
 @routes.put("/jobs/<id>")
-def put_job(id: str, body: Annotated[Any, Spec]) -> tuple[JobView, int]:
+@documented(body=Spec, returns=JobView)
+def put_job(id: str) -> tuple[Response, int]:
     """Replace a job. A name that no job has yet creates it."""
+    body = read_json()
     draft = check(body, allow_past=True)
     draft.address_to(id)  # The URL says which job it replaces.
     with writing() as db:
-        catalog.match(db, [draft])
+        match_old_jobs(db, [draft])
         if not draft.old and draft.spec.name != id:
             raise Refusal(
                 "the name in the body is not the one in the URL; leave it out", field="name"
             )
-        saved = catalog.save(db, [draft])
-    return views.jobs(saved)[0], (200 if draft.old else 201)
+        saved = save_jobs(db, [draft])
+    return jsonify(views.jobs(saved)[0]), 200 if draft.old else 201
 
 
 @routes.patch("/jobs/<id>")
-@needs("run")  # A token that may only run jobs may also pause them.
-def change_job(id: str, body: Annotated[Any, JobChange]) -> JobView:
+@requires("run")  # A token that may only run jobs may also pause them.
+@documented(body=JobChange, returns=JobView)
+def change_job(id: str) -> Response:
     """Change some fields of a job."""
+    body = read_json()
     if not isinstance(body, dict) or body.keys() - {"paused", "revision"}:
-        require("admin")
+        check_role("admin")
     with writing() as db:
-        draft = drafts.parse(body, service().settings.timezone, old=catalog.find(db, id))
-        saved = catalog.save(db, [draft])
-    return views.jobs(saved)[0]
+        draft = drafts.parse(body, service().input_rules, old=find_job(db, id))
+        saved = save_jobs(db, [draft])
+    return jsonify(views.jobs(saved)[0])
 
 
 @routes.delete("/jobs/<id>")
-def delete_job(id: str) -> JobView:
+@documented(returns=JobView)
+def delete_job(id: str) -> Response:
     """Delete a job. A command that is running finishes."""
     with writing(
         items=backlog(id)
     ) as db:  # A large write first waits until no job is about to fire.
-        job = catalog.find(db, id)
-        catalog.delete(db, [job])
-    return views.jobs([job])[0]
+        job = find_job(db, id)
+        mark_deleted(db, [job])
+    return jsonify(views.jobs([job])[0])

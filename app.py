@@ -11,11 +11,10 @@ from flask import Flask
 
 import api
 from cron import Scheduler
-from minutely import calls, cluster, flows, monitor, page, server, settings, sources
+from minutely import cluster, executors, flows, monitor, page, server, settings, sources
 from minutely.core import history, recovery
 from minutely.core.service import Service
-from minutely.http import batches, groups, runs, status
-from minutely.http.application import Application
+from minutely.http import application, batches, groups, runs, status
 from minutely.settings import Settings
 from minutely.store import folder
 from minutely.store.sqlite import SqliteStore
@@ -28,18 +27,19 @@ def build(chosen: Settings) -> Flask:
     folder.make_private(chosen.data)
     store = cluster.postgres_store(chosen.database) if chosen.database else SqliteStore(chosen.data)
     service = Service(chosen, store)
+    service.input_rules.checks.append(monitor.checks.check_job)
     service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
-    recovery.plug_supervisor(service, KEEPER)  # The supervisor starts exec.py, and talks to it.
+    recovery.plug(service)
+    executors.plug(service, KEEPER)
     sources.plug(service)  # Files are loaded before anything can fire.
-    service.start_steps.append(
-        partial(recovery.take_over, service)
-    )  # The runs of the daemon before.
+    service.start_steps.append(partial(recovery.recover, service))  # The runs of the daemon before.
+    service.every(1, service.health.announce_changes)
     history.plug(service)
-    for feature in (flows, cluster, calls, monitor, page):
+    for feature in (flows, cluster, monitor, page):
         feature.plug(service)
     with folder.locked(chosen.data):
         store.prepare()
-        app = Application(service)
+        app = application.create(service)
     store.close()  # A connection must not cross a fork.
     return app
 

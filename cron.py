@@ -17,7 +17,7 @@ from apscheduler.triggers.date import DateTrigger
 from minutely.core import firing, headstart, isolation, outlook
 from minutely.core.outlook import Outlook
 from minutely.core.service import Service
-from minutely.errors import Refusal
+from minutely.errors import Outage, Refusal
 from minutely.schedule.rules import Schedule
 from minutely.store.rows import Job
 from minutely.store.session import Session
@@ -70,13 +70,13 @@ class Scheduler:
 
     def look(self) -> None:
         """While there is nothing to do, this takes no lock and writes nothing."""
-        if not self.service.take_charge():  # The first call takes over from the daemon before.
+        if not self.service.become_scheduler():  # The first call takes over from the daemon before.
             return  # Another worker schedules. This one serves the API, and stands by.
         ahead = outlook.read(self.service)
         if ahead.has_work:  # A due time, a queued run or a report.
             try:
                 self.tick(ahead)
-            except Refusal:  # The database is away, and the next look tries again.
+            except Outage:  # The database is away, and the next look tries again.
                 raise
             except Exception:
                 isolation.one_by_one(
@@ -110,11 +110,11 @@ class Scheduler:
             ):  # Many jobs are due in a moment: do the work now, and commit on the second.
                 headstart.act_as_at(db, ahead.due)
             self.supervisor.record_results(db)
-            db.tell_listeners()  # Features act on the results now: a flow that has just ended holds up no firing.
-            if not self.service.node.is_draining:  # That is, unless the daemon is stopping.
+            db.dispatch_events()  # Features act on the results now: a flow that has just ended holds up no firing.
+            if not self.service.process.is_draining:  # That is, unless the daemon is stopping.
                 firing.end_waits(db)  # Such as the delay before a retry.
                 self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
-                db.tell_listeners()
+                db.dispatch_events()
             claimed = self.supervisor.claim(
                 db
             )  # Queued runs become running, as far as there are slots.
@@ -138,7 +138,7 @@ class Scheduler:
             ]
             job.last_due = last
             job.set_next(job.spec.schedule.after(last))
-            db.update(job)
+            db.save(job)
         firing.admit(
             db, runs
         )  # Each is queued; or, if its job is still running, it waits or is skipped.

@@ -13,15 +13,17 @@ from typing import Any
 
 from minutely.keeper import shell
 from minutely.keeper.command import Command, TooLate, find_trees
-from minutely.keeper.desk import Desk
-from minutely.keeper.messages import Order
+from minutely.keeper.connection import DaemonConnection
+from minutely.keeper.messages import StartRequest
 from minutely.keeper.pipes import Pipes
 from minutely.keeper.starter import Starter
 
 SWEEP_SECONDS = 0.1
 
 
-def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[bytes]", int, float]:
+def spawn(
+    order: StartRequest, env: dict[bytes, bytes]
+) -> tuple["subprocess.Popen[bytes]", int, float]:
     """Start a command, and return its process, the pipe that it prints to, and the time."""
     user, group, groups = order.account or (None, None, None)
     if (started := time.monotonic()) > order.start_by:
@@ -59,7 +61,7 @@ def spawn(order: Order, env: dict[bytes, bytes]) -> tuple["subprocess.Popen[byte
 class Keeper:
     def __init__(self, files: str) -> None:
         self.pipes = Pipes()  # What the commands print.
-        self.desk = Desk(
+        self.daemon = DaemonConnection(
             files, self.pipes.selector
         )  # The socket to the daemon, and the unstored results.
         self.starter: Starter[Command] = Starter(
@@ -71,10 +73,10 @@ class Keeper:
 
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: setattr(self, "is_leaving", True))
-        while self.commands or (self.desk.is_needed and not self.is_leaving):
+        while self.commands or (self.daemon.is_needed and not self.is_leaving):
             self.starter.rest()  # Only in a burst, to leave the processor to the starts.
             self.pipes.wait_and_read(self.seconds_to_wait())
-            for message in self.desk.receive(self.commands):
+            for message in self.daemon.receive(self.commands):
                 self.obey(*message)
             for command, outcome in self.starter.turn(
                 self.pipes.count
@@ -86,20 +88,20 @@ class Keeper:
                 self.sweep()
             # Reports leave at once, unless many commands wait to start: then they gather until the next sweep.
             if is_sweeping or not self.starter.has_backlog:
-                self.desk.send()
+                self.daemon.send()
         self.pipes.hand_over()  # Background children may print on after the keeper has gone.
-        self.desk.close()
+        self.daemon.close()
 
     def seconds_to_wait(self) -> float:
         if self.starter.waiting:
             return 0
         return SWEEP_SECONDS if self.commands else 1
 
-    def obey(self, kind: str, mark: str, *details: Any) -> None:
-        command = self.commands.get(mark)
-        if kind == "start" and not command and mark not in self.desk.results:
-            order = Order(mark, *details)
-            command = self.commands[mark] = Command(order, self.desk)
+    def obey(self, kind: str, attempt_id: str, *details: Any) -> None:
+        command = self.commands.get(attempt_id)
+        if kind == "start" and not command and attempt_id not in self.daemon.results:
+            order = StartRequest(attempt_id, *details)
+            command = self.commands[attempt_id] = Command(order, self.daemon)
             if order.command:  # Without one, it only watches what a killed keeper left running.
                 self.starter.waiting[command] = partial(spawn, order, command.environment())
         elif kind == "stop" and command and not command.is_stopping:
@@ -117,7 +119,7 @@ class Keeper:
         command.begin(process, started)
         self.pipes.add(pipe, command)
         if (
-            command.order.mark not in self.commands
+            command.order.attempt_id not in self.commands
         ):  # Its start hung for so long that it was given up.
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -154,7 +156,7 @@ class Keeper:
                 command.signal_tree(now)
 
     def finish(self, command: Command) -> None:
-        if self.commands.pop(command.order.mark, None):
+        if self.commands.pop(command.order.attempt_id, None):
             self.pipes.release(command)
             command.report_end()  # Its exit status and output. The desk keeps them until the daemon has stored them.
 

@@ -102,7 +102,7 @@ def add_history(daemon, rounds):
     """For a daemon that is stopped, by its own code without the processes: a run of every job, ten minutes apart."""
     import app
     from minutely import settings
-    from minutely.core import firing, life
+    from minutely.core import firing, lifecycle
     from minutely.store.rows import Job
 
     store = app.build(settings.load(["--data", str(daemon.data)])).extensions["minutely"].store
@@ -111,9 +111,11 @@ def add_history(daemon, rounds):
             now, db.now = db.now, db.now - 600 * (rounds - number)
             for job in db.find(Job):
                 run = firing.new_run(db, job, int(db.now), "schedule")
-                run.began = run.started = db.now
+                run.first_started = run.started = db.now
                 run.is_open = True
-                life.move(db, run, "end", None if run.id % 97 else "exit", at=db.now + run.id % 13)
+                lifecycle.transition(
+                    db, run, "end", None if run.id % 97 else "exit", at=db.now + run.id % 13
+                )
             db.tell_listeners()
             db.now = now
     store.finish()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from minutely import logformat
-from minutely.errors import Refusal
+from minutely.errors import Explained
 
 MAX_OUTPUT_BACKLOG = 4 << 20
 MAX_BACKLOG = 6 << 20  # The daemon's own lines have room left when commands have filled theirs.
@@ -21,16 +21,16 @@ _backlog = _dropped = 0
 _is_writing = False
 
 
-def say(message: str, event: str = "notice", **fields: Any) -> None:
+def info(message: str, event: str = "notice", **fields: Any) -> None:
     write(event, fields | {"message": message})
 
 
-def fault(error: BaseException) -> None:
+def exception(error: BaseException) -> None:
     """Of an error that was not foreseen, only the place: its text might hold a secret."""
-    if isinstance(error, Refusal):
-        return say(str(error), "error")
+    if isinstance(error, Explained):
+        return info(str(error), "error")
     place = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    say(f"internal error: {type(error).__name__}\n{place}", "error")
+    info(f"internal error: {type(error).__name__}\n{place}", "error")
 
 
 def write(event: str, fields: dict[str, Any]) -> None:

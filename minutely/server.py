@@ -21,7 +21,7 @@ from gunicorn.app.base import BaseApplication
 
 from minutely import log, logformat, settings
 from minutely.core.service import Service
-from minutely.errors import Refusal, quoted
+from minutely.errors import Explained, Refusal, quoted
 from minutely.settings import Settings
 
 OPEN_FILES = 4096  # For 400 clients, and a pipe or a connection for each run.
@@ -34,7 +34,7 @@ def serve(
     try:
         chosen = settings.load(arguments)
         listener, app = _listen(chosen.bind), build(chosen)
-    except Refusal as refusal:
+    except Explained as refusal:
         error = logformat.render(time.time(), "error", {"message": str(refusal)}).decode().rstrip()
         sys.exit(error if logformat.is_json else f"minutely: {refusal}")
 
@@ -107,14 +107,14 @@ def stop_on_signals(service: Service) -> None:
             chosen.grace if is_gentle else 0,
             chosen.at_stop == "end" or not is_gentle,
         )
-        if not service.node.is_draining:
+        if not service.process.is_draining:
             threading.Thread(target=signal_again, args=[grace, ends_commands], daemon=True).start()
             service.supervisor.calls_may_last_until = time.monotonic() + 10
         service.supervisor.drain(grace, ends_commands)
 
     def signal_again(grace: float, ends_commands: bool) -> None:
         if runs := service.supervisor.describe():
-            log.say(
+            log.info(
                 f"stopping; waiting up to {grace:g} s for {runs}{', then ending them' * ends_commands}",
                 "stop",
             )
@@ -163,7 +163,7 @@ class _LogHandler(logging.Handler):
         if os.getpid() == self.master:  # It forks, so it may have no thread to write the log.
             os.write(1, logformat.render(time.time(), "server", {"message": message}))
         else:
-            log.say(message, "server")
+            log.info(message, "server")
 
 
 def _listen(bind: str) -> socket.socket:

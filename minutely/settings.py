@@ -122,12 +122,10 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
     from minutely import logformat
-    from minutely.core.checks import check_node_name, check_receiver, check_web_address
+    from minutely.core.checks import check_node_name, check_web_address
     from minutely.schedule import times
 
     logformat.is_json = options["log_format"] == "json"
-    for url in options["notify"]:
-        check_receiver(url)
     if options["public_url"]:
         check_web_address(options["public_url"], "--public-url")
     if (

@@ -124,7 +124,7 @@ class Api:
 
     def runs(self, job=None):
         """Oldest first."""
-        return self.get(f"/runs?limit=100000&job={job['id'] if job else ''}")[::-1]
+        return self.get("/runs?limit=100000" + (f"&job={job['id']}" if job else ""))[::-1]
 
     def steps(self, run):
         """Wait for the run's flow to end, and return its runs by name."""
@@ -299,8 +299,8 @@ class Embedded(Api):
         self.tick(when)
         self.until(
             lambda: (
-                not self.service.supervisor.marks
-                and (self.tick() or not self.service.supervisor.marks)
+                not self.service.supervisor.attempts
+                and (self.tick() or not self.service.supervisor.attempts)
             )
         )
 

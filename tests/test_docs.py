@@ -12,7 +12,7 @@ import pytest
 from harness import ROOT, at, keepers, kill_trees, lines, until
 
 from minutely import log, settings
-from minutely.core import life
+from minutely.core import lifecycle
 from minutely.core.search import JobFilter
 from minutely.errors import Refusal
 from minutely.http.runs import RunFilter
@@ -122,7 +122,7 @@ def test_the_tour_names_the_functions_files_and_topics_that_there_are():
     announced = re.findall(r'announce\("(\w+)"(?: if [\w.]+ else "(\w+)")?', source)
     listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", topics, re.MULTILINE)))
     assert set(listed) == {topic for pair in announced for topic in pair if topic} | set(
-        life.TRANSITIONS
+        lifecycle.TRANSITIONS
     )
 
 

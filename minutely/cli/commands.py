@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from minutely.cli import jobs, runs
 from minutely.cli.tables import as_json, show
-from minutely.errors import Refusal
+from minutely.errors import Explained, Refusal
 from minutely.http.client import api
 from minutely.keeper.messages import folder_id
 from minutely.settings import DEFAULT_BIND, default_data
@@ -158,5 +158,5 @@ def _folder_to_back_up() -> Path:
 def main() -> None:
     try:
         cli(prog_name="minutely")
-    except Refusal as refusal:
+    except Explained as refusal:
         sys.exit(f"minutely: {refusal}")

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from minutely.cluster import comeback, placement, routes
+from minutely.cluster import placement, routes
 from minutely.cluster.membership import Member
 from minutely.core.service import Service
 from minutely.errors import Refusal
@@ -11,8 +11,6 @@ from minutely.store.database import Store
 
 def plug(service: Service) -> None:
     service.store.placement = partial(placement.ClusterSlots, service)
-    service.listen("sharded", partial(placement.spread, service))
-    service.listen("found", partial(comeback.reclaim, service.node))
     service.blueprints.append(routes.routes)
     if service.store.is_shared:
         Member(service)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from minutely.store.rows import Node
+from minutely.store.rows import Process
 
 CGROUPS = Path("/sys/fs/cgroup")
 _last = (
@@ -15,7 +15,7 @@ _last = (
 )  # When it was measured, and the seconds of processor time that were used and on offer.
 
 
-def measure(node: Node, max_load: int) -> None:
+def measure(node: Process, max_load: int) -> None:
     """Since the last call, and smoothed, so that one busy second turns no work away."""
     global _last
     if (age := time.monotonic() - _last[0]) < 0.3:

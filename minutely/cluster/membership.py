@@ -11,8 +11,9 @@ from minutely import log
 from minutely.cluster import load
 from minutely.core import recovery
 from minutely.core.service import Service
-from minutely.errors import Refusal
-from minutely.store.rows import Node, Server
+from minutely.errors import Outage
+from minutely.store import events
+from minutely.store.rows import Node, Process
 from minutely.store.session import check_format
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Member:
         self.service, self.store, self.me = (
             service,
             cast("PostgresStore", service.store),
-            service.node,
+            service.process,
         )
         self._heard: dict[
             str, tuple[float, float]
@@ -41,8 +42,8 @@ class Member:
         self._away: set[str] = set()
         service.supervisor.lease_until = 0
         service.start_steps += [self.beat, lambda: service.stop_steps.append(self.leave)]
-        service.repeat(HEARTBEAT_SECONDS, self.beat)
-        service.repeat(HEARTBEAT_SECONDS / 2, self.watch)
+        service.every(HEARTBEAT_SECONDS, self.beat)
+        service.every(HEARTBEAT_SECONDS / 2, self.watch)
 
     def beat(self) -> None:
         """It takes no write lock: a long write by another node must not cost this one its lease."""
@@ -53,13 +54,13 @@ class Member:
         with self._beating, self.store.read() as db:
             try:
                 check_format(self.store.read_clock(db))
-            except Refusal as refusal:
-                log.fault(refusal)
+            except Outage as outage:
+                log.exception(outage)
                 return self.service.quit()
             if self._has_left:
                 return
             db.save(replace(self.me, seen=self.store.clock()))
-            nodes, now = db.find(Node), time.monotonic()
+            nodes, now = db.find(Process), time.monotonic()
         self.service.supervisor.renew_lease(began + LEASE_SECONDS)
         # Silence is timed here, so no clock that steps can fake it. After an outage of its own, it starts anew.
         is_unbroken = (
@@ -99,30 +100,32 @@ class Member:
             self._has_left = True
         if not self.me.is_away:
             with self.store.write() as db:
-                db.change("DELETE FROM nodes WHERE id = ?", self.me.id)
+                db.change("DELETE FROM processes WHERE id = ?", self.me.id)
                 recovery.release_orphans(db)
 
     def _take_stock(self, silent: dict[str, float]) -> None:
         with self.store.write() as db:
-            nodes, servers = db.find(Node), {server.id: server for server in db.find(Server)}
+            nodes, servers = db.find(Process), {server.id: server for server in db.find(Node)}
             dead = [node for node in nodes if silent.get(node.id) == node.seen]
             away = [node.id for node in dead if node.is_away and node.id not in self._away]
             dead = [node for node in dead if node.id not in away]
             db.after_commit.append(lambda: self._away.update(away))
             for node in dead:
-                db.change("DELETE FROM nodes WHERE id = ? AND seen = ?", node.id, node.seen)
+                db.change("DELETE FROM processes WHERE id = ? AND seen = ?", node.id, node.seen)
                 db.after_commit.append(
-                    partial(log.say, f"node {node.name} is silent, and taken for dead", "node_down")
+                    partial(
+                        log.info, f"node {node.name} is silent, and taken for dead", "node_down"
+                    )
                 )
             recovery.release_orphans(db, away)
             alive = {node.name for node in nodes if node not in dead}
             for name in {node.name for node in nodes}:
-                server = servers.get(name) or Server(name)
+                server = servers.get(name) or Node(name)
                 if server.is_down != (name not in alive):
                     server.is_down = name not in alive
                     text = f"node {name} is {'down' if server.is_down else 'back'}"
-                    db.announce(
-                        "trouble" if server.is_down else "recovered", ("node_down", name, text)
+                    db.emit(
+                        events.NOTICE, events.Notice("node_down", name, text, not server.is_down)
                     )
                     db.save(server)
         self.service.wake()

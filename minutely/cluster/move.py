@@ -7,10 +7,12 @@ from pathlib import Path
 
 from minutely.cluster import postgres_store
 from minutely.errors import Refusal
-from minutely.store.folder import take_seat
+from minutely.store.folder import try_lock
 from minutely.store.sqlite import SqliteStore
 
-TABLES = "jobs edges runs outputs variables flows alerts group_limits servers sources tallies"
+TABLES = (
+    "jobs edges runs outputs variables flows alerts group_limits nodes alert_states sources tallies"
+)
 ROWS_PER_BATCH = 200
 
 
@@ -20,7 +22,7 @@ def to_postgres(folder: Path, url: str) -> dict[str, int]:
     if not source.path.is_file():
         raise Refusal(f"there is no {source.path}; name the data folder with --data")
     source.prepare()
-    if (seat := take_seat(folder / "minutely.lock")) is None:
+    if (seat := try_lock(folder / "minutely.lock")) is None:
         raise Refusal(f"a daemon is using {folder}; stop it first", "conflict")
     target.prepare()
     with (
@@ -28,7 +30,7 @@ def to_postgres(folder: Path, url: str) -> dict[str, int]:
         target.write() as new,
         closing(sqlite3.connect(source.path)) as connection,
     ):
-        if "job" in new.meta.counters or new.query("SELECT 1 FROM nodes"):
+        if "job" in new.meta.counters or new.query("SELECT 1 FROM processes"):
             raise Refusal("the PostgreSQL database is in use; move into an empty one", "conflict")
         if old.query("SELECT 1 FROM runs WHERE owner IS NOT NULL"):
             raise Refusal(

@@ -5,50 +5,62 @@ import time
 from collections.abc import Sequence
 
 from minutely.cluster import load
-from minutely.core import life
+from minutely.core import lifecycle
 from minutely.core.queue import Slots
 from minutely.core.service import Service
-from minutely.store.rows import Cause, Node, Run, Server
+from minutely.store.rows import Cause, Node, Process, Run
 from minutely.store.session import Session
 
 SILENT_SECONDS = 3
 
 
 class ClusterSlots(Slots):
-    def __init__(self, service: Service, db: Session, me: Node) -> None:
-        super().__init__(db, me)
+    def __init__(self, service: Service, db: Session) -> None:
+        super().__init__(db, service.process)
         self.service = service
         nodes = [
-            service.node if node.id == service.node.id else node
-            for node in db.find(Node, "ORDER BY id")
+            service.process if node.id == service.process.id else node
+            for node in db.find(Process, "ORDER BY id")
         ]
-        disabled = {server.id for server in db.find(Server) if not server.enabled}
+        disabled = {server.id for server in db.find(Node) if not server.enabled}
         self.working = [
             node
             for node in nodes
             if node.slots and not node.is_draining and node.name not in disabled
         ]
         self.nodes = [node for node in self.working if self._is_heard(node)]
-        self._by_lane: dict[str | None, list[Node]] = {}
+        self._by_lane: dict[str | None, list[Process]] = {}
 
-    def nodes_for(self, run: Run) -> list[Node]:
-        if run.lane not in self._by_lane:
+    def nodes_for(self, run: Run) -> list[Process]:
+        if run.queue_key not in self._by_lane:
             suited = [node for node in self.working if suits(node, self.db.job_of(run).spec.nodes)]
-            pinned = [node for node in suited if node.name == run.pin]
-            self._by_lane[run.lane] = [node for node in pinned or suited if node in self.nodes]
-        return self._by_lane[run.lane]
+            pinned = [node for node in suited if node.name == run.preferred_node]
+            self._by_lane[run.queue_key] = [node for node in pinned or suited if node in self.nodes]
+        return self._by_lane[run.queue_key]
 
-    def pick(self, run: Run, free_nodes: list[Node]) -> Node | None:
+    def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
         if self._gives_way(run, free_nodes):
             return None
         node = self._choose([node for node in free_nodes if not node.is_overloaded] or free_nodes)
         if (
             not run.parents
-            or run.home is None
-            or (run.home == run.pin and not self.db.job_of(run).spec.nodes)
+            or run.flow_node is None
+            or (run.flow_node == run.preferred_node and not self.db.job_of(run).spec.nodes)
         ):
-            run.home = node.name
+            run.flow_node = node.name
         return node
+
+    def spread(self, shards: list[Run]) -> None:
+        """A server for each shard, evenly. The odd shards move round, so that no server always gets them."""
+        db, nodes, start = self.db, self.nodes, 0
+        for run in shards:
+            servers = sorted(
+                {node.name for node in nodes if suits(node, db.job_of(run).spec.nodes)}
+            )
+            start = start if run.shard else db.next_number("placement")
+            run.preferred_node = servers[(start + run.shard) % len(servers)] if servers else None
+            if not run.ended:
+                lifecycle.enqueue(db, run)
 
     def obstacle(self, run: Run) -> tuple[Cause, str]:
         wanted = self.db.job_of(run).spec.nodes
@@ -61,15 +73,15 @@ class ClusterSlots(Slots):
             return "load", "has a low priority, and waits while CPU or memory is short"
         return "slot", "is about to start"
 
-    def _gives_way(self, run: Run, nodes: list[Node]) -> bool:
+    def _gives_way(self, run: Run, nodes: list[Process]) -> bool:
         """A priority below 0 rises to 0 by waiting, so nothing starves."""
-        if run.priority >= 0 or (run.turn or 0) <= self.db.now:
+        if run.priority >= 0 or (run.queue_rank or 0) <= self.db.now:
             return False
         if not self.db.store.is_shared:  # A lone node has no heartbeat to measure it.
-            load.measure(self.service.node, self.service.settings.max_load)
+            load.measure(self.service.process, self.service.settings.max_load)
         return all(node.is_overloaded for node in nodes)
 
-    def _choose(self, nodes: list[Node]) -> Node:
+    def _choose(self, nodes: list[Process]) -> Process:
         if len(nodes) == 1 or self.service.settings.placement == "random":
             return random.choice(nodes) if nodes[1:] else nodes[0]
         if self.service.settings.placement == "round-robin":
@@ -80,13 +92,13 @@ class ClusterSlots(Slots):
             key=lambda node: (self.on_node[node.id] / node.slots, node is not self.me, node.cpu),
         )
 
-    def _is_heard(self, node: Node) -> bool:
-        if node is self.service.node:
+    def _is_heard(self, node: Process) -> bool:
+        if node is self.service.process:
             return time.monotonic() < self.service.supervisor.lease_until
         return not self.db.store.is_shared or self.db.now - node.seen < SILENT_SECONDS
 
 
-def suits(node: Node, wanted: Sequence[str]) -> bool:
+def suits(node: Process, wanted: Sequence[str]) -> bool:
     names = (node.name, *node.labels)
     allowed = [name for name in wanted if not name.startswith("!")]
     return all(f"!{name}" not in wanted for name in names) and (
@@ -98,14 +110,3 @@ def _in_words(wanted: Sequence[str]) -> str:
     allowed = " or ".join(name for name in wanted if not name.startswith("!"))
     excluded = " or ".join(name[1:] for name in wanted if name.startswith("!"))
     return (allowed and f" and is {allowed}") + (excluded and f" and is not {excluded}")
-
-
-def spread(service: Service, db: Session, shards: list[Run]) -> None:
-    """A server for each shard, evenly. The odd shards move round, so that no server always gets them."""
-    nodes, start = ClusterSlots(service, db, service.node).nodes, 0
-    for run in shards:
-        servers = sorted({node.name for node in nodes if suits(node, db.job_of(run).spec.nodes)})
-        start = start if run.shard else db.next_number("placement")
-        run.pin = servers[(start + run.shard) % len(servers)] if servers else None
-        if not run.ended:
-            life.enqueue(db, run)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 
-from flask import Blueprint
+from flask import Blueprint, Response, jsonify
 from msgspec import Struct
 
 from minutely.cluster import load
 from minutely.errors import Refusal, quoted
-from minutely.http.web import reading, service, writing
-from minutely.store.rows import Node, Server
+from minutely.http.inputs import read_body
+from minutely.http.web import documented, reading, service, writing
+from minutely.store.rows import Node, Process
 from minutely.store.session import Session
 
 routes = Blueprint("nodes", __name__)
@@ -34,16 +35,51 @@ class NodeChange(Struct, forbid_unknown_fields=True):
 
 
 @routes.get("/nodes")
-def list_nodes() -> list[NodeView]:
+@documented(returns=list[NodeView])
+def list_nodes() -> Response:
     """List the servers, alive or not."""
+    return jsonify(_all_nodes())
+
+
+@routes.patch("/nodes/<name>")
+@documented(body=NodeChange, returns=NodeView)
+def change_node(name: str) -> Response:
+    """Enable or disable a server. A disabled one finishes its commands and starts no others."""
+    body = read_body(NodeChange)
+    with writing() as db:
+        server = _find_server(db, name)
+        server.enabled = body.enabled
+        db.save(server)
+    return jsonify(next(node for node in _all_nodes() if node.name == name))
+
+
+@routes.delete("/nodes/<name>")
+@documented(returns=NodeView)
+def forget_node(name: str) -> Response:
+    """Forget a server that is gone."""
+    with writing() as db:
+        server = _find_server(db, name)
+        if any(node.name == name for node in db.find(Process)):
+            raise Refusal(f"{quoted(name)} is alive; stop it first", "conflict")
+        db.change("DELETE FROM nodes WHERE id = ?", name)
+    return jsonify(NodeView(name, server.enabled))
+
+
+def _find_server(db: Session, name: str) -> Node:
+    if server := db.get(Node, name):
+        return server
+    raise Refusal(f"there is no server {quoted(name)}; GET /nodes lists them", "not_found")
+
+
+def _all_nodes() -> list[NodeView]:
     with reading() as db:
-        nodes, servers = db.find(Node, "ORDER BY id"), db.find(Server, "ORDER BY id")
+        nodes, servers = db.find(Process, "ORDER BY id"), db.find(Node, "ORDER BY id")
         held = (
             "SELECT owner, state, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, state"
         )
         counts = Counter({(owner, state): count for owner, state, count in db.query(held)})
     if not db.store.is_shared:  # A lone node writes no heartbeat, so that an idle disk can rest.
-        load.measure(me := service().node, service().settings.max_load)
+        load.measure(me := service().process, service().settings.max_load)
         for node in nodes:
             node.cpu, node.memory, node.is_overloaded = me.cpu, me.memory, me.is_overloaded
     leader, found = min(nodes, key=lambda node: (node.started, node.id), default=None), []
@@ -65,30 +101,3 @@ def list_nodes() -> list[NodeView]:
             if node.name == server.id
         ] or [NodeView(server.id, server.enabled)]
     return found
-
-
-@routes.patch("/nodes/<name>")
-def change_node(name: str, body: NodeChange) -> NodeView:
-    """Enable or disable a server. A disabled one finishes its commands and starts no others."""
-    with writing() as db:
-        server = _find_server(db, name)
-        server.enabled = body.enabled
-        db.save(server)
-    return next(node for node in list_nodes() if node.name == name)
-
-
-@routes.delete("/nodes/<name>")
-def forget_node(name: str) -> NodeView:
-    """Forget a server that is gone."""
-    with writing() as db:
-        server = _find_server(db, name)
-        if any(node.name == name for node in db.find(Node)):
-            raise Refusal(f"{quoted(name)} is alive; stop it first", "conflict")
-        db.change("DELETE FROM servers WHERE id = ?", name)
-    return NodeView(name, server.enabled)
-
-
-def _find_server(db: Session, name: str) -> Server:
-    if server := db.get(Server, name):
-        return server
-    raise Refusal(f"there is no server {quoted(name)}; GET /nodes lists them", "not_found")

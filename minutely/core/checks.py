@@ -5,7 +5,6 @@ import re
 import shlex
 import unicodedata
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -25,7 +24,6 @@ OTHER_WORDS = {
     "url": "http",
     "comment": "note",
 }
-HEALTHCHECKS = re.compile(r"https?://([^/]*hc-ping\.com/|.*/ping/[0-9a-f-]{36})", re.IGNORECASE)
 
 
 def convert(data: object, shape: type[T], strict: bool = True) -> T:
@@ -140,25 +138,6 @@ def check_web_address(url: str, field: str) -> None:
         ):
             return
     raise Refusal(f'{field} takes a URL such as "https://example.com/hook"', field=field)
-
-
-def check_receiver(url: str) -> None:
-    if HEALTHCHECKS.match(url):
-        raise Refusal(
-            "a healthchecks URL would take each alert for a success; put it in ping", field="notify"
-        )
-    if url.lower().startswith("http") or "://" not in url:
-        return check_web_address(url, "notify")
-    if not find_spec("apprise"):
-        raise Refusal(
-            "mail and chat URLs need the extra: install minutely[apprise]", field="notify"
-        )
-    import apprise
-
-    if not url.isprintable() or not apprise.Apprise().add(url):
-        raise Refusal(
-            "a notify URL is neither http(s) nor one that apprise can use", field="notify"
-        )
 
 
 def _whole(value: object) -> object:

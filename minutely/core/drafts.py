@@ -1,5 +1,6 @@
 """A job's JSON becomes a draft: checked, but not yet saved."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,15 @@ MASK = "***"
 DURATION_FIELDS = ("timeout", "retry_delay", "jitter")
 LIST_FIELDS = ("after", "nodes", "notify")  # One item may stand for the list.
 ANSWER_FIELDS = ("next", "last", "description", "recent", "source", "zone", "failing")
+
+
+@dataclass
+class InputRules:
+    """What a daemon brings to the check of a job."""
+
+    timezone: str  # This is for a job that names none.
+    # Features check their own fields. Each check gets the job, and the names of the given fields.
+    checks: list[Callable[[Spec, Collection[str]], None]]
 
 
 @dataclass(slots=True)
@@ -69,7 +79,7 @@ class Draft:
         return spec
 
 
-def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
+def parse(data: object, rules: InputRules, old: Job | None = None) -> Draft:
     """With `old`, the data is a JSON merge patch: null resets a field, and env changes name by name."""
     if not isinstance(data, dict):
         raise Refusal('a job is a JSON object such as {"cron": "* * * * *", "exec": "date"}')
@@ -86,13 +96,12 @@ def parse(data: object, default_zone: str, old: Job | None = None) -> Draft:
     fields |= {
         name: None for name in given if name not in Spec.__struct_fields__
     }  # Unknown, null or not.
-    spec = checks.convert({"timezone": default_zone} | fields, Spec)
+    spec = checks.convert({"timezone": rules.timezone} | fields, Spec)
     for name, value in given.items():
         checks.check_text(name, value)
     checks.check_spec(spec)
-    for url in spec.notify or () if "notify" in given else ():
-        if isinstance(url, str) and not url.startswith(MASK):
-            checks.check_receiver(url)
+    for check in rules.checks:
+        check(spec, given.keys())
     for entry in spec.nodes if "nodes" in given else ():
         checks.check_node_name(entry.removeprefix("!"), "nodes")
     if isinstance(spec.ping, str) and spec.ping != MASK:

@@ -3,7 +3,7 @@
 import math
 import time
 
-from minutely.errors import Refusal
+from minutely.errors import Outage
 from minutely.store.session import Session
 
 FEWEST_JOBS, MOST_JOBS = 20, 5000
@@ -39,7 +39,7 @@ def act_as_at(db: Session, due: float) -> None:
     def wait() -> None:
         time.sleep(max(db.now_monotonic - time.monotonic(), 0))
         if db.store.clock() < due - 0.01:
-            raise Refusal("the clock was set back just before a firing", "unavailable")
+            raise Outage("the clock was set back just before a firing")
 
     if (early := due - db.now) > 0:
         db.now, db.now_monotonic = due, db.now_monotonic + early

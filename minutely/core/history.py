@@ -3,8 +3,10 @@
 import time
 from collections import Counter
 
-from minutely.core import catalog, outputs
+from minutely.core import outputs
+from minutely.core.jobs import KEEP_SECONDS, mark_deleted
 from minutely.core.service import Service
+from minutely.store import events
 from minutely.store.rows import Edge, Job, Run
 from minutely.store.session import Session
 
@@ -25,9 +27,8 @@ FOLLOWED_BY_GATES = f"""WHERE id IN (SELECT job FROM runs WHERE flow IN ?)
 
 def plug(service: Service) -> None:
     history = History(service)
-    service.listen("ended", history.notice)
-    service.listen("printed", lambda db, rows: history.drop_oldest_output(db))
-    service.repeat(1, history.prune)
+    service.store.subscribe(events.RUN_ENDED, history.notice)
+    service.every(1, history.prune)
 
 
 class History:
@@ -49,14 +50,14 @@ class History:
                 id
                 for (id,) in db.query("SELECT id FROM jobs WHERE expires <= ? LIMIT 100000", db.now)
             ]
-            is_too_big = self._bytes_over_limit(db) > 0
+            is_too_big = _bytes_over_limit(db, self.settings.history_size) > 0
         job_ids = list(self._overfull.union(expired))
         self._overfull.difference_update(job_ids)
         if job_ids or is_too_big:
             self.store.wait_for_quiet(rows=1000)
         while is_too_big:
             with self.store.write() as db:
-                is_too_big = self.drop_oldest_output(db) or self._drop_oldest_runs(db)
+                is_too_big = make_room(db, self.settings.history_size) or self._drop_oldest_runs(db)
             time.sleep(0.002)  # Let the scheduler have the lock.
         while job_ids:
             with self.store.write() as db:
@@ -74,7 +75,7 @@ class History:
                 and job.next is None
                 and not (job.paused or job.deleted)
             ):
-                job.expires = db.now + catalog.KEEP_SECONDS
+                job.expires = db.now + KEEP_SECONDS
                 db.save(job)
 
     def _prune_jobs(self, db: Session, jobs: list[Job]) -> bool:
@@ -87,7 +88,7 @@ class History:
         for job in [job for job in expired if not job.deleted and (job.source or job.is_followed)]:
             job.expires = None
             db.save(job)
-        catalog.delete(
+        mark_deleted(
             db, [job for job in expired if job.expires and not job.deleted and not active[job.id]]
         )
         gone = {job.id for job in expired if job.deleted}
@@ -117,33 +118,34 @@ class History:
             )
         return room > 0 or not firsts
 
-    def _bytes_over_limit(self, db: Session, counts_disk: bool = True) -> int:
-        counters = Counter(db.meta.counters)
-        over = (
-            counters["bytes"]
-            + RUN_BYTES * (counters["run"] - counters["pruned"])
-            - self.settings.history_size
-        )
-        return max(over, db.store.missing_bytes(db) if counts_disk and counters["bytes"] else 0)
-
-    def drop_oldest_output(self, db: Session) -> bool:
-        """Old output gives way before the limit is passed, or the disk is full."""
-        if (excess := min(self._bytes_over_limit(db), 8 << 20)) <= 0:
-            return False
-        runs = []
-        for run, weight in db.query(
-            "SELECT run, COALESCE(weight, LENGTH(doc)) FROM outputs ORDER BY run LIMIT 1000"
-        ):
-            if excess > 0:
-                runs.append(run)
-                excess -= weight
-        return bool(runs) and outputs.drop(db, "outputs", "run IN ?", runs) > 0
-
     def _drop_oldest_runs(self, db: Session) -> bool:
-        count = min(self._bytes_over_limit(db, counts_disk=False) // RUN_BYTES, FLOWS_AT_ONCE)
+        count = min(
+            _bytes_over_limit(db, self.settings.history_size, counts_disk=False) // RUN_BYTES,
+            FLOWS_AT_ONCE,
+        )
         firsts = db.find(Run, f"WHERE {HAS_ENDED} ORDER BY id LIMIT ?", count) if count > 0 else []
         _delete_flows(db, firsts)
         return bool(firsts)
+
+
+def _bytes_over_limit(db: Session, limit: int, counts_disk: bool = True) -> int:
+    counters = Counter(db.meta.counters)
+    over = counters["bytes"] + RUN_BYTES * (counters["run"] - counters["pruned"]) - limit
+    return max(over, db.store.missing_bytes(db) if counts_disk and counters["bytes"] else 0)
+
+
+def make_room(db: Session, limit: int) -> bool:
+    """Old output gives way before the limit is passed, or the disk is full."""
+    if (excess := min(_bytes_over_limit(db, limit), 8 << 20)) <= 0:
+        return False
+    runs = []
+    for run, stored_bytes in db.query(
+        "SELECT run, COALESCE(stored_bytes, LENGTH(doc)) FROM outputs ORDER BY run LIMIT 1000"
+    ):
+        if excess > 0:
+            runs.append(run)
+            excess -= stored_bytes
+    return bool(runs) and outputs.drop(db, "outputs", "run IN ?", runs) > 0
 
 
 def _delete_flows(db: Session, firsts: list[Run]) -> None:
@@ -152,7 +154,7 @@ def _delete_flows(db: Session, firsts: list[Run]) -> None:
     db.get_many(Job, (run.job for run in firsts))
     for run in firsts:
         db.job_of(run).flows_kept -= 1
-        db.update(db.job_of(run))
+        db.save(db.job_of(run))
     ids = [id for (id,) in db.query("SELECT id FROM runs WHERE flow IN ?", flows)]
     outputs.drop(db, "outputs", "run IN ?", ids)
     outputs.drop(db, "variables", "flow IN ?", flows)

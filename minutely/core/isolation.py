@@ -6,7 +6,7 @@ from functools import partial
 from minutely import log
 from minutely.core import firing
 from minutely.core.service import Service
-from minutely.errors import Refusal
+from minutely.errors import Outage, Refusal
 from minutely.store.rows import Job
 from minutely.store.session import Session
 
@@ -17,12 +17,12 @@ def one_by_one(service: Service, fire: Callable[[Session, int], None]) -> None:
     supervisor = service.supervisor
     for report in list(supervisor.reports.values())[:MOST_PIECES]:
         if not _works(service, partial(supervisor.store_reports, reports=[report])):
-            log.say(
-                f"the result of {supervisor.marks.get(report.mark)} cannot be stored; a restart tries again",
+            log.info(
+                f"the result of {supervisor.attempts.get(report.attempt_id)} cannot be stored; a restart tries again",
                 "error",
             )
-            del supervisor.reports[report.mark]
-    for _ in range(0 if service.node.is_draining else MOST_PIECES):
+            del supervisor.reports[report.attempt_id]
+    for _ in range(0 if service.process.is_draining else MOST_PIECES):
         if not _works(service, lambda db: fire(db, 1)):
             with service.store.write() as db:
                 for job in db.find(Job, firing.DUE, db.now, 1):
@@ -35,9 +35,9 @@ def _works(service: Service, work: Callable[[Session], None]) -> bool:
     try:
         with service.store.write() as db:
             work(db)
-    except Refusal:
+    except Outage:
         raise
     except Exception as error:
-        log.fault(error)
+        log.exception(error)
         return False
     return True

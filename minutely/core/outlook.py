@@ -18,8 +18,8 @@ from minutely.store.session import CLOCK_STEP_SECONDS
 MAX_TRIGGERS = 16  # Each costs time when it fires, and the later ones can be registered later.
 OUTLOOK = """SELECT doc,
     (SELECT MIN(next) FROM jobs WHERE next IS NOT NULL),
-    (SELECT MIN(turn) FROM runs WHERE state = 'waiting' AND turn IS NOT NULL),
-    EXISTS (SELECT 1 FROM runs WHERE lane IS NOT NULL),
+    (SELECT MIN(wake_at) FROM runs WHERE state = 'waiting' AND wake_at IS NOT NULL),
+    EXISTS (SELECT 1 FROM runs WHERE queue_key IS NOT NULL),
     EXISTS (SELECT 1 FROM runs WHERE owner = ?) FROM meta"""
 
 
@@ -34,15 +34,17 @@ class Outlook(NamedTuple):
 def read(service: Service) -> Outlook:
     service.supervisor.listen()
     with service.store.read() as db:
-        document, *times, has_queue, owns_runs = db.query(OUTLOOK, service.node.id)[0]
+        document, *times, has_queue, owns_runs = db.query(OUTLOOK, service.process.id)[0]
         meta, now = msgspec.json.decode(document, type=Meta), db.store.clock()
         service.due = due = min(
             (moment for moment in times if moment is not None), default=math.inf
         )
-        service.head_start = math.inf if service.node.is_draining else headstart.begins_at(db, due)
+        service.head_start = (
+            math.inf if service.process.is_draining else headstart.begins_at(db, due)
+        )
     is_burst_near = now >= service.head_start
-    is_due = due <= now and not service.node.is_draining
-    needs_mending = now < meta.time - CLOCK_STEP_SECONDS or bool(service.store.trouble)
+    is_due = due <= now and not service.process.is_draining
+    needs_mending = now < meta.time - CLOCK_STEP_SECONDS or bool(service.store.write_error)
     has_news = service.supervisor.has_work(meta.counters.get("write"), has_queue, owns_runs)
     version = (due, meta.counters.get("edit"), round(now - time.monotonic()))
     return Outlook(

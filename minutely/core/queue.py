@@ -3,25 +3,25 @@
 from collections import Counter
 from operator import attrgetter
 
-from minutely.core import life
-from minutely.store.rows import Cause, Group, Job, Node, Run
+from minutely.core import lifecycle
+from minutely.store.rows import Cause, Group, Job, Process, Run
 from minutely.store.session import Session
 
 DEFAULT_GROUP_LIMIT = 1  # Until a limit is set, this one exceeds none that could be.
 MAX_CLAIMS = 256  # In one transaction, so that the API gets its turn.
 # Hops through the index from lane to lane. A lane that is blocked is read no further, however long it is.
 LANE_HEADS = """WHERE id IN (WITH RECURSIVE lanes(name) AS (
-        SELECT MIN(lane) FROM runs WHERE lane IS NOT NULL
-        UNION ALL SELECT (SELECT MIN(lane) FROM runs WHERE lane > name) FROM lanes WHERE name IS NOT NULL)
-    SELECT (SELECT id FROM runs WHERE lane = name ORDER BY turn, id LIMIT 1) FROM lanes)"""
+        SELECT MIN(queue_key) FROM runs WHERE queue_key IS NOT NULL
+        UNION ALL SELECT (SELECT MIN(queue_key) FROM runs WHERE queue_key > name) FROM lanes WHERE name IS NOT NULL)
+    SELECT (SELECT id FROM runs WHERE queue_key = name ORDER BY queue_rank, id LIMIT 1) FROM lanes)"""
 HELD = "SELECT owner, group_name, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, group_name"
-in_order = attrgetter("turn", "id")
+in_order = attrgetter("queue_rank", "id")
 
 
 class Slots:
     """The room that there is, during one transaction. A cluster overrides `nodes_for` and `pick`."""
 
-    def __init__(self, db: Session, me: Node) -> None:
+    def __init__(self, db: Session, me: Process) -> None:
         self.db, self.me = db, me
         self.nodes = [] if me.is_draining else [me]
         self.on_node: Counter[str] = Counter()
@@ -30,13 +30,16 @@ class Slots:
             self.on_node[owner] += count
             self.in_group[group] += count
 
-    def nodes_for(self, run: Run) -> list[Node]:
+    def nodes_for(self, run: Run) -> list[Process]:
         return self.nodes
 
-    def pick(self, run: Run, free_nodes: list[Node]) -> Node | None:
+    def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
         return free_nodes[0]
 
-    def free_nodes(self, run: Run) -> list[Node]:
+    def spread(self, shards: list[Run]) -> None:
+        """Give each of these new shards the node that it should run on."""
+
+    def free_nodes(self, run: Run) -> list[Process]:
         return [node for node in self.nodes_for(run) if self.on_node[node.id] < node.slots]
 
     def room_in_group(self, name: str | None) -> int:
@@ -48,7 +51,7 @@ class Slots:
         return "slot", "waits for a free slot"
 
 
-def claim(db: Session, me: Node) -> list[Run]:
+def claim(db: Session, me: Process) -> list[Run]:
     """Give queued runs a slot each, and mark those of this node as running. They start once that is on disk."""
     heads = sorted(db.find(Run, LANE_HEADS), key=in_order)
     mine = (
@@ -60,14 +63,14 @@ def claim(db: Session, me: Node) -> list[Run]:
         return []
     db.get_many(Group, (run.group_name for run in heads))
     db.get_many(Job, (run.job for run in heads + mine))
-    slots: Slots = db.store.placement(db, me)
+    slots: Slots = db.store.placement(db)
     if me not in slots.nodes:
         while mine:
-            life.requeue(db, run := mine.pop(), run.priority)
+            lifecycle.requeue(db, run := mine.pop(), run.priority)
     mine += [run for run in _assign(db, slots, heads) if run.owner == me.id]
     for run in sorted(mine, key=in_order):
-        life.move(db, run, "start")
-        run.started, run.began, run.node = db.now, run.began or db.now, me.name
+        lifecycle.transition(db, run, "start")
+        run.started, run.first_started, run.node = db.now, run.first_started or db.now, me.name
     return mine
 
 
@@ -81,14 +84,16 @@ def _assign(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:
     for head in heads:
         free = sum(node.slots - slots.on_node[node.id] for node in slots.free_nodes(head))
         if (room := min(free, slots.room_in_group(head.group_name), MAX_CLAIMS)) > 0:
-            lanes.append((head.lane, room))
-    queued = db.find_each(Run, "WHERE lane = ? ORDER BY turn, id LIMIT ?", lanes[:MAX_CLAIMS])
+            lanes.append((head.queue_key, room))
+    queued = db.find_each(
+        Run, "WHERE queue_key = ? ORDER BY queue_rank, id LIMIT ?", lanes[:MAX_CLAIMS]
+    )
     db.get_many(Job, (run.job for run in queued))
     assigned: list[Run] = []
     for run in sorted(queued, key=in_order):
         free_nodes = slots.free_nodes(run) if slots.room_in_group(run.group_name) > 0 else []
         if free_nodes and len(assigned) < MAX_CLAIMS and (node := slots.pick(run, free_nodes)):
-            life.move(db, run, "assign", "slot", at=run.turn)
+            lifecycle.transition(db, run, "assign", "slot", at=run.queue_rank)
             run.owner = node.id
             slots.on_node[node.id] += 1
             slots.in_group[run.group_name] += 1

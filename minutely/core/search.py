@@ -5,14 +5,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from minutely.core import catalog, life
+from minutely.core import lifecycle
+from minutely.core.jobs import find_job
 from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 OVERDUE_SECONDS = 60
-# A queued run's turn is when it joined the queue, less a minute for each point of priority.
+# A queued run's queue_rank is when it joined the queue, less a minute for each point of priority.
 IS_OVERDUE = """id IN (SELECT id FROM jobs WHERE next < {long_ago} UNION ALL SELECT job FROM runs JOIN jobs own
-    ON own.id = job WHERE state = 'queued' AND turn + {point} * own.priority < {long_ago})"""
+    ON own.id = job WHERE state = 'queued' AND queue_rank + {point} * own.priority < {long_ago})"""
 CONNECTED = """
 WITH RECURSIVE near(id) AS (
     SELECT id FROM jobs WHERE id IN ?
@@ -52,8 +53,8 @@ def find_jobs(db: Session, wanted: JobFilter) -> list[Job]:
         "name = ?": wanted.name,
         "project = ?": wanted.project,
         "source = ?": wanted.source,
-        "words LIKE ? ESCAPE '!'": text and f"%{text}%",
-        f"id IN ({CONNECTED})": wanted.workflow and [catalog.find(db, wanted.workflow).id],
+        "search_text LIKE ? ESCAPE '!'": text and f"%{text}%",
+        f"id IN ({CONNECTED})": wanted.workflow and [find_job(db, wanted.workflow).id],
     }
     sort = wanted.sort or "id"
     column, direction = (
@@ -87,7 +88,7 @@ def flags(db: Session) -> dict[str, str]:
         "paused": "paused = 1",
         "running": "id IN (SELECT job FROM runs WHERE state = 'running')",
         "overdue": IS_OVERDUE.format(
-            long_ago=int(db.now - OVERDUE_SECONDS), point=life.SECONDS_PER_PRIORITY
+            long_ago=int(db.now - OVERDUE_SECONDS), point=lifecycle.SECONDS_PER_PRIORITY
         ),
         "starts_workflow": STARTS_WORKFLOW,
     }

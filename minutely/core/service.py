@@ -14,19 +14,21 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from minutely import log
 from minutely.core import firing, queue
-from minutely.errors import Refusal
+from minutely.core.drafts import InputRules
+from minutely.core.health import Health
+from minutely.errors import Outage
+from minutely.store import events
 from minutely.store.database import Store
-from minutely.store.rows import Node
-from minutely.store.session import Session
+from minutely.store.rows import Process
 
 if TYPE_CHECKING:
     from flask import Blueprint
 
-    from minutely.core.supervisor import Supervisor
+    from minutely.executors.supervisor import Supervisor
     from minutely.settings import Settings
 
 STALLED_SECONDS = 15
@@ -38,7 +40,7 @@ class Service:
     def __init__(self, settings: "Settings", store: Store) -> None:
         self.settings, self.store = settings, store
         boot = os.environ.get("MINUTELY_BOOT") or secrets.token_hex(6)
-        self.node = Node("", settings.node, "", settings.max_running, settings.labels, boot)
+        self.process = Process("", settings.node, "", settings.max_running, settings.labels, boot)
         self.blueprints: list[Blueprint] = []
         # For the one worker that schedules: in order, before anything fires. A step that returns False is tried again.
         self.start_steps: list[Callable[[], bool | None]] = []
@@ -50,15 +52,14 @@ class Service:
         self.due = math.inf  # The next time at which there is something to do.
         self.head_start = math.inf  # When to begin on a burst that is due then.
         self.quit: Callable[[], None] = lambda: None  # Stops the whole daemon.
-        store.planner, store.placement = firing.make_ready, queue.Slots
-        self.listen("fired", firing.admit)
-        self.listen("ended", firing.note_results)
-        self.listen("settled", firing.open_next)
+        self.input_rules = InputRules(settings.timezone, [])
+        self.health = Health()
+        store.planner = firing.make_ready
+        store.placement = lambda db: queue.Slots(db, self.process)
+        store.subscribe(events.RUN_ENDED, firing.note_results)
+        store.subscribe(events.RUN_ENDED, firing.open_next)
 
-    def listen(self, topic: str, listener: Callable[[Session, list[Any]], object]) -> None:
-        self.store.listeners[topic].append(listener)
-
-    def repeat(self, seconds: float, work: Callable[[], object]) -> None:
+    def every(self, seconds: float, work: Callable[[], object]) -> None:
         """Have the worker that schedules do this again and again, on a thread of its own."""
 
         def loop() -> None:
@@ -66,14 +67,14 @@ class Service:
                 try:
                     work()
                 except Exception as error:
-                    if not isinstance(error, Refusal):  # The scheduler reports an outage, once.
-                        log.fault(error)
+                    if not isinstance(error, Outage):  # The scheduler reports an outage, once.
+                        log.exception(error)
 
         self.start_steps.append(
             lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start()
         )
 
-    def take_charge(self) -> bool:
+    def become_scheduler(self) -> bool:
         """Take the start steps that are left. False while another worker schedules."""
         while self.start_steps and self.start_steps[0]() is not False:
             del self.start_steps[0]
@@ -84,7 +85,7 @@ class Service:
 
     def wait(self) -> None:
         """Until woken. The time limit is for what other processes write, and for a trigger that rang a little early."""
-        is_busy = self.node.is_draining or (
+        is_busy = self.process.is_draining or (
             self.store.is_shared and self.supervisor.was_busy_lately
         )
         seconds = 0.05 if is_busy else 0.2 if self.store.is_shared else 1
@@ -103,7 +104,7 @@ class Service:
             self.passed, self.problem = time.monotonic(), None
         except Exception as error:
             if self.problem != str(error):
-                log.fault(error)
+                log.exception(error)
             self.problem = str(error)
             self.stopped.wait(0.2)
             self.wake()
@@ -113,13 +114,19 @@ class Service:
             try:
                 step()
             except Exception as error:
-                log.fault(error)
+                log.exception(error)
         self.stopped.set()
 
     def check_health(self) -> None:
-        if self.node.is_draining:
-            raise Refusal("the daemon is shutting down", "unavailable")
-        if self.store.damage:
-            raise Refusal(self.store.damage, "unavailable")
-        if self.problem or self.store.trouble or time.monotonic() - self.passed > STALLED_SECONDS:
-            raise Refusal("the scheduler is not ticking; the daemon's log says why", "unavailable")
+        if self.process.is_draining:
+            raise Outage("the daemon is shutting down")
+        if problem := self.health.problem():
+            raise Outage(problem)
+        if self.store.corruption:
+            raise Outage(self.store.corruption)
+        if (
+            self.problem
+            or self.store.write_error
+            or time.monotonic() - self.passed > STALLED_SECONDS
+        ):
+            raise Outage("the scheduler is not ticking; the daemon's log says why")

@@ -5,9 +5,10 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
-from minutely.core import firing, life, variables
+from minutely.core import firing, lifecycle, variables
 from minutely.errors import Refusal
 from minutely.schedule import times
+from minutely.store import events
 from minutely.store.rows import Job, Run, Value
 from minutely.store.session import Session
 
@@ -67,11 +68,11 @@ def cancel(db: Session, runs: Sequence[Run]) -> None:
     if not (active := [run for run in runs if not run.ended]):
         raise Refusal("it has already ended, so there is nothing to cancel", "conflict")
     for run in active:
-        life.move(db, run, "cancel", "request", "cancelled by request")
+        lifecycle.transition(db, run, "cancel", "request", "cancelled by request")
     for run in runs:
-        if run.lost_mark:  # Its node may come back with it.
-            run.lost_stop = "request"
-            db.update(run)
+        if run.lost_attempt_id:  # Its node may come back with it.
+            run.lost_stop_cause = "request"
+            db.save(run)
 
 
 def retry(db: Session, chosen: Sequence[Run]) -> None:
@@ -91,7 +92,7 @@ def retry(db: Session, chosen: Sequence[Run]) -> None:
                 f"run {run.id} has had {MAX_ATTEMPTS} attempts; run its job anew", "conflict"
             )
     root, flow = chosen[0].root, chosen[0].flow
-    front = firing.front_runs(db, [root]).get(root)
+    front = firing.active_runs(db, [root]).get(root)
     if front and front.flow != flow and db.get_many(Job, [root])[root].spec.overlap != "allow":
         raise Refusal(
             f"run {front.id} is still going, and the job allows no overlap; retry after it",
@@ -103,8 +104,8 @@ def retry(db: Session, chosen: Sequence[Run]) -> None:
 
 
 def reopen(db: Session, run: Run) -> None:
-    db.announce("reopened", replace(run))
-    life.renew(run, run)
+    db.emit(events.RUN_REOPENED, replace(run))
+    lifecycle.renew(run, run)
     run.retried, run.is_paused = 0, False
     run.since, run.waits_for = None, ()  # It is wanted now, so it waits at no gate.
-    life.move(db, run, "wait", "parents", "waits for the jobs that it follows")
+    lifecycle.transition(db, run, "wait", "parents", "waits for the jobs that it follows")

@@ -2,27 +2,25 @@
 
 from minutely.core.service import Service
 from minutely.flows import gates, graph, joins, records, routes, steps, waits
+from minutely.store import events
 from minutely.store.rows import Edge, Run
 from minutely.store.session import Session
 
 
 def plug(service: Service) -> None:
     service.store.planner = steps.plan
-    service.listen("saved", graph.link)
-    service.listen("deleted", graph.unlink)
-    service.listen("relinked", gates.check)
-    service.listen("relinked", joins.check)
-    service.listen("succeeded", pass_on)
-    service.listen("settled", joins.check_below)
-    service.listen("ended", steps.advance)
-    service.listen("reclaimed", steps.wait_again)
-    service.listen("settled", steps.free_busy)
-    for topic in ("waiting", "queued", "ended"):
-        service.listen(topic, records.begin)
-    service.listen("settled", records.end)
-    service.listen("reopened", joins.refuse_half_sets)
-    service.listen("reopened", records.reopen)
-    service.listen("reclaimed", records.keep_pauses)
+    service.store.subscribe(events.JOB_SAVED, graph.link)
+    service.store.subscribe(events.JOB_DELETED, graph.unlink)
+    service.store.subscribe(events.FIRING_SUCCEEDED, pass_on)
+    service.store.subscribe(events.RUN_ENDED, steps.advance)
+    service.store.subscribe(events.RUN_ENDED, joins.check_below)
+    service.store.subscribe(events.RUN_RECLAIMED, steps.wait_again)
+    service.store.subscribe(events.RUN_ENDED, steps.free_busy)
+    service.store.subscribe(events.FIRING_CREATED, records.begin)
+    service.store.subscribe(events.RUN_ENDED, records.end)
+    service.store.subscribe(events.RUN_REOPENED, joins.refuse_half_sets)
+    service.store.subscribe(events.RUN_REOPENED, records.reopen)
+    service.store.subscribe(events.RUN_RECLAIMED, records.keep_pauses)
     service.blueprints.append(routes.routes)
 
 

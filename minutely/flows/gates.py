@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from minutely.core import life
+from minutely.core import lifecycle
 from minutely.flows import rounds, waits
-from minutely.store.rows import Edge, Hold, Job, Run
+from minutely.store.rows import Edge, Job, Run, WaitReason
 from minutely.store.session import Session
 
 
@@ -67,7 +67,9 @@ def hold(db: Session, firsts: list[Run]) -> list[Run]:
         missing = [job for job in parents[gate.job] if flows[job.id] is None]
         gate.waits_for = tuple(job.id for job in missing)
         if missing:
-            life.move(db, gate, "wait", "gate", waits.in_words(missing), at=_gives_up_at(db, gate))
+            lifecycle.transition(
+                db, gate, "wait", "gate", waits.in_words(missing), at=_gives_up_at(db, gate)
+            )
             continue
         for job in parents[gate.job]:
             taken[gate.id].append((flow := flows[job.id] or 0, job.id))
@@ -75,7 +77,7 @@ def hold(db: Session, firsts: list[Run]) -> list[Run]:
                 flow
             ):  # It makes up for last night's, and must not stand in for the next too.
                 db.job_of(gate).used_up[job.id] = job.succeeded_due
-                db.update(db.job_of(gate))
+                db.save(db.job_of(gate))
     shards = waits.runs_of(db, {firing for firings in taken.values() for firing in firings})
     for gate in gates:
         waits.copy_variables(
@@ -86,7 +88,9 @@ def hold(db: Session, firsts: list[Run]) -> list[Run]:
 
 def check(db: Session, groups: list[list[int]]) -> None:
     """What the waiting runs of these jobs wait for may have changed."""
-    db.store.planner(db, waits.waiting_runs(db, [id for ids in groups for id in ids], Hold.GATE))
+    db.store.planner(
+        db, waits.waiting_runs(db, [id for ids in groups for id in ids], WaitReason.GATE)
+    )
 
 
 def _gives_up_at(db: Session, gate: Run) -> float:

@@ -4,12 +4,12 @@ import os
 from collections import Counter, defaultdict
 from graphlib import CycleError, TopologicalSorter
 
-from minutely.core import catalog
-from minutely.core.catalog import Edit
 from minutely.core.checks import as_id
+from minutely.core.jobs import about_item, lookup_jobs
 from minutely.core.search import CONNECTED
 from minutely.errors import Refusal, quoted
-from minutely.flows import condition
+from minutely.flows import condition, gates, joins
+from minutely.store.events import JobEdit
 from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
@@ -19,7 +19,7 @@ FOLLOWERS = (
 )
 
 
-def link(db: Session, edits: list[Edit]) -> None:
+def link(db: Session, edits: list[JobEdit]) -> None:
     """Store the edges of the jobs that were saved, and check the graphs that they are in."""
     _rename_in_followers(
         db, {old.name: job for job, old, _ in edits if old and old.name not in (None, job.name)}
@@ -31,7 +31,7 @@ def link(db: Session, edits: list[Edit]) -> None:
     ]
     if not linked:
         return
-    known = catalog.lookup(
+    known = lookup_jobs(
         db, list({str(reference) for edit in linked for reference in edit.job.spec.after})
     )
     edges = set()
@@ -44,9 +44,9 @@ def link(db: Session, edits: list[Edit]) -> None:
                 message = f"after names no job: {', '.join(unknown[:10])}; create it first, or in the same array"
                 raise Refusal(message, field="after")
         except Refusal as refusal:
-            raise catalog.about_item(refusal, item) from None
+            raise about_item(refusal, item) from None
         job.is_follower |= bool(job.spec.after)
-        db.update(job)
+        db.save(job)
         kind = Edge.GATE if job.spec.cron else Edge.STEP
         edges |= {(known[str(name)].id, job.id, kind.value) for name in job.spec.after}
     ids = [edit.job.id for edit in linked]
@@ -54,10 +54,11 @@ def link(db: Session, edits: list[Edit]) -> None:
     db.insert("edges", ("parent", "child", "kind"), list(edges))
     for parent in known.values():
         parent.is_followed = True
-        db.update(parent)
+        db.save(parent)
     connected = [id for (id,) in db.query(CONNECTED, ids)]
     _find_joins(db, connected, {edit.job.id: edit.item for edit in linked})
-    db.announce("relinked", connected)
+    gates.check(db, [connected])
+    joins.check(db, [connected])
 
 
 def unlink(db: Session, jobs: list[Job]) -> None:
@@ -86,7 +87,7 @@ def _rename_in_followers(db: Session, renamed: dict[str | None, Job]) -> None:
             names.get(reference, reference) for reference in follower.spec.after
         )
         follower.revision = os.urandom(6).hex()
-        db.update(follower)
+        db.save(follower)
 
 
 def _find_joins(db: Session, ids: list[int], items: dict[int, int | None]) -> None:
@@ -105,19 +106,19 @@ def _find_joins(db: Session, ids: list[int], items: dict[int, int | None]) -> No
         jobs = db.get_many(Job, cycle := error.args[1][:20])
         message = f"after makes a cycle: {' -> '.join(jobs[id].title for id in cycle)}; remove one of these links"
         item = next((items[id] for id in cycle if id in items), None)
-        raise catalog.about_item(Refusal(message, "cycle", "after"), item) from None
+        raise about_item(Refusal(message, "cycle", "after"), item) from None
     first: dict[int, int] = {}
     for id in order:
         firsts = {first[parent] for parent in parents[id]} if id in without_cron else set()
         first[id] = firsts.pop() if len(firsts) == 1 else id
-    joins = [id for id in without_cron if first[id] == id]
-    for job in db.get_many(Job, joins).values():
+    join_ids = [id for id in without_cron if first[id] == id]
+    for job in db.get_many(Job, join_ids).values():
         if job.spec.on != "success":
             message = f'{job.title} follows jobs of different flows, so its on must be "success"'
-            raise catalog.about_item(Refusal(message, field="on"), items.get(job.id))
+            raise about_item(Refusal(message, field="on"), items.get(job.id))
     for id, size in Counter(first.values()).most_common(1):
         if size > MAX_STEPS:
             title = db.get_many(Job, [id])[id].title
             raise Refusal(f"the flow of {title} has over {MAX_STEPS} jobs; split it", field="after")
     db.change(f"UPDATE edges SET kind = {Edge.STEP} WHERE child IN ? AND kind = {Edge.JOIN}", ids)
-    db.change(f"UPDATE edges SET kind = {Edge.JOIN} WHERE child IN ?", joins)
+    db.change(f"UPDATE edges SET kind = {Edge.JOIN} WHERE child IN ?", join_ids)

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 
-from minutely.core import firing, life, steering, variables
+from minutely.core import firing, lifecycle, steering, variables
 from minutely.errors import Refusal
 from minutely.flows import rounds, waits
 from minutely.schedule.rules import Schedule
-from minutely.store.rows import Edge, Hold, Job, Run
+from minutely.store.rows import Edge, Job, Run, WaitReason
 from minutely.store.session import Session
 
 MAX_ROUNDS = 400  # That wait at one join: a year's backfill.
 UNENDED = f"""WHERE id IN (SELECT id FROM runs WHERE job IN ? AND job <> root AND ended IS NULL
-    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND hold < {Hold.TURN})"""
+    UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND ended IS NULL AND wait_reason < {WaitReason.TURN})"""
 Key = tuple[int, int]  # A join's job, and a round.
 
 
@@ -21,7 +21,7 @@ def hear(db: Session, news: waits.News) -> None:
         return
     join_ids = list({job.id for _, job in news})
     leaders = rounds.leaders(db, join_ids)
-    waiting = waits.waiting_runs(db, join_ids, Hold.JOIN)
+    waiting = waits.waiting_runs(db, join_ids, WaitReason.JOIN)
     sets = {(join.job, rounds.round_of(leaders[join.job], join.due)): join for join in waiting}
     keys = [(job.id, rounds.round_of(leaders[job.id], run.due)) for run, job in news]
     sets |= _revive(
@@ -34,7 +34,7 @@ def hear(db: Session, news: waits.News) -> None:
         join.heard, join.due = tuple({*join.heard, run.job}), max(join.due, run.due)
         join.origin = run.origin or join.origin
         waits.copy_variables(db, shards[run.flow, run.job], join)
-        life.move(db, join, "wait", "join")
+        lifecycle.transition(db, join, "wait", "join")
     check(db, [join_ids])
 
 
@@ -47,7 +47,7 @@ def check_below(db: Session, ended: list[Run]) -> None:
 
 def check(db: Session, groups: list[list[int]]) -> None:
     """What the waiting runs of these jobs wait for may have changed."""
-    joins = waits.waiting_runs(db, [id for ids in groups for id in ids], Hold.JOIN)
+    joins = waits.waiting_runs(db, [id for ids in groups for id in ids], WaitReason.JOIN)
     parents = waits.parents(db, {run.job for run in joins}, Edge.JOIN)
     ids = [job.id for jobs in parents.values() for job in jobs]
     going = db.find(Run, UNENDED, ids, ids) if ids else []
@@ -58,15 +58,17 @@ def check(db: Session, groups: list[list[int]]) -> None:
         left_behind = earlier[join.job]
         while left_behind and (not join.waits_for or len(left_behind) >= MAX_ROUNDS):
             old = left_behind.pop(0)
-            life.move(db, old, "end", "unneeded", f"a later round came while it still {old.reason}")
+            lifecycle.transition(
+                db, old, "end", "unneeded", f"a later round came while it still {old.reason}"
+            )
         if join.waits_for:
             left_behind.append(join)
         elif not parents[join.job]:
-            life.move(
+            lifecycle.transition(
                 db, join, "end", "unneeded", "its job no longer follows jobs of different flows"
             )
-        elif db.job_of(join).paused or db.job_of(join).is_parked:
-            life.move(db, join, "end", "paused", "its job is paused")
+        elif db.job_of(join).paused or db.job_of(join).is_unloaded:
+            lifecycle.transition(db, join, "end", "paused", "its job is paused")
         else:
             full.append(join)
     firing.admit(db, full)
@@ -118,4 +120,4 @@ def _note_missing(db: Session, join: Run, parents: list[Job], going: list[Run]) 
         join.reason,
     ):  # Or each success would write every waiting round.
         join.waits_for = ids
-        life.move(db, join, "wait", "join", reason)
+        lifecycle.transition(db, join, "wait", "join", reason)

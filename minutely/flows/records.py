@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, cast
 
+from minutely.store import events
 from minutely.store.rows import FAILURES, Run
 from minutely.store.session import Session
 
@@ -19,7 +20,11 @@ def state_of(steps: Sequence[Run]) -> FlowState:
     if active := [step for step in steps if not step.ended]:
         if active[0].is_paused:
             return "paused"
-        return "running" if any(step.began for step in steps) else cast("FlowState", steps[0].state)
+        return (
+            "running"
+            if any(step.first_started for step in steps)
+            else cast("FlowState", steps[0].state)
+        )
     states = {step.state for step in steps}
     if states.intersection(FAILURES):
         return "failed"
@@ -58,13 +63,13 @@ def end(db: Session, ended: list[Run]) -> None:
         "ON CONFLICT (id) DO UPDATE SET state = excluded.state, ended = excluded.ended",
     )
     for row in rows:
-        db.announce("flow_ended", row[2:])
+        db.emit(events.FLOW_RESULT, events.FlowResult(row[2], row[3], 1))
 
 
 def reopen(db: Session, runs: list[Run]) -> None:
     ids = list({run.flow for run in runs})
     for row in db.query("SELECT state, ended FROM flows WHERE id IN ? AND ended IS NOT NULL", ids):
-        db.announce("flow_reopened", tuple(row))
+        db.emit(events.FLOW_RESULT, events.FlowResult(row[0], row[1], -1))
     db.change(
         "UPDATE flows SET state = 'running', ended = NULL WHERE id IN ? AND ended IS NOT NULL", ids
     )

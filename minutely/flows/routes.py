@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from flask import Blueprint
+from flask import Blueprint, Response, jsonify
 from msgspec import Meta, Struct
 
-from minutely.core import catalog, life, steering
+from minutely.core import lifecycle, steering
 from minutely.core.checks import as_id
+from minutely.core.jobs import find_job
 from minutely.errors import Refusal, quoted
 from minutely.flows import condition, records, steps
 from minutely.flows.records import FlowState
 from minutely.http import views
+from minutely.http.inputs import read_query
 from minutely.http.runs import moment
-from minutely.http.web import needs, reading, writing
+from minutely.http.web import documented, reading, requires, writing
 from minutely.schedule.times import iso, iso_or_none
 from minutely.store.rows import Edge, Job, Run
 from minutely.store.session import Session
@@ -20,7 +22,7 @@ from minutely.store.spec import Id
 
 routes = Blueprint("flows", __name__)
 # Until a step has begun, a flow is in the state of its first run.
-STATE = """CASE WHEN state = 'running' AND NOT EXISTS (SELECT 1 FROM runs WHERE flow = flows.id AND began IS NOT NULL)
+STATE = """CASE WHEN state = 'running' AND NOT EXISTS (SELECT 1 FROM runs WHERE flow = flows.id AND first_started IS NOT NULL)
     THEN (SELECT state FROM runs WHERE runs.id = flows.id) ELSE state END"""
 # A flow is filed under its first job, which is at or above the one that was asked for.
 FIRST_JOBS = f"""WITH RECURSIVE above(id) AS (SELECT CAST(? AS BIGINT)
@@ -54,13 +56,15 @@ class Condition(Struct, forbid_unknown_fields=True):
 
 
 @routes.get("/flows")
-def list_flows(query: FlowFilter) -> list[FlowSummary]:
+@documented(query=FlowFilter, returns=list[FlowSummary])
+def list_flows() -> Response:
     """List the firings of workflows, newest first."""
+    query = read_query(FlowFilter)
     is_active = query.state in ("waiting", "queued", "running")
     with reading() as db:
         filters = {
             f"job IN ({FIRST_JOBS})": query.job
-            and (as_id(query.job) or catalog.find(db, query.job).id),
+            and (as_id(query.job) or find_job(db, query.job).id),
             f"state = 'running' AND {STATE} = ?" if is_active else "state = ?": query.state,
             "id < ?": query.before,
             "ended >= ?": moment(query.since, "since"),
@@ -72,26 +76,26 @@ def list_flows(query: FlowFilter) -> list[FlowSummary]:
             f"SELECT id, {STATE}, ended FROM flows {clause}", *used.values(), query.limit or 100
         )
         firsts = db.get_many(Run, (id for id, _, _ in rows))
-    return [
-        FlowSummary(*_summary(firsts[id], state, ended))
-        for id, state, ended in rows
-        if id in firsts
-    ]
+    return jsonify(
+        [
+            FlowSummary(*_summary(firsts[id], state, ended))
+            for id, state, ended in rows
+            if id in firsts
+        ]
+    )
 
 
 @routes.get("/flows/<id>")
-def show_flow(id: str) -> FlowView:
+@documented(returns=FlowView)
+def show_flow(id: str) -> Response:
     """Show a flow with its runs."""
-    with reading() as db:
-        flow = _find(db, id)
-        ended = max(run.ended or 0 for run in flow) if all(run.ended for run in flow) else None
-        shown = views.runs(db, flow, is_list=len(flow) > 20)
-    return FlowView(*_summary(flow[0], records.state_of(flow), ended), shown)
+    return jsonify(_flow_view(id))
 
 
 @routes.post("/flows/<id>/<any(pause,resume,cancel,retry):action>")
-@needs("run")
-def steer_flow(id: str, action: str) -> FlowView:
+@requires("run")
+@documented(returns=FlowView)
+def steer_flow(id: str, action: str) -> Response:
     """Pause, resume or cancel a flow, or retry it from the runs that failed."""
     with writing() as db:
         flow = _find(db, id)
@@ -102,14 +106,16 @@ def steer_flow(id: str, action: str) -> FlowView:
             _retry(db, flow)
         else:
             _set_paused(db, flow, action == "pause")
-    return show_flow(id)
+    return jsonify(_flow_view(id))
 
 
 @routes.get("/condition")
-def check_condition(query: Condition) -> Condition:
+@documented(query=Condition, returns=Condition)
+def check_condition() -> Response:
     """Say whether a `when` can be read."""
+    query = read_query(Condition)
     condition.check(query.when)
-    return query
+    return jsonify(query)
 
 
 def _retry(db: Session, flow: list[Run]) -> None:
@@ -132,9 +138,9 @@ def _set_paused(db: Session, flow: list[Run], is_paused: bool) -> None:
         )
     for run in flow:
         run.is_paused = is_paused
-        db.update(run)
+        db.save(run)
         if run.state == "queued" and is_paused:
-            life.enqueue(db, run)  # Which now holds it.
+            lifecycle.enqueue(db, run)  # Which now holds it.
     if not is_paused:
         steps.resume(db, flow)
     db.change(
@@ -161,3 +167,11 @@ def _find(db: Session, id: str) -> list[Run]:
     if flow := db.find(Run, "WHERE flow = ?", as_id(id)):
         return sorted(flow, key=lambda run: run.id)
     raise Refusal(f"there is no flow {quoted(id)}; each run names its flow", "not_found")
+
+
+def _flow_view(id: str) -> FlowView:
+    with reading() as db:
+        flow = _find(db, id)
+        ended = max(run.ended or 0 for run in flow) if all(run.ended for run in flow) else None
+        shown = views.runs(db, flow, is_list=len(flow) > 20)
+    return FlowView(*_summary(flow[0], records.state_of(flow), ended), shown)

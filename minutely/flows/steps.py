@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 
 from msgspec.structs import replace
 
-from minutely.core import firing, life, steering, variables
+from minutely.core import firing, lifecycle, steering, variables
 from minutely.errors import Refusal
 from minutely.flows import condition, gates
-from minutely.store.rows import FAILURES, Cause, Edge, Hold, Job, Run
+from minutely.store.rows import FAILURES, Cause, Edge, Job, Run, WaitReason
 from minutely.store.session import Session
 
 EDGES_BELOW = f"""
@@ -15,7 +15,7 @@ WITH RECURSIVE below(root, id) AS (
     SELECT id, id FROM jobs WHERE id IN ?
     UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP})
 SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP} ORDER BY child, parent"""
-BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND hold = {Hold.STEPS}"
+BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND wait_reason = {WaitReason.STEPS}"
 LATEST_FLOWS = (
     "SELECT job, MAX(id) FROM runs WHERE job IN ? AND id = flow AND state <> 'skipped' GROUP BY job"
 )
@@ -46,7 +46,7 @@ def advance(db: Session, ended: list[Run]) -> None:
     waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if has_succeeded else []
     if not has_succeeded or any(run.ended for run in waiting):
         # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
-        waiting = db.find(Run, f"WHERE flow IN ? AND hold = {Hold.STEPS}", flows)
+        waiting = db.find(Run, f"WHERE flow IN ? AND wait_reason = {WaitReason.STEPS}", flows)
     _consider(
         db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id)
     )
@@ -55,12 +55,14 @@ def advance(db: Session, ended: list[Run]) -> None:
 def resume(db: Session, flow: list[Run]) -> None:
     """A step's job may have been paused, or its condition changed, while its flow was paused."""
     held = [run for run in flow if run.cause == "pause"]
-    begun = {run.job for run in flow if run.began}  # Once one shard has run, the others must too.
+    begun = {
+        run.job for run in flow if run.first_started
+    }  # Once one shard has run, the others must too.
     for run in held:
         if run.parents and run.job not in begun:
-            life.move(db, run, "wait", "parents", "waits for the jobs that it follows")
+            lifecycle.transition(db, run, "wait", "parents", "waits for the jobs that it follows")
         else:
-            life.enqueue(db, run)
+            lifecycle.enqueue(db, run)
     _consider(db, [run for run in held if run.cause == "parents"])
 
 
@@ -72,7 +74,7 @@ def free_busy(db: Session, ended: list[Run]) -> None:
 
 def wait_again(db: Session, reclaimed: list[Run]) -> None:
     """These runs were not lost after all. The steps below one wait for it again, unless work has gone on without it."""
-    if not (followed := [run for run in reclaimed if run.followers and not run.stop]):
+    if not (followed := [run for run in reclaimed if run.followers and not run.stop_cause]):
         return
     runs = db.find(Run, "WHERE flow IN ?", [run.flow for run in followed])
     db.get_many(Job, (run.job for run in runs))
@@ -114,9 +116,14 @@ def _open_steps(db: Session, firsts: list[Run]) -> None:
                 tuple(parents[first.job][job.id]),
                 tuple(followers[first.job][job.id]),
             )
-            step.priority, step.inherited, step.pin, job.last_run = job.priority, {}, None, step.id
-            life.move(db, step, "wait", "parents", "waits for the jobs that it follows")
-            db.update(job)
+            step.priority, step.inherited, step.preferred_node, job.last_run = (
+                job.priority,
+                {},
+                None,
+                step.id,
+            )
+            lifecycle.transition(db, step, "wait", "parents", "waits for the jobs that it follows")
+            db.save(job)
         first.followers = tuple(followers[first.job][first.job])
 
 
@@ -141,7 +148,7 @@ def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
         steering.reopen(db, run)
     for run in retried + again:
         run.is_paused = is_paused
-        db.update(run)
+        db.save(run)
     return again
 
 
@@ -202,14 +209,14 @@ def _decide(db: Session, step: Run, parents: list[Run]) -> bool:
         step.inherited = dict(
             sorted(stamped, key=lambda item: item[1])
         )  # So the one that was set later wins.
-        step.home = next((parent.home for parent in parents if parent.home), None)
-        step.pin = step.home if step.shards <= 1 else step.pin
+        step.flow_node = next((parent.flow_node for parent in parents if parent.flow_node), None)
+        step.preferred_node = step.flow_node if step.shards <= 1 else step.preferred_node
     try:
         obstacle = _obstacle(db, step, parents)
     except Refusal as refusal:
         obstacle = "condition_error", str(refusal)
     if obstacle:
-        life.move(db, step, "end", *obstacle)
+        lifecycle.transition(db, step, "end", *obstacle)
     return not obstacle
 
 
@@ -248,7 +255,9 @@ def _obstacle(db: Session, step: Run, parents: list[Run]) -> tuple[Cause, str] |
         elif not condition.holds(job.spec.when, values):
             return "condition", f"its condition is false: {job.spec.when}"
     return (
-        ("paused", f"{job.title} is paused") if parents and (job.paused or job.is_parked) else None
+        ("paused", f"{job.title} is paused")
+        if parents and (job.paused or job.is_unloaded)
+        else None
     )
 
 
@@ -265,9 +274,11 @@ def _start(db: Session, ready: list[Run]) -> None:
     for step in ready:
         others = [run for run in going[step.job] if run.root != step.root and not run.ended]
         for other in others if db.job_of(step).spec.overlap == "replace" else ():
-            life.move(db, other, "cancel", "replaced", f"replaced by run {step.id}")
+            lifecycle.transition(db, other, "cancel", "replaced", f"replaced by run {step.id}")
         if others:
-            life.move(db, step, "wait", "busy", f"waits for run {others[0].id} of the same job")
+            lifecycle.transition(
+                db, step, "wait", "busy", f"waits for run {others[0].id} of the same job"
+            )
         else:
             firing.make_ready(db, [step])
             going[step.job] += [step] if step.job in jobs else []

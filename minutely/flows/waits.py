@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from minutely.core import variables
-from minutely.store.rows import Edge, Hold, Job, Run, Variable
+from minutely.store.rows import Edge, Job, Run, Variable, WaitReason
 from minutely.store.session import Session
 
 WAITING_EDGES = f"SELECT parent, child, kind FROM edges WHERE parent IN ? AND kind <> {Edge.STEP}"
@@ -30,9 +30,9 @@ def parents(db: Session, job_ids: set[int], kind: Edge) -> dict[int, list[Job]]:
     return jobs_by_id(db, db.query(edges, list(job_ids)) if job_ids else [])
 
 
-def waiting_runs(db: Session, job_ids: list[int], hold: Hold) -> list[Run]:
+def waiting_runs(db: Session, job_ids: list[int], hold: WaitReason) -> list[Run]:
     runs = (
-        db.find(Run, f"WHERE root IN ? AND ended IS NULL AND hold = {hold}", job_ids)
+        db.find(Run, f"WHERE root IN ? AND ended IS NULL AND wait_reason = {hold}", job_ids)
         if job_ids
         else []
     )
@@ -61,7 +61,7 @@ def copy_variables(db: Session, shards: list[Run], follower: Run) -> None:
                 variable, id=old.id if old else db.next_number("variable"), flow=follower.flow
             )
         )
-        db.next_number("bytes", copy.weight - (old.weight if old else 0))
+        db.next_number("bytes", copy.stored_bytes - (old.stored_bytes if old else 0))
         follower.inherited[name] = copy.id
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import click
 
-from minutely.errors import Refusal, quoted
+from minutely.errors import Outage, Refusal, quoted
 from minutely.http import peer
 from minutely.settings import configured_token
 
@@ -47,8 +47,8 @@ class Client:
         while True:
             try:
                 return self._exchange(method, target, payload)
-            except Refusal as refusal:
-                if refusal.code != "unavailable" or time.monotonic() >= deadline:
+            except Outage:
+                if time.monotonic() >= deadline:
                     raise
             self._connection.close()
             time.sleep(0.2)
@@ -69,7 +69,7 @@ class Client:
             message = (
                 f"no daemon answers at {self._url} ({problem}); start one with: minutely serve"
             )
-            raise Refusal(message, "unavailable") from None
+            raise Outage(message) from None
         if response.status >= 300:
             is_ours = (
                 response.getheader("Content-Type") == "application/json" and b'"error"' in content
@@ -79,7 +79,7 @@ class Client:
                 if is_ours
                 else f"{self._url} answers {response.status}"
             )
-            raise Refusal(message, "unavailable" if response.status in (502, 503) else "invalid")
+            raise Outage(message) if response.status in (502, 503) else Refusal(message)
         return content, response
 
     def _send(self, method: str, target: str, payload: bytes | None) -> tuple[bytes, HTTPResponse]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from http import HTTPStatus
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any
 
 import msgspec
 from flask import current_app
@@ -30,7 +30,7 @@ def document() -> Schema:
     schemas: Schema = {}
     paths: Schema = {}
     for rule in current_app.url_map.iter_rules():
-        if not rule.endpoint.startswith("page."):
+        if hasattr(current_app.view_functions[rule.endpoint], "documentation"):
             (method,) = (rule.methods or set()) - {"HEAD", "OPTIONS"}
             operation = _operation(
                 rule.rule, method, current_app.view_functions[rule.endpoint], schemas
@@ -52,10 +52,8 @@ def document() -> Schema:
 
 
 def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema) -> Schema:
-    annotations, role = view.__annotations__, role_for(view, method)
-    returned = annotations["return"]
-    if str(returned).startswith("tuple"):  # With its status.
-        returned = get_args(returned)[0]
+    documentation, role = vars(view)["documentation"], role_for(view, method)
+    returned = documentation.returns
     responses = {"2XX": {"description": "Done", **_content(returned, schemas)}}
     responses |= {
         str(code): {"description": HTTPStatus(code).phrase, **_content(Error, schemas)}
@@ -71,7 +69,7 @@ def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema
         }
         for match in PATH_PARAMETER.finditer(rule)
     ]
-    for field in msgspec.structs.fields(annotations["query"]) if "query" in annotations else ():
+    for field in msgspec.structs.fields(documentation.query) if documentation.query else ():
         schema = _schema(field.type, schemas)
         schema = next(one for one in schema.get("anyOf", [schema]) if one.get("type") != "null")
         if field.default is None:  # An empty filter is no filter.
@@ -84,10 +82,8 @@ def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema
         "summary": view.__doc__,
         "parameters": parameters,
     }
-    if body := annotations.get("body"):
-        operation["requestBody"] = _content(
-            Annotated[str, "text/plain"] if body is str else body, schemas
-        )
+    if body := documentation.body:
+        operation["requestBody"] = _content(body, schemas)
     return (
         operation
         | {"responses": responses, "x-role": role}
@@ -96,7 +92,7 @@ def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema
 
 
 def _content(kind: Any, schemas: Schema) -> Schema:
-    if get_origin(kind) is Annotated and isinstance(media_type := get_args(kind)[1], str):
+    if isinstance(media_type := kind, str):
         return {
             "content": {
                 media_type: {"schema": {"type": "string"} if media_type.startswith("text/") else {}}
@@ -106,8 +102,6 @@ def _content(kind: Any, schemas: Schema) -> Schema:
 
 
 def _schema(kind: Any, schemas: Schema) -> Schema:
-    if get_origin(kind) is Annotated and not isinstance(get_args(kind)[1], msgspec.Meta):
-        kind = get_args(kind)[1]  # A view that does its own checking or encoding names the type so.
     (schema,), components = msgspec.json.schema_components(
         [kind], ref_template="#/components/schemas/{name}"
     )

@@ -2,17 +2,19 @@
 
 from typing import Annotated
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, jsonify
 from msgspec import Meta, Struct, field
 
-from minutely.core import catalog, life, outputs, steering
+from minutely.core import lifecycle, outputs, steering
 from minutely.core.checks import as_id
+from minutely.core.jobs import find_job
 from minutely.errors import Refusal, quoted
 from minutely.http import views
+from minutely.http.inputs import read_body, read_query
 from minutely.http.views import RunView
-from minutely.http.web import needs, reading, service, writing
+from minutely.http.web import documented, reading, requires, service, writing
 from minutely.schedule import times
-from minutely.store.rows import Node, Run, State, Value
+from minutely.store.rows import Process, Run, State, Value
 from minutely.store.session import Session
 from minutely.store.spec import Id, Priority
 
@@ -59,36 +61,42 @@ class OutputRange(Struct, forbid_unknown_fields=True):
 
 
 @routes.post("/jobs/<id>/run")
-@needs("run")
-def run_job(id: str, body: Event) -> tuple[RunView, int]:
+@requires("run")
+@documented(body=Event, returns=RunView)
+def run_job(id: str) -> tuple[Response, int]:
     """Run a job now, with the jobs that follow it."""
+    body = read_body(Event)
     with writing() as db:
-        run = steering.run_now(db, catalog.find(db, id), body.vars)
-    return _shown(run), 202
+        run = steering.run_now(db, find_job(db, id), body.vars)
+    return jsonify(_shown(run)), 202
 
 
 @routes.post("/jobs/<id>/backfill")
-@needs("run")
-def backfill_job(id: str, body: Period) -> tuple[list[RunView], int]:
+@requires("run")
+@documented(body=Period, returns=list[RunView])
+def backfill_job(id: str) -> tuple[Response, int]:
     """Run a job for each of its times in a period, in order."""
+    body = read_body(Period)
     with reading() as db:
-        dues = steering.due_times(catalog.find(db, id), body.start, body.to, db.now)
+        dues = steering.due_times(find_job(db, id), body.start, body.to, db.now)
     with writing(len(dues)) as db:
-        runs = steering.backfill(db, catalog.find(db, id), dues)
+        runs = steering.backfill(db, find_job(db, id), dues)
     with reading() as db:
-        return views.runs(db, runs), 202
+        return jsonify(views.runs(db, runs)), 202
 
 
 @routes.get("/runs")
-def list_runs(query: RunFilter) -> list[RunView]:
+@documented(query=RunFilter, returns=list[RunView])
+def list_runs() -> Response:
     """List runs, newest first. With since or until: those that ended then, the latest end first."""
+    query = read_query(RunFilter)
     with reading() as db:
         # By its id, a deleted job's runs can still be listed.
-        job = query.job and (as_id(query.job) or catalog.find(db, query.job).id)
+        job = query.job and (as_id(query.job) or find_job(db, query.job).id)
         # A flow or a job has far fewer runs than a state; || keeps the planner off the state's index.
         state = "state || '' = ?" if job or query.flow else "state = ?"
         by_end = query.since or query.until
-        nodes = query.node and [node.id for node in db.find(Node) if node.name == query.node]
+        nodes = query.node and [node.id for node in db.find(Process) if node.name == query.node]
         filters = {
             "job = ?": job,
             state: query.state,
@@ -104,54 +112,61 @@ def list_runs(query: RunFilter) -> list[RunView]:
             "ended < ?": moment(query.until, "until"),
             "COALESCE(ended, 1e12) >= ?": moment(query.start, "from"),
             f"id >= ({FIRST_GOING})": moment(query.start, "from"),
-            "COALESCE(began, ended) < ?": moment(query.to, "to"),
+            "COALESCE(first_started, ended) < ?": moment(query.to, "to"),
         }
         order = "ended DESC, id DESC" if by_end else "id DESC"
-        return views.runs(db, db.search(Run, filters, order, query.limit or 100))
+        return jsonify(views.runs(db, db.search(Run, filters, order, query.limit or 100)))
 
 
 @routes.get("/runs/<id>")
-def show_run(id: str) -> RunView:
+@documented(returns=RunView)
+def show_run(id: str) -> Response:
     """Show a run."""
     with reading() as db:
-        return views.runs(db, [_find(db, id)], is_list=False)[0]
+        return jsonify(views.runs(db, [_find(db, id)], is_list=False)[0])
 
 
 @routes.patch("/runs/<id>")
-@needs("run")
-def change_run(id: str, body: RunChange) -> RunView:
+@requires("run")
+@documented(body=RunChange, returns=RunView)
+def change_run(id: str) -> Response:
     """Change the priority of a run that has not started."""
+    body = read_body(RunChange)
     with writing() as db:
         if (run := _find(db, id)).state not in ("waiting", "queued"):
             raise Refusal(
                 f"run {run.id} is {run.state}; only one that has not started has a priority",
                 "conflict",
             )
-        life.requeue(db, run, body.priority)
-    return _shown(run)
+        lifecycle.requeue(db, run, body.priority)
+    return jsonify(_shown(run))
 
 
 @routes.post("/runs/<id>/cancel")
-@needs("run")
-def cancel_run(id: str) -> RunView:
+@requires("run")
+@documented(returns=RunView)
+def cancel_run(id: str) -> Response:
     """Cancel a run. One that is running stays so until its processes are gone."""
     with writing() as db:
         steering.cancel(db, [run := _find(db, id)])
-    return _shown(run)
+    return jsonify(_shown(run))
 
 
 @routes.post("/runs/<id>/retry")
-@needs("run")
-def retry_run(id: str) -> RunView:
+@requires("run")
+@documented(returns=RunView)
+def retry_run(id: str) -> Response:
     """Give an ended run another attempt."""
     with writing() as db:
         steering.retry(db, [run := _find(db, id)])
-    return _shown(run)
+    return jsonify(_shown(run))
 
 
 @routes.get("/runs/<id>/output")
-def show_output(id: str, query: OutputRange) -> Annotated[Response, "text/plain"]:
+@documented(query=OutputRange, returns="text/plain")
+def show_output(id: str) -> Response:
     """Read a run's output. X-Next-Offset says where to go on."""
+    query = read_query(OutputRange)
     with reading() as db:
         run = _find(db, id)
         if (attempt := query.attempt or run.attempt) > run.attempt:

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any
 
-from flask import Blueprint
+from flask import Blueprint, Response, jsonify
 from msgspec import Meta, Struct
 
 from minutely.http import openapi
-from minutely.http.web import needs, service
+from minutely.http.inputs import read_query
+from minutely.http.web import documented, requires, service
 from minutely.schedule.preview import preview
 
 routes = Blueprint("status", __name__)
@@ -25,23 +26,29 @@ class ScheduleView(Struct):
 
 
 @routes.get("/healthz")
-@needs("nobody")
-def health() -> dict[str, str]:
+@requires("nobody")
+@documented(returns=dict[str, str])
+def health() -> Response:
     """200 while the scheduler ticks, 503 otherwise."""
     service().check_health()
-    return {"status": "ok"}
+    return jsonify({"status": "ok"})
 
 
 @routes.get("/schedule")
-def explain_schedule(query: ScheduleQuestion) -> ScheduleView:
+@documented(query=ScheduleQuestion, returns=ScheduleView)
+def explain_schedule() -> Response:
     """Say when a schedule fires, or why it would be refused."""
+    query = read_query(ScheduleQuestion)
     zone = query.timezone or service().settings.timezone
-    return ScheduleView(
-        *preview(query.cron, zone, service().store.clock(), query.after, query.count or 5)
+    return jsonify(
+        ScheduleView(
+            *preview(query.cron, zone, service().store.clock(), query.after, query.count or 5)
+        )
     )
 
 
 @routes.get("/openapi.json")
-def show_openapi() -> dict[str, Any]:
+@documented(returns=dict[str, Any])
+def show_openapi() -> Response:
     """This API in OpenAPI 3.1."""
-    return openapi.document()
+    return jsonify(openapi.document())

@@ -9,7 +9,7 @@ from minutely.core import variables
 from minutely.core.drafts import MASK, masked
 from minutely.http.web import reading
 from minutely.schedule.times import iso, iso_or_none
-from minutely.store.rows import Attempt, Cause, Group, Job, Node, Run, State, Trigger, Value
+from minutely.store.rows import Attempt, Cause, Group, Job, Run, State, Trigger, Value
 from minutely.store.session import Session
 from minutely.store.spec import Spec
 
@@ -76,7 +76,7 @@ def jobs(rows: Sequence[Job]) -> list[JobView]:
             revision=row.revision,
             next=iso_or_none(row.next, row.zone),
             zone=row.zone,
-            description="Its file is not loaded" if row.is_parked else row.description,
+            description="Its file is not loaded" if row.is_unloaded else row.description,
             source=row.source,
             failing=bool(row.failing),
             recent=row.recent,
@@ -94,7 +94,7 @@ def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView
     ]:
         db.get_many(Job, (row.job for row, _ in queued))
         db.get_many(Group, (row.group_name for row, _ in queued))
-        slots = db.store.placement(db, Node("", "", "", slots=0))
+        slots = db.store.placement(db)
         for row, view in queued:
             view.cause, view.reason = slots.obstacle(row)
     return shown

@@ -1,17 +1,13 @@
-"""What a route needs: the service, the database, and a way to say who may call it.
+"""What a route needs: the service, the database, and a way to say who may call it."""
 
-A route is an ordinary Flask view. By its annotations, http/application.py passes it a checked `query` and `body`,
-and sends what it returns as JSON.
-"""
-
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from flask import current_app, g
 
-from minutely.core import catalog, firing
+from minutely.core import firing
+from minutely.core.jobs import lookup_jobs
 from minutely.core.service import Service
 from minutely.errors import Refusal
 from minutely.store.rows import Job, Run
@@ -21,17 +17,13 @@ View = TypeVar("View", bound=Callable[..., object])
 Role = Literal["nobody", "read", "run", "admin"]
 ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
 
-turns = threading.Semaphore(
-    4
-)  # However many clients there are, the scheduler and /healthz get their share.
-
 
 def service() -> Service:
     found: Service = current_app.extensions["minutely"]
     return found
 
 
-def needs(role: Role) -> Callable[[View], View]:
+def requires(role: Role) -> Callable[[View], View]:
     """Without it, a GET needs "read" and any other call "admin"."""
 
     def mark(view: View) -> View:
@@ -41,7 +33,25 @@ def needs(role: Role) -> Callable[[View], View]:
     return mark
 
 
-def require(role: Role) -> None:
+class Documentation(NamedTuple):
+    """Each of these is a type, or else a media type such as "text/plain"."""
+
+    query: Any
+    body: Any
+    returns: Any
+
+
+def documented(returns: Any, query: Any = None, body: Any = None) -> Callable[[View], View]:
+    """Put a route in /openapi.json. If it lists no query or no body, a call with one is refused."""
+
+    def decorate(view: View) -> View:
+        vars(view)["documentation"] = Documentation(query, body, returns)
+        return view
+
+    return decorate
+
+
+def check_role(role: Role) -> None:
     if ROLES.index(g.role) < ROLES.index(role):
         raise Refusal(
             f"this is a {g.role} token, and the call needs {'more' if role == 'run' else 'the full one'}",
@@ -58,7 +68,7 @@ def reading() -> Iterator[Session]:
 def backlog(*references: str) -> int:
     """How many runs of these jobs wait their turn. A delete has to cancel each."""
     with reading() as db:
-        jobs = catalog.lookup(db, references).values()
+        jobs = lookup_jobs(db, references).values()
         return firing.count_waiting(db, [job.id for job in jobs]).total()
 
 

@@ -30,7 +30,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
                 listener.setsockopt(
                     socket.SOL_SOCKET, option, struct.pack("ll", SILENT_CLIENT_SECONDS, 0)
                 )
-        log.say(f"listening on {self.sockets[0]}", "start")
+        log.info(f"listening on {self.sockets[0]}", "start")
         super().run()
 
     def handle(self, conn: Any) -> Any:
@@ -44,7 +44,7 @@ class Worker(ThreadWorker):  # type: ignore[misc]
 
     def handle_error(self, req: Any, client: socket.socket, addr: Any, exc: BaseException) -> None:
         if not isinstance(exc, ParseException):
-            return log.fault(exc)
+            return log.exception(exc)
         status = HTTPStatus(STATUS_OF_ERROR.get(type(exc), 400))
         code = "invalid" if status == 400 else "too_large"
         body = (

@@ -8,8 +8,8 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from minutely.keeper.desk import Desk
-from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, Order, Report
+from minutely.keeper.connection import DaemonConnection
+from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, StartRequest, Status
 from minutely.keeper.output import Output
 
 FENCE_SECONDS = 1  # From the end of the lease until KILL.
@@ -23,13 +23,13 @@ class TooLate(Exception):
 class Command:
     """One whose order has no command was left by a keeper that died. It is only watched until it is gone."""
 
-    def __init__(self, order: Order, desk: Desk) -> None:
-        self.order, self.desk = order, desk
+    def __init__(self, order: StartRequest, daemon: DaemonConnection) -> None:
+        self.order, self.daemon = order, daemon
         self.output = Output(
-            [*order.secrets, *desk.secrets], lambda lines: self.log("output", lines=lines)
+            [*order.secrets, *daemon.secrets], lambda lines: self.log("output", lines=lines)
         )
         # With the folder in it, so that a copy of the database, served from elsewhere, finds none of these.
-        self.mark = f"{desk.folder_id}.{order.mark}".encode()
+        self.attempt_id = f"{daemon.folder_id}.{order.attempt_id}".encode()
         self.process: subprocess.Popen[bytes] | None = None
         self.started = 0.0
         self.kill_at = math.inf
@@ -44,17 +44,17 @@ class Command:
         self._kills = 0
 
     def environment(self) -> dict[bytes, bytes]:
-        inherited = {} if self.order.account else self.desk.environment
-        return inherited | (self.order.env or {}) | {b"MINUTELY_MARK": self.mark}
+        inherited = {} if self.order.account else self.daemon.environment
+        return inherited | (self.order.env or {}) | {b"MINUTELY_MARK": self.attempt_id}
 
     def log(self, event: str, **fields: object) -> None:
-        self.desk.log(event, self.order.label | fields)
+        self.daemon.log(event, self.order.label | fields)
 
     def begin(self, process: "subprocess.Popen[bytes]", started: float) -> None:
         self.process, self.started = process, started
         self.log("started", pid=process.pid, attempt=self.order.attempt)
         if self.order.start_by < math.inf:
-            self.desk.guard.cover(process.pid, True)
+            self.daemon.guard.cover(process.pid, True)
 
     def fail_to_start(self, error: Exception) -> None:
         if isinstance(error, TooLate):
@@ -82,8 +82,8 @@ class Command:
             self.started = self.started or now  # Also if its start hangs.
         if self.started and (timeout := self.order.timeout) and now - self.started >= timeout:
             self.stop("timeout", f"took longer than its timeout of {timeout} s")
-        if self.order.is_leased and (now > self.desk.lease_until or not self.order.command):
-            overdue = max(now - self.desk.lease_until, 0)
+        if self.order.is_leased and (now > self.daemon.lease_until or not self.order.command):
+            overdue = max(now - self.daemon.lease_until, 0)
             self.stop("lease", "its node lost touch with the database", FENCE_SECONDS - overdue)
 
     def is_gone(self, now: float) -> bool:
@@ -108,12 +108,12 @@ class Command:
     def report_progress(self) -> None:
         if self.process and self._reported_size != self.output.size:
             self._reported_size = self.output.size
-            self.desk.report(self._report())
+            self.daemon.report(self._report())
 
     def report_end(self) -> None:
         self.output.feed(b"")
         if self.process and self.order.start_by < math.inf:
-            self.desk.guard.cover(self.process.pid, False)
+            self.daemon.guard.cover(self.process.pid, False)
         status = self.process.returncode if self.process else self._status
         if status and not self._cause:
             self._cause, self._reason = (
@@ -121,12 +121,14 @@ class Command:
                 f"exit status {status}" if status > 0 else f"killed by signal {-status}",
             )
         exit_code = 128 - status if status and status < 0 else status  # As in a shell.
-        self.desk.report(self._report(time.monotonic(), exit_code))
+        self.daemon.report(self._report(time.monotonic(), exit_code))
 
-    def _report(self, ended: float = 0, exit_code: int | None = None) -> Report:
+    def _report(self, ended: float = 0, exit_code: int | None = None) -> Status:
         started, output = self.started if self.order.command else 0, self.output
         kept = (output.head, output.tail, output.size, dict(output.sets) if ended else None)
-        return Report(self.order.mark, started, ended, self._cause, self._reason, exit_code, *kept)
+        return Status(
+            self.order.attempt_id, started, ended, self._cause, self._reason, exit_code, *kept
+        )
 
 
 def find_trees(commands: list[Command]) -> None:
@@ -137,7 +139,7 @@ def find_trees(commands: list[Command]) -> None:
         process: command for command in commands for process in command.tree
     }
     owners |= {command.process.pid: command for command in commands if command.process}
-    owners |= {b"MINUTELY_MARK=" + command.mark: command for command in commands}
+    owners |= {b"MINUTELY_MARK=" + command.attempt_id: command for command in commands}
     children, members = defaultdict(list), []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
         with suppress(OSError, ValueError):

@@ -13,8 +13,8 @@ KILL_AFTER_SECONDS = 5
 KEEPER_DIED = "its keeper died while it ran, so its result cannot be known"
 
 
-class Order(NamedTuple):
-    mark: str  # Names one attempt, so that asking twice starts it once.
+class StartRequest(NamedTuple):
+    attempt_id: str  # Names one attempt, so that asking twice starts it once.
     label: dict[str, Any]  # For the log.
     attempt: int
     timeout: float | None
@@ -28,10 +28,10 @@ class Order(NamedTuple):
     start_by: float = math.inf  # After this, its run may have been given to another node.
 
 
-class Report(NamedTuple):
+class Status(NamedTuple):
     """How an attempt stands. The times are monotonic, and 0 for what has not happened."""
 
-    mark: str
+    attempt_id: str
     started: float = 0
     ended: float = 0
     cause: str | None = None

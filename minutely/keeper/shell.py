@@ -4,7 +4,7 @@ import os
 import re
 from functools import lru_cache
 
-from minutely.keeper.messages import Order
+from minutely.keeper.messages import StartRequest
 
 PLAIN_WORDS = re.compile(r" *[\w./][\w./+-]*(?: +[\w./+=:,@%-]+)* *", re.ASCII)
 # Some of these are also programs, which do not always behave as the shell's own do.
@@ -15,7 +15,7 @@ SHELL_WORDS = frozenset(
 )
 
 
-def ways_to_start(order: Order) -> list[list[str]]:
+def ways_to_start(order: StartRequest) -> list[list[str]]:
     """The argument lists to try, in order. If the plain words fail, the shell says why, or knows better."""
     text = order.command
     if not isinstance(text, str):

@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from minutely.core.catalog import Edit
 from minutely.core.service import Service
 from minutely.http import views
 from minutely.monitor.receivers import Alert
 from minutely.monitor.stats import name_of
+from minutely.store import events
+from minutely.store.events import JobEdit
 from minutely.store.rows import Job, KeptOutput, Run
 from minutely.store.session import Session
 from minutely.store.spec import Secret
@@ -59,7 +60,7 @@ class Alerts:
         bad = [run for run in runs if run.ended and run.state != "succeeded"]
         news = [(_event_of(run), run) for run in bad]
         self._alert(db, [(event, run) for event, run in news if event])
-        tried = [run for run in bad if run.began or run.state == "failed"]
+        tried = [run for run in bad if run.first_started or run.state == "failed"]
         self._ping(
             db, [(str(run.exit_code) if run.cause == "exit" else "fail", run) for run in tried]
         )
@@ -68,9 +69,9 @@ class Alerts:
         self._alert(db, [("recovery", run) for run in runs if db.job_of(run).troubles])
         self._ping(db, [("0", run) for run in runs if not db.job_of(run).failing])
 
-    def on_other_news(self, db: Session, news: list[tuple[str, str, str]], is_over: bool) -> None:
+    def on_other_news(self, db: Session, news: list[events.Notice]) -> None:
         """About a node or a job file. Whoever announces it does so once."""
-        for event, subject, text in news:
+        for event, subject, text, is_over in news:
             node, page = (
                 (subject, "nodes") if event == "node_down" else (self.settings.node, "jobs")
             )
@@ -86,7 +87,7 @@ class Alerts:
     def look_at_running(self) -> None:
         """For what cannot wait until a run ends, since it may never."""
         with self.service.store.read() as db:
-            running = db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.service.node.id)
+            running = db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.service.process.id)
             db.get_many(Job, (run.job for run in running))
             events = {
                 run.id: event
@@ -145,10 +146,10 @@ class Alerts:
                 "output": output,
             }
             # Behind any alert, so that many pings to a host that is down hold up none.
-            self._store(db, [db.job_of(run).spec.ping or ""], body, turn=db.now)
+            self._store(db, [db.job_of(run).spec.ping or ""], body, next_try_at=db.now)
 
     def _store(
-        self, db: Session, receivers: Sequence[Secret], body: dict[str, Any], turn: float = 0
+        self, db: Session, receivers: Sequence[Secret], body: dict[str, Any], next_try_at: float = 0
     ) -> None:
         for receiver in receivers:
             url = receiver if isinstance(receiver, str) else receiver.file
@@ -156,7 +157,7 @@ class Alerts:
                 Alert(
                     db.next_number("alert"),
                     url,
-                    turn,
+                    next_try_at,
                     db.now,
                     body,
                     is_file=not isinstance(receiver, str),
@@ -176,18 +177,18 @@ class Alerts:
         )
 
 
-def forget_quiet_hours(db: Session, edits: list[Edit]) -> None:
+def forget_quiet_hours(db: Session, edits: list[JobEdit]) -> None:
     """A new receiver has not heard of the trouble yet."""
     for job, before, _ in edits:
         if before and before.notify != job.spec.notify:
             job.troubles |= {event: 0 for event in job.troubles if event in WORDS}
-            db.update(job)
+            db.save(job)
 
 
 def _event_of(run: Run) -> str | None:
     if run.state == "failed" or (run.cause == "replaced" and run.is_failure):
         return "failure"
-    if run.cause == "replaced" and run.began and run.origin != "manual":
+    if run.cause == "replaced" and run.first_started and run.origin != "manual":
         return "timeout"  # Its period ran out. Without this, a job that always hangs would never say a word.
     return EVENT_OF_CAUSE.get(run.cause or "")
 
@@ -196,7 +197,7 @@ def _is_news(db: Session, event: str, run: Run) -> bool:
     job = db.job_of(run)
     lately = tuple(moment for moment in job.alerted if _is_lately(db, moment))
     troubled_firing = job.troubles.get("firing", 0)
-    db.update(job)
+    db.save(job)
     if event == "recovery":
         # No false all-clear: not from a run that was fired before the trouble, nor from a job that flaps.
         if (
@@ -231,7 +232,7 @@ def _worry(db: Session, run: Run) -> str | None:
 
 def _last_lines(db: Session, runs: list[Run]) -> list[str]:
     """Kept output is masked already."""
-    ids = [run.id for run in runs if run.printed]
+    ids = [run.id for run in runs if run.output_size]
     ends: dict[tuple[str, ...], bytes] = defaultdict(bytes)
     for piece in sorted(
         db.find(KeptOutput, "WHERE run IN ?", ids) if ids else [], key=lambda piece: piece.size

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from minutely import log
 from minutely.core.service import Service
-from minutely.errors import Refusal
+from minutely.errors import Outage, Refusal
 from minutely.http.outgoing import explain
 from minutely.monitor.receivers import TIMEOUT_SECONDS, Alert, send
 from minutely.store.session import Session
@@ -17,10 +17,10 @@ GIVE_UP_SECONDS = 86400
 PING_GIVE_UP_SECONDS = 300  # A later one would say that the job ran then.
 MAX_REJECTIONS = 5
 LAST_ALERTS_SECONDS = 2
-DUE = "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY url) AND turn <= ? ORDER BY turn"
+DUE = "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY url) AND next_try_at <= ? ORDER BY next_try_at"
 
 
-class Courier:
+class DeliveryWorker:
     def __init__(self, service: Service) -> None:
         self.store, self.stopped = service.store, service.stopped
         # A daemon that runs nothing may be a restored copy, whose news would be false for the real one.
@@ -35,7 +35,7 @@ class Courier:
 
     def dispatch(self) -> None:
         """Record the deliveries that are over, and start the next. An outage of the database only delays them."""
-        with self._lock, suppress(Refusal):
+        with self._lock, suppress(Outage):
             if self.stopped.is_set() or self._is_held:
                 return
             if results := self._results[:]:
@@ -62,9 +62,11 @@ class Courier:
         if not (ids := due[: MAX_AT_ONCE - len(self._under_way)]):
             return []
         with self.store.write() as db:
-            claimed = db.find(Alert, "WHERE id IN ? AND turn <= ?", ids, db.now)
+            claimed = db.find(Alert, "WHERE id IN ? AND next_try_at <= ?", ids, db.now)
             for alert in claimed:
-                alert.turn = db.now + 2 * TIMEOUT_SECONDS  # Until then, no other node sends it.
+                alert.next_try_at = (
+                    db.now + 2 * TIMEOUT_SECONDS
+                )  # Until then, no other node sends it.
                 db.save(alert)
         return claimed
 
@@ -95,7 +97,7 @@ def _record(db: Session, results: list[tuple[Alert, int, str]]) -> None:
         if is_over := is_delivered or is_rejected or is_too_late:
             over.append(alert.id)
         else:
-            alert.turn = db.now + min(2 ** (alert.tries - 1), MAX_DELAY_SECONDS)
+            alert.next_try_at = db.now + min(2 ** (alert.tries - 1), MAX_DELAY_SECONDS)
             db.save(alert)
         if not is_delivered:
             what = (
@@ -104,7 +106,7 @@ def _record(db: Session, results: list[tuple[Alert, int, str]]) -> None:
                 else "cannot deliver a"
             )
             outcome = "giving up" if is_over else "will try again"
-            log.say(
+            log.info(
                 f"{what} {event} alert: {problem}; {outcome}", "undelivered", job=alert.body["job"]
             )
     db.change("DELETE FROM alerts WHERE id IN ?", over)

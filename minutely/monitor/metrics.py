@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from operator import attrgetter
 
-from minutely.core.life import ENDINGS
+from minutely.core.lifecycle import ENDINGS
 from minutely.monitor import stats
 from minutely.store.rows import Job, Source
 from minutely.store.session import Session

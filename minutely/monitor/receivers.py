@@ -6,11 +6,12 @@ import threading
 from typing import Any
 from urllib.parse import urlsplit
 
+from msgspec import field
 from msgspec.json import encode
 
-from minutely.core.checks import HEALTHCHECKS
-from minutely.core.orders import reveal
+from minutely.core.secrets import reveal
 from minutely.http.outgoing import Client, Request
+from minutely.monitor.checks import HEALTHCHECKS
 from minutely.store.rows import Row
 from minutely.store.spec import SecretFile
 
@@ -26,11 +27,11 @@ TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 
 class Alert(Row):
     table = "alerts"
-    columns = ("url", "turn")
+    columns = ("url", "next_try_at")
 
     id: int
     url: str
-    turn: float  # When it may next be tried.
+    next_try_at: float = field(name="turn")  # When it may next be tried.
     created: float
     body: dict[str, Any]
     tries: int = 0

@@ -2,19 +2,20 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, cast
 
-from flask import Blueprint, Response, current_app, g
+from flask import Blueprint, Response, current_app, g, jsonify
 from msgspec import Struct
 
 from minutely.core import search
 from minutely.core.drafts import MASK
 from minutely.http import views
-from minutely.http.groups import list_groups
-from minutely.http.web import Role, reading, service
+from minutely.http.groups import all_groups
+from minutely.http.inputs import read_query
+from minutely.http.web import Role, documented, reading, service
 from minutely.monitor import metrics, stats
 from minutely.schedule import times
-from minutely.store.rows import FORMAT, Job, Run, Server, Source
+from minutely.store.rows import FORMAT, Job, Node, Run, Source
 
 routes = Blueprint("monitor", __name__)
 
@@ -37,15 +38,18 @@ class Overview(Struct):
 
 
 @routes.get("/stats")
-def show_stats(query: StatsQuestion) -> stats.Stats:
+@documented(query=StatsQuestion, returns=stats.Stats)
+def show_stats() -> Response:
     """Counts of runs and flows by day, state and project, and the longest jobs."""
+    query = read_query(StatsQuestion)
     zone = times.zone(query.timezone or service().settings.timezone)
     with reading() as db:
-        return stats.summary(db, zone)
+        return jsonify(stats.summary(db, zone))
 
 
 @routes.get("/overview")
-def show_overview() -> Overview:
+@documented(returns=Overview)
+def show_overview() -> Response:
     """The caller's role, and what needs attention now."""
     with reading() as db:
         conditions = search.flags(db)
@@ -58,22 +62,25 @@ def show_overview() -> Overview:
         projects = db.query(
             "SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL"
         )
-        return Overview(
-            role=g.role,
-            timezone=service().settings.timezone,
-            jobs=search.count_jobs(db),
-            projects=sorted(project for (project,) in projects),
-            sources=[
-                {"name": source.id, "error": source.error}
-                for source in db.find(Source, "ORDER BY id")
-            ],
-            nodes_down=[server.id for server in db.find(Server, "ORDER BY id") if server.is_down],
-            **counts,
+        return jsonify(
+            Overview(
+                role=g.role,
+                timezone=service().settings.timezone,
+                jobs=search.count_jobs(db),
+                projects=sorted(project for (project,) in projects),
+                sources=[
+                    {"name": source.id, "error": source.error}
+                    for source in db.find(Source, "ORDER BY id")
+                ],
+                nodes_down=[server.id for server in db.find(Node, "ORDER BY id") if server.is_down],
+                **counts,
+            )
         )
 
 
 @routes.get("/metrics")
-def show_metrics() -> Annotated[Response, "text/plain"]:
+@documented(returns="text/plain")
+def show_metrics() -> Response:
     """Metrics for Prometheus."""
     with reading() as db:
         return Response(
@@ -82,7 +89,8 @@ def show_metrics() -> Annotated[Response, "text/plain"]:
 
 
 @routes.get("/dump")
-def dump() -> dict[str, Any]:
+@documented(returns=dict[str, Any])
+def dump() -> Response:
     """The whole state, without secrets, for a bug report."""
     settings = service().settings
     shown = {
@@ -92,14 +100,17 @@ def dump() -> dict[str, Any]:
     shown |= {"database": settings.database and MASK, "notify": [MASK] * len(settings.notify)}
     state = {
         "settings": shown,
-        "nodes": current_app.view_functions["nodes.list_nodes"](),
-        "groups": list_groups(),
+        "nodes": cast("Response", current_app.view_functions["nodes.list_nodes"]()).json,
+        "groups": all_groups(),
     }
     with reading() as db:
-        return state | {
-            "now": times.iso(db.now),
-            "format": FORMAT,
-            "alerts_undelivered": db.value("SELECT COUNT(*) FROM alerts"),
-            "jobs": views.jobs(db.find(Job, "WHERE deleted IS NULL ORDER BY id")),
-            "runs": views.runs(db, db.find(Run, "WHERE ended IS NULL")),
-        }
+        return jsonify(
+            state
+            | {
+                "now": times.iso(db.now),
+                "format": FORMAT,
+                "alerts_undelivered": db.value("SELECT COUNT(*) FROM alerts"),
+                "jobs": views.jobs(db.find(Job, "WHERE deleted IS NULL ORDER BY id")),
+                "runs": views.runs(db, db.find(Run, "WHERE ended IS NULL")),
+            }
+        )

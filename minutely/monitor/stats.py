@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from minutely.core import search
-from minutely.core.life import ENDINGS
+from minutely.core.lifecycle import ENDINGS
+from minutely.store import events
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
@@ -70,7 +71,7 @@ def count_runs(db: Session, runs: list[Run]) -> None:
             mean = job.mean_seconds or 0
             job.mean_seconds = mean + (seconds - mean) / min(job.successes, 20)
             job.peak_seconds = max(seconds, 0.95 * job.peak_seconds)
-            db.update(job)
+            db.save(job)
     _add(db, tallies)
 
 
@@ -84,9 +85,9 @@ def take_back_runs(db: Session, runs: list[Run]) -> None:
     _add(db, tallies)
 
 
-def count_flows(db: Session, flows: list[tuple[str, float]], step: int) -> None:
+def count_flows(db: Session, flows: list[events.FlowResult]) -> None:
     tallies: Tallies = defaultdict(float)
-    for state, ended in flows:
+    for state, ended, step in flows:
         tallies[ALL_TIME, "flow", state] += step
         tallies[int(ended // SLOT_SECONDS), "flow", state] += step
     _add(db, tallies)

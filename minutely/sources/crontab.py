@@ -6,7 +6,7 @@ import shutil
 from functools import cache
 from typing import Any
 
-from minutely.core.catalog import MAX_BATCH
+from minutely.core.jobs import MAX_BATCH
 from minutely.errors import Refusal
 from minutely.keeper.shell import SHELL_WORDS
 from minutely.schedule import rules, times

@@ -26,7 +26,7 @@ def definitions(
         fields["after"] = tuple(
             titles.get(str(reference), reference) for reference in job.spec.after
         )
-        fields["paused"] = job.spec.paused or job.is_parked
+        fields["paused"] = job.spec.paused or job.is_unloaded
         if job.spec.http:
             parts = msgspec.structs.asdict(job.spec.http) | {
                 "headers": fields["http"].headers or None

@@ -21,7 +21,7 @@ def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence
     """An entry that is just what a job exports as is that job, unchanged, though the export renames its links."""
     twins: dict[bytes, deque[Job]] = defaultdict(deque)
     exported = export.definitions(
-        jobs, lambda job: not job.name or job.spec.after or job.is_parked or job.is_once
+        jobs, lambda job: not job.name or job.spec.after or job.is_unloaded or job.is_once
     )
     for job in (job for job in jobs if job.id in exported):
         twins[msgspec.json.encode(exported[job.id], order="sorted")].append(job)
@@ -58,7 +58,7 @@ def by_command(
 
 def on_top_of(old: Job, line: Spec, said: Iterable[str]) -> Spec:
     """A crontab line changes what it says now or said before. The rest stays as it was set through the API."""
-    before = old.said or (
+    before = old.fields_from_file or (
         "shell",
         *(f"env.{name}" for name in old.spec.env),
     )  # Format 1 kept no record of it.
@@ -101,7 +101,7 @@ def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], 
     new_twins: dict[object, list[Draft]] = defaultdict(list)
     for job in jobs:
         if job.id not in taken:
-            old_twins[key(job.spec, job.said)].append(job)
+            old_twins[key(job.spec, job.fields_from_file)].append(job)
     for draft in some if old_twins else ():
         if not draft.old:
             new_twins[key(draft.spec, None)].append(draft)
@@ -110,7 +110,7 @@ def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], 
         if len(drafts) == len(found) == 1:
             drafts[0].old = found[0]
             continue
-        settings = {job.id: _setting(job.spec, job.said) for job in found}
+        settings = {job.id: _setting(job.spec, job.fields_from_file) for job in found}
         pairs: list[Pair] = []
         for place, draft in enumerate(drafts):
             setting = _setting(draft.spec, None)
@@ -138,7 +138,9 @@ def _in_place(drafts: Sequence[Draft], own: Sequence[Job], trusts_schedule: bool
                     draft.spec.cron == job.spec.cron,
                 )
                 if likeness > 0.5 or (is_same_time and trusts_schedule):
-                    is_same_setting = _setting(draft.spec, None) == _setting(job.spec, job.said)
+                    is_same_setting = _setting(draft.spec, None) == _setting(
+                        job.spec, job.fields_from_file
+                    )
                     pairs.append((likeness + is_same_time / 2 + is_same_setting / 4, draft, job))
             place += 1
     _pair_best_first(pairs)

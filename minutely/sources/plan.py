@@ -7,9 +7,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from minutely.core import catalog, drafts
+from minutely.core import drafts
 from minutely.core.checks import is_id
 from minutely.core.drafts import Draft
+from minutely.core.jobs import (
+    MAX_BATCH,
+    check_account,
+    check_still_there,
+    lookup_jobs,
+    mark_deleted,
+    save_jobs,
+    set_unloaded,
+)
 from minutely.core.service import Service
 from minutely.errors import Refusal, quoted
 from minutely.schedule import rules
@@ -38,16 +47,16 @@ def read(text: str, format: str | None, is_watched: bool = False) -> Reading:
     return crontab.read(text, None if format == "crontab" else format, stays_in_folder=is_watched)
 
 
-def check(reading: Reading, source: str | None, zone: str, now: float) -> list[Draft]:
+def check(
+    reading: Reading, source: str | None, input_rules: drafts.InputRules, now: float
+) -> list[Draft]:
     """All that can be checked without the database."""
-    if len(reading.jobs) > catalog.MAX_BATCH:
-        raise Refusal(
-            f"one call takes at most {catalog.MAX_BATCH} jobs; send them in parts", "too_large"
-        )
+    if len(reading.jobs) > MAX_BATCH:
+        raise Refusal(f"one call takes at most {MAX_BATCH} jobs; send them in parts", "too_large")
     checked, names = [], set()
     for item, entry in enumerate(reading.jobs):
         with _noting(reading, item):
-            checked.append(draft := drafts.parse(entry, zone))
+            checked.append(draft := drafts.parse(entry, input_rules))
             draft.plan = rules.validate(
                 draft.spec.cron, draft.spec.timezone, now, not reading.is_crontab
             )
@@ -75,7 +84,7 @@ class Plan:
             options,
             options.source,
         )
-        self.drafts = check(reading, self.source, service.settings.timezone, service.store.clock())
+        self.drafts = check(reading, self.source, service.input_rules, service.store.clock())
         self.said = [_said(entry) if reading.is_crontab else None for entry in reading.jobs]
         self.kept: set[int] = set()
         self.touched: dict[int, Draft] = {}  # By their place in the file.
@@ -92,7 +101,7 @@ class Plan:
     def _match(self, db: Session) -> None:
         places = {id: place for place, id in enumerate(self.row.jobs)}
         self.own.sort(key=lambda job: places.get(job.id, len(places)))
-        named = catalog.lookup(db, [draft.reference for draft in self.drafts if draft.reference])
+        named = lookup_jobs(db, [draft.reference for draft in self.drafts if draft.reference])
         for draft in self.drafts:
             draft.old = named.get(draft.reference or "")
         may_delete = bool(self.options.prune)
@@ -114,7 +123,7 @@ class Plan:
                 "not_found",
                 "id",
             )
-        catalog.check_still_there(draft)
+        check_still_there(draft)
         if old and old.id in self.kept:
             raise Refusal("the array holds this job twice; send each once", "conflict")
         self.kept.add(old.id if old else 0)
@@ -122,7 +131,7 @@ class Plan:
             draft.spec = matching.on_top_of(old, draft.spec, said)
         is_same = draft.merged() == (old and old.spec)
         if draft.spec.user and draft.spec.user != (old and old.spec.user):
-            catalog.check_account(draft.spec.user)
+            check_account(draft.spec.user)
         if (
             old
             and self.source
@@ -148,9 +157,10 @@ class Plan:
         ):
             self.reading.notes.append(f"{old.title} has a new command, and stays paused")
         is_owned = old and (
-            not self.source or (old.source, old.said, old.is_parked) == (self.source, said, False)
+            not self.source
+            or (old.source, old.fields_from_file, old.is_unloaded) == (self.source, said, False)
         )
-        if not (is_same and is_owned) or (old and old.is_stuck):
+        if not (is_same and is_owned) or (old and old.has_invalid_schedule):
             self.touched[item] = draft
 
     def rehearse(self) -> None:
@@ -174,12 +184,12 @@ class Plan:
             saved = self._save(
                 db, self.touched, self.missing if self.options.prune and not parks else []
             )
-            catalog.park(db, [db.get_many(Job, [job.id])[job.id] for job in self.missing if parks])
+            set_unloaded(db, [db.get_many(Job, [job.id])[job.id] for job in self.missing if parks])
             jobs = [saved.get(item) or draft.old for item, draft in enumerate(self.drafts)]
             if self.source:
-                catalog.park(db, list(saved.values()), is_parked=False)
+                set_unloaded(db, list(saved.values()), is_unloaded=False)
                 for item, job in saved.items():
-                    job.source, job.said = self.source, self.said[item]
+                    job.source, job.fields_from_file = self.source, self.said[item]
                     db.save(job)
                 db.save(Source(self.source, self.row.error, tuple(job.id for job in jobs if job)))
         self.service.wake()
@@ -195,7 +205,7 @@ class Plan:
         ]
         with self.service.store.write() as db:
             now = db.get_many(Job, [job.id for job in seen])
-            taken = catalog.lookup(db, new_names)
+            taken = lookup_jobs(db, new_names)
             is_same = all(job.id in now and _state(now[job.id]) == _state(job) for job in seen)
             if (
                 taken
@@ -209,9 +219,9 @@ class Plan:
         for draft in some.values():
             draft.old = draft.old and db.get(Job, draft.old.id)
         try:
-            saved = catalog.save(db, list(some.values()))
-            catalog.delete(db, list(db.get_many(Job, [job.id for job in doomed]).values()))
-            db.tell_listeners()
+            saved = save_jobs(db, list(some.values()))
+            mark_deleted(db, list(db.get_many(Job, [job.id for job in doomed]).values()))
+            db.dispatch_events()
         except Refusal as refusal:  # Its item is a place among `some`.
             if not ("item" in refusal.place or (len(some) == 1 and refusal.field)):
                 raise

@@ -4,14 +4,15 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, jsonify
 
 from minutely.errors import Refusal
 from minutely.http import views
+from minutely.http.inputs import read_json, read_query, read_text
 from minutely.http.views import JobView
-from minutely.http.web import reading, service
+from minutely.http.web import documented, reading, service
 from minutely.sources import export
 from minutely.sources.plan import Options, Outdated, Plan, read
 from minutely.sources.preview import Preview, preview
@@ -35,45 +36,45 @@ class FileOptions(Options):
 
 
 @routes.put("/jobs")
-def put_jobs(query: Options, body: Annotated[Any, list[Spec]]) -> list[JobView] | Preview:
+@documented(query=Options, body=list[Spec], returns=list[JobView] | Preview)
+def put_jobs() -> Response:
     """Create or replace an array of jobs, each by its id or else its name: all or none."""
+    query = read_query(Options)
+    body = read_json()
     if not isinstance(body, list):
         raise Refusal("PUT /jobs takes an array; for one job, PUT /jobs/NAME")
-    return _carry_out(lambda: Reading(body), query)
+    return jsonify(_carry_out(lambda: Reading(body), query))
 
 
 @routes.put("/crontab")
-def put_crontab(query: FileOptions, body: str) -> list[JobView] | Preview:
+@documented(query=FileOptions, body="text/plain", returns=list[JobView] | Preview)
+def put_crontab() -> Response:
     """Replace the jobs of the last crontab that was put here with those of this one."""
+    query = read_query(FileOptions)
+    body = read_text()
     source = query.source or "PUT /crontab"
-    return put_file(
-        FileOptions(
-            source, query.prune is not False, query.dry_run, None, query.format or "crontab"
-        ),
-        body,
+    return jsonify(
+        _apply_text(
+            FileOptions(
+                source, query.prune is not False, query.dry_run, None, query.format or "crontab"
+            ),
+            body,
+        )
     )
 
 
 @routes.put("/apply")
-def put_file(query: FileOptions, body: str) -> list[JobView] | Preview:
+@documented(query=FileOptions, body="text/plain", returns=list[JobView] | Preview)
+def put_file() -> Response:
     """Apply the text of a job file or a crontab. An error gives its line."""
-    if not query.source:
-        raise Refusal("name the file: source=NAME", field="source")
-    if not body.strip():
-        raise Refusal(
-            "the file is empty; to delete all the jobs of a crontab, leave a comment in it"
-        )
-    # curl -d drops a file's line breaks. What is left would be one long command, or one comment and no jobs.
-    if not re.search(r"[\r\n]|^\s*\[", body) and LATER_SCHEDULE.search(
-        FIRST_SCHEDULE.sub("", body)
-    ):
-        message = "the body looks like several lines run together; send it with curl --data-binary, not -d"
-        raise Refusal(f"{message}, or end it with a newline if it is one line", "ambiguous")
-    return _carry_out(lambda: read(body, query.format), query)
+    query = read_query(FileOptions)
+    body = read_text()
+    return jsonify(_apply_text(query, body))
 
 
 @routes.get("/export")
-def export_jobs() -> Annotated[Response, "application/yaml"]:
+@documented(returns="application/yaml")
+def export_jobs() -> Response:
     """Every job, as a job file for any daemon."""
     import yaml
 
@@ -102,3 +103,19 @@ def _carry_out(read_again: Callable[[], Reading], options: Options) -> list[JobV
             with suppress(Outdated):
                 return attempt()
         return attempt()
+
+
+def _apply_text(query: FileOptions, body: str) -> list[JobView] | Preview:
+    if not query.source:
+        raise Refusal("name the file: source=NAME", field="source")
+    if not body.strip():
+        raise Refusal(
+            "the file is empty; to delete all the jobs of a crontab, leave a comment in it"
+        )
+    # curl -d drops a file's line breaks. What is left would be one long command, or one comment and no jobs.
+    if not re.search(r"[\r\n]|^\s*\[", body) and LATER_SCHEDULE.search(
+        FIRST_SCHEDULE.sub("", body)
+    ):
+        message = "the body looks like several lines run together; send it with curl --data-binary, not -d"
+        raise Refusal(f"{message}, or end it with a newline if it is one line", "ambiguous")
+    return _carry_out(lambda: read(body, query.format), query)

@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from minutely import log
-from minutely.core import catalog
+from minutely.core.jobs import set_unloaded
 from minutely.core.service import Service
 from minutely.errors import Refusal
 from minutely.sources.plan import Options, Outdated, Plan, check, read
 from minutely.sources.preview import notes
 from minutely.sources.reading import read_file
-from minutely.store.rows import Job, Node, Source
+from minutely.store import events
+from minutely.store.rows import Job, Process, Source
 from minutely.store.session import Session
 
 POLL_SECONDS = 0.5
@@ -25,7 +26,7 @@ def watch(service: Service, path: Path | None, source: str, format: str) -> None
     if path:
         watcher = Watcher(service, path, source, format)
         service.start_steps.append(watcher.start)
-        service.repeat(POLL_SECONDS, watcher.look)
+        service.every(POLL_SECONDS, watcher.look)
     elif not service.store.is_shared:  # In a cluster, another node may have the file.
         service.start_steps.append(partial(hold_jobs, service, source))
 
@@ -49,16 +50,16 @@ def hold_jobs(service: Service, source: str) -> None:
         return has_jobs
 
     with service.store.write() as db:
-        catalog.park(db, db.find(Job, OWN_JOBS, source))
+        set_unloaded(db, db.find(Job, OWN_JOBS, source))
     if look():
-        log.say(error, "source")
-        service.repeat(POLL_SECONDS, look)
+        log.info(error, "source")
+        service.every(POLL_SECONDS, look)
 
 
 def record(service: Service, source: str, error: str | None, parks_all: bool = False) -> None:
     with service.store.write() as db:
         if parks_all:
-            catalog.park(db, db.find(Job, OWN_JOBS, source))
+            set_unloaded(db, db.find(Job, OWN_JOBS, source))
         _note_error(db, source, error, f"{source} loads again")
 
 
@@ -66,7 +67,7 @@ def _note_error(db: Session, source: str, error: str | None, all_clear: str) -> 
     """Store whether the file loads, for alerts, metrics and the page."""
     row = db.get(Source, source) or Source(source)
     if row.error != error:
-        db.announce("trouble" if error else "recovered", ("source", source, error or all_clear))
+        db.emit(events.NOTICE, events.Notice("source", source, error or all_clear, not error))
         db.save(Source(source, error, row.jobs))
 
 
@@ -79,7 +80,7 @@ class Watcher:
         self.version: object = None
         self.changed_at, self.look_at = 0.0, 0.0
         try:  # A file that is bad at the start ends the start, where nobody can miss it.
-            check(read(text, format), source, service.settings.timezone, time.time())
+            check(read(text, format), source, service.input_rules, time.time())
         except Refusal as refusal:
             raise refusal.at(str(path)) from None
 
@@ -88,7 +89,7 @@ class Watcher:
         with (
             self.service.store.read() as db
         ):  # A worker that replaces another is no start: its jobs were going on.
-            is_starting = all(node.boot != self.service.node.boot for node in db.find(Node))
+            is_starting = all(node.boot != self.service.process.boot for node in db.find(Process))
         self._try(is_starting)
 
     def look(self) -> None:
@@ -101,12 +102,12 @@ class Watcher:
         try:
             self.look_at = self._load(read_file(self.path), is_starting)
         except Refusal as refusal:
-            if refusal.code == "unavailable" or isinstance(refusal, Outdated):
+            if isinstance(refusal, Outdated):
                 raise  # It is tried again.
             error = f"{self.path}: {refusal}".replace("\n", "; ")
             error += "; its jobs do not run until it loads" if is_starting else ""
             record(self.service, self.source, error, parks_all=is_starting)
-            log.say(error if is_starting else f"{error}; the jobs from before go on", "source")
+            log.info(error if is_starting else f"{error}; the jobs from before go on", "source")
             self.look_at = float("inf")
 
     def _load(self, text: str, is_starting: bool) -> float:
@@ -137,7 +138,7 @@ class Watcher:
             self.copy.touch(0o600)
             self.copy.write_text(text, "utf-8")
         for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes(plan)[:20]):
-            log.say(message, "source")
+            log.info(message, "source")
         return float("inf")
 
     def _is_cut_off(self, text: str) -> bool:

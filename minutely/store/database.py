@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from minutely.errors import Refusal
+from minutely.errors import Outage
+from minutely.store.events import Event, Item
+from minutely.store.rows import Run
 from minutely.store.session import Connection, Session
 
 LOCK_WAIT_SECONDS = 20
@@ -26,14 +28,21 @@ class Store:
     def __init__(self) -> None:
         self.clock: Callable[[], float] = time.time
         self.opened = 0.0  # When this daemon started.
-        self.trouble: str | None = None  # Why the latest write failed.
-        self.damage: str | None = None
-        # The three seams by which a feature takes part in a transaction; core/service.py explains them.
-        self.listeners: dict[str, list[Callable[[Session, list[Any]], object]]] = defaultdict(list)
-        self.planner: Callable[[Session, list[Any]], None]
-        self.placement: Callable[[Session, Any], Any]
+        self.write_error: str | None = None  # Why the latest write failed.
+        self.corruption: str | None = None
+        self.receivers: dict[Event[Any], list[Callable[[Session, list[Any]], object]]] = (
+            defaultdict(list)
+        )
+        # Workflows and placement are part of the engine. core/service.py explains these two.
+        self.planner: Callable[[Session, list[Run]], None]
+        self.placement: Callable[[Session], Any]
         self._idle: list[Connection] = []
         self._writer = threading.Lock()  # SQLite's own wait for a lock sleeps in long steps.
+
+    def subscribe(
+        self, event: Event[Item], receiver: Callable[[Session, list[Item]], object]
+    ) -> None:
+        self.receivers[event].append(receiver)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -45,7 +54,7 @@ class Store:
             yield Session(self, connection)
         except self.errors as error:
             self.close()  # The idle connections are likely to be broken too.
-            raise Refusal(self.explain(error), "unavailable") from None
+            raise Outage(self.explain(error)) from None
         finally:
             if connection:
                 try:
@@ -58,17 +67,15 @@ class Store:
     def write(self) -> Iterator[Session]:
         """All or nothing, with all that the listeners make of it, and on disk when the block ends."""
         if not self._writer.acquire(timeout=LOCK_WAIT_SECONDS):
-            raise Refusal(
-                "the database is unavailable: an earlier write has not ended", "unavailable"
-            )
+            raise Outage("the database is unavailable: an earlier write has not ended")
         try:
             with self.read() as db:
                 db.begin()
                 yield db
                 db.commit()
-            self.trouble = None
-        except Refusal as refusal:
-            self.trouble = str(refusal) if refusal.code == "unavailable" else self.trouble
+            self.write_error = None
+        except Outage as outage:
+            self.write_error = str(outage)
             raise
         finally:
             self._writer.release()

@@ -24,7 +24,7 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def take_seat(path: Path) -> int | None:
+def try_lock(path: Path) -> int | None:
     """Lock this file, or return None if another daemon has. The kernel frees the seat when its holder dies."""
     seat = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     with suppress(BlockingIOError):

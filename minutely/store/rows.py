@@ -2,17 +2,19 @@
 
 A row is one JSON document. The few fields that queries need are repeated beside it as columns.
 A new field with a default needs no migration; any other change needs one, in schema.py.
+Where a field has `name=`, that is its key in the stored document.
 """
 
 import zlib
 from enum import IntEnum
 from typing import Any, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from minutely.schedule import times
 from minutely.store.spec import Spec
 
-FORMAT = 2
+FORMAT = 3
 State = Literal[
     "waiting",
     "queued",
@@ -27,100 +29,124 @@ State = Literal[
 Trigger = Literal["schedule", "catchup", "backfill", "manual", "reboot", "after"]
 # fmt: off
 Cause = Literal[
-    "parents", "retry", "busy", "pause", "gate", "turn", "join",  # Why it waits.
-    "slot", "group", "node", "load", "stopping",  # Why it is still queued, or still running.
-    "exit", "http", "unstartable", "variable", "condition_error", "timeout", "crash", "lease",  # Why it ended.
-    "request", "replaced", "deleted", "shutdown", "overlap", "missed", "blocked", "paused", "condition", "unneeded",
+    # Why a run waits.
+    "parents", "retry", "busy", "pause", "gate", "turn", "join",
+    # Why a run is still queued, or still running.
+    "slot", "group", "node", "load", "stopping",
+    # Why a run ended.
+    "exit", "http", "unstartable", "variable", "condition_error", "timeout", "crash", "lease",
+    "request", "replaced", "deleted", "shutdown", "overlap", "missed", "blocked", "paused",
+    "condition", "unneeded",
 ]
 # fmt: on
 Value = str | int | float | bool
 FAILURES: tuple[State, ...] = ("failed", "timed_out", "lost")
 
 
-class Hold(IntEnum):
-    """What a run waits for, as a column. Sorted by it, a job's first run is the one that is furthest along."""
+class WaitReason(IntEnum):
+    """What a run waits for. Sorted by this, a job's first run is the one that is furthest along."""
 
     NOTHING = 0
-    STEPS = 1  # Its parents, or a run of its job in another flow.
+    STEPS = 1  # It waits for its parents, or for a run of its job in another flow.
     RETRY = 2
     PAUSE = 3
     GATE = 4
-    TURN = 5  # The earlier firings of its job.
+    TURN = 5  # It waits for the earlier firings of its job.
     JOIN = 6
 
 
 class Edge(IntEnum):
     """How a job follows another."""
 
-    STEP = 0  # It runs in its parents' flow. The other two start a flow of their own:
-    GATE = 1  # at its own time, once its parents have succeeded...
-    JOIN = 2  # ...or as soon as its parents, which are of different flows, have.
+    STEP = 0  # It runs in its parents' flow.
+    GATE = 1  # It starts a flow of its own at its own time, once its parents have succeeded.
+    JOIN = 2  # It starts a flow of its own once its parents, of different flows, have succeeded.
 
 
 class Row(Struct, omit_defaults=True, gc=False):
     table: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
-    steady_columns: ClassVar[
-        tuple[str, ...]
-    ] = ()  # Session.update leaves these alone, which spares their indexes.
+    # These columns are written only once, since their values never change.
+    constant_columns: ClassVar[tuple[str, ...]] = ()
 
     id: Any
 
 
 class Meta(Row):
-    """The one row that every write locks. Ids come from here, so they are never reused."""
+    """The one row that every write locks. Ids come from its counters, so they are never reused."""
 
     table = "meta"
 
-    uid: str  # Tells this database from all others.
-    time: float = 0  # Of the latest write, to notice a clock that is set back.
+    uid: str  # This tells the database from all others.
+    time: float = 0  # The time of the latest write shows when the clock has been set back.
     counters: dict[str, int] = {}
     token: str | None = None
 
 
 class Job(Row):
+    """What to run and when, with how its runs have fared."""
+
     table = "jobs"
-    columns = ("next", "last_due", "flows_kept", "mean_seconds", "succeeded_at", "failing")
-    steady_columns = (
-        *("name", "project", "source", "priority", "words"),
-        *("paused", "at_boot", "is_once", "deleted", "expires"),
+    columns = (
+        "name",
+        "project",
+        "source",
+        "priority",
+        "search_text",
+        "paused",
+        "at_boot",
+        "is_once",
+        "deleted",
+        "expires",
+        "next",
+        "last_due",
+        "flows_kept",
+        "mean_seconds",
+        "succeeded_at",
+        "failing",
     )
 
     id: int
     spec: Spec
     revision: str = ""
     created: float = 0
-    source: str | None = None  # The file that owns it...
-    said: tuple[str, ...] | None = None  # ...and the settings that came from there.
-    zone: str = "UTC"  # These two are kept from the schedule, so that a listing need parse none.
-    description: str | None = None
-    next: float | None = None  # When it starts: the due time plus the jitter.
-    last_due: int | None = None
-    aimed: float = 0  # When its schedule was set.
-    is_parked: bool = False  # Its file is not loaded, so it does not fire.
-    is_stuck: bool = False  # Its schedule could not be read; each start tries again.
     deleted: float | None = None  # A deleted job stays a while, for the sake of its runs.
-    expires: float | None = None
-    is_followed: bool = False  # If false, no query need look for followers.
-    is_follower: bool = False  # It has or had `after`. If false, none of its runs is a step.
+    expires: float | None = None  # Then a deleted job, or a one-off job that has run, is removed.
+
+    # The schedule. The zone and the description are kept, so that a listing parses no schedule.
+    zone: str = "UTC"
+    description: str | None = None
+    next: float | None = None  # The next start is the next due time plus the jitter.
+    last_due: int | None = None
+    schedule_changed_at: float = field(default=0, name="aimed")
+    # Its schedule could not be read. Each start of the daemon tries again.
+    has_invalid_schedule: bool = field(default=False, name="is_stuck")
+
+    # The file that owns the job, and the fields that came from that file.
+    source: str | None = None
+    fields_from_file: tuple[str, ...] | None = field(default=None, name="said")
+    # Its file is not loaded, so it does not fire.
+    is_unloaded: bool = field(default=False, name="is_parked")
+
+    # Workflows.
+    is_followed: bool = False  # If this is false, no query need look for followers.
+    is_follower: bool = False  # It has or had `after`. Otherwise none of its runs is a step.
+    succeeded_due: float = 0
+    succeeded_flow: int = 0
+    used_up: dict[int, float] = {}
+
+    # Results.
     flows_kept: int = 0
     last_run: int | None = None
     recent: tuple[State, ...] = ()
     failing: int = 0
     failed_at: float | None = None
-    failed_flow: int = 0  # The success of an earlier firing does not end `failing`.
+    failed_flow: int = 0  # The success of an earlier firing than this does not end `failing`.
     succeeded_at: float | None = None
-    succeeded_due: float = 0  # The latest due time that has succeeded...
-    succeeded_flow: int = 0  # ...and its flow.
-    used_up: dict[
-        int, float
-    ] = {}  # By job that this gate follows: its last run by hand that opened the gate.
     successes: int = 0
     mean_seconds: float | None = None
     peak_seconds: float = 0
-    troubles: dict[
-        str, float
-    ] = {}  # When each kind of alert was last sent, until the job recovers.
+    troubles: dict[str, float] = {}
     alerted: tuple[float, ...] = ()
 
     @property
@@ -145,41 +171,49 @@ class Job(Row):
 
     @property
     def at_boot(self) -> int:
-        return int(self.is_stuck or "@reboot" in (self.spec.cron or "").lower())
+        """1 if a start of the daemon has to look at this job."""
+        return int(self.has_invalid_schedule or "@reboot" in (self.spec.cron or "").lower())
 
     @property
     def is_once(self) -> int:
         return int("@at" in (self.spec.cron or "").lower())
 
     @property
-    def words(self) -> str:
-        """What a search looks through; never the document, which holds secrets."""
+    def search_text(self) -> str:
+        """What a search looks through. It must not read the document, which holds secrets."""
         spec = self.spec
-        work = (
-            spec.http.url
-            if spec.http
-            else " ".join(spec.exec)
-            if isinstance(spec.exec, tuple)
-            else spec.exec or ""
-        )
-        return f"{self.id} {spec.name or ''} {spec.project or ''} {work[:1000]} {(spec.note or '')[:1000]}".lower()
+        if spec.http:
+            work = spec.http.url
+        elif isinstance(spec.exec, tuple):
+            work = " ".join(spec.exec)
+        else:
+            work = spec.exec or ""
+        note = spec.note or ""
+        text = f"{self.id} {spec.name or ''} {spec.project or ''} {work[:1000]} {note[:1000]}"
+        return text.lower()
 
     @property
     def jitter_seconds(self) -> float:
-        """The same for this job on every node, at every firing."""
-        jitter = self.spec.jitter
-        return jitter and round(zlib.crc32(b"%d" % self.id) / 2**32 * jitter, 3)
+        """How long after its due time the job starts: the same on every node, at every firing."""
+        if not self.spec.jitter:
+            return 0
+        fraction = zlib.crc32(b"%d" % self.id) / 2**32
+        return round(fraction * self.spec.jitter, 3)
 
     @property
     def due(self) -> int | None:
+        """The next due time, without the jitter."""
         return None if self.next is None else round(self.next - self.jitter_seconds)
 
     def set_next(self, due: int | None) -> None:
-        is_off = self.spec.paused or self.is_parked or self.deleted
+        """Make `due` the next due time, unless the job is not to fire at all."""
+        is_off = self.spec.paused or self.is_unloaded or self.deleted
         self.next = None if due is None or is_off else due + self.jitter_seconds
 
 
 class Attempt(Struct, gc=False):
+    """The result of an attempt that was followed by another."""
+
     state: State
     exit_code: int | None
     reason: str | None
@@ -190,16 +224,27 @@ class Attempt(Struct, gc=False):
 
 
 class Run(Row):
-    """Only core/life.py changes its state."""
+    """What came of one firing of a job. Only core/lifecycle.py changes its state."""
 
     table = "runs"
-    columns = ("state", "hold", "turn", "lane", "group_name", "owner", "ended", "began", "project")
-    steady_columns = ("job", "flow", "root")
+    constant_columns = ("job", "flow", "root")
+    columns = (
+        "state",
+        "wait_reason",
+        "wake_at",
+        "queue_rank",
+        "queue_key",
+        "group_name",
+        "owner",
+        "ended",
+        "first_started",
+        "project",
+    )
 
     id: int
     job: int
-    flow: int  # The id of the first run of its firing.
-    root: int  # That run's job.
+    flow: int  # This is the id of the first run of its firing.
+    root: int  # This is the job of that first run.
     trigger: Trigger
     due: float
     zone: str
@@ -210,84 +255,98 @@ class Run(Row):
     reason: str | None = None
     exit_code: int | None = None
     http_status: int | None = None
-    began: float | None = None  # The start of its first attempt.
+    first_started: float | None = field(default=None, name="began")
     started: float | None = None
     ended: float | None = None
     attempt: int = 1
-    attempts: tuple[Attempt, ...] = ()  # The earlier ones.
+    attempts: tuple[Attempt, ...] = ()  # These are the earlier attempts.
     retried: int = 0
-    # Waiting and queueing
-    hold: int = 0  # A Hold, as a plain number, which SQLite takes faster.
-    turn: float | None = None  # Queued: its place in line. Waiting: when the wait ends by itself.
+
+    # Waiting. The reason is a WaitReason as a plain number, which SQLite takes faster.
+    wait_reason: int = field(default=0, name="hold")
+    wake_at: float | None = None  # The wait ends by itself then.
     is_paused: bool = False
+
+    # Queueing. The lowest rank starts first. Runs that need the same things share a key.
     priority: int = 0
     group_name: str | None = None
-    lane: str | None = None  # Shared by the queued runs that need the same things.
-    # Running
-    owner: str | None = None  # The id of the node whose slot it holds.
+    queue_rank: float | None = field(default=None, name="turn")
+    queue_key: str | None = field(default=None, name="lane")
+
+    # Running.
+    owner: str | None = None  # This is the id of the process whose slot it holds.
     node: str | None = None
-    mark: str | None = None  # The keeper's name for this attempt.
-    stop: Cause | None = None  # Why its owner is to end it.
-    lost_mark: str | None = (
-        None  # These two as they were when its node was taken for dead. It may come back.
-    )
-    lost_stop: Cause | None = None
-    printed: int = 0  # Bytes of output so far...
-    pieces: int = 0  # ...and the rows that hold them.
-    # Placement
+    attempt_id: str | None = field(default=None, name="mark")
+    stop_cause: Cause | None = field(default=None, name="stop")  # Its owner is to end it.
+    # These two are kept when its node is taken for dead, since that node may come back.
+    lost_attempt_id: str | None = field(default=None, name="lost_mark")
+    lost_stop_cause: Cause | None = field(default=None, name="lost_stop")
+    output_size: int = field(default=0, name="printed")
+    output_rows: int = field(default=0, name="pieces")
+
+    # Placement.
     shard: int = 0
-    shards: int = 0  # 0 until it is first queued.
+    shards: int = 0  # This is 0 until the run is first queued.
     shard_text: str | None = None
-    pin: str | None = None  # The server it waits for, while that one is there.
-    home: str | None = None  # The server of its flow.
-    # Workflow; the jobs are those of the flow when it was opened.
-    origin: Trigger | None = (
-        None  # "manual" or "backfill", if its flow began so, or one that its join waited for.
-    )
+    preferred_node: str | None = field(default=None, name="pin")
+    flow_node: str | None = field(default=None, name="home")
+
+    # Workflows. The parents and followers are jobs, as they were when the flow began.
+    origin: Trigger | None = None  # This is "manual" or "backfill" if its flow began so.
+    own_date: str | None = None  # This is set if its date is not that of its due time.
     is_open: bool = False  # The other steps of its flow have their runs.
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
-    since: float | None = (
-        None  # At a gate: the successes that it waits for must be due later than this.
-    )
-    heard: tuple[int, ...] = ()  # At a join: the jobs whose success it has taken.
+    since: float | None = None
+    heard: tuple[int, ...] = ()
     waits_for: tuple[int, ...] = ()
-    inherited: dict[str, int] = {}  # The ids of its variables, by name.
+    inherited: dict[str, int] = {}  # These are the ids of its variables, by name.
     sets: dict[str, int] = {}
 
     @property
+    def date(self) -> str:
+        """The date that the run is for, such as "2030-01-31"."""
+        return self.own_date or times.iso(self.due, self.zone)[:10]
+
+    @property
     def is_failure(self) -> bool:
-        """Also one that was replaced between its retries, or its job could fail for ever without a word."""
+        """A run that a newer firing replaced between its retries counts too.
+
+        Otherwise its job could fail for ever without a word.
+        """
         return self.state in FAILURES or (self.cause == "replaced" and self.retried > 0)
 
 
 class Variable(Row):
-    """Stored once, however many runs inherit it. Of two with one name, the higher id was set later."""
+    """A variable is stored once, however many runs inherit it. A higher id was set later."""
 
     table = "variables"
-    steady_columns = ("flow", "weight")
+    columns = ("flow", "stored_bytes")
 
     id: int
     flow: int
     value: Value
-    weight: int  # What it counts for, against --history-size.
-    secrets: tuple[str, ...] = ()  # Those that its value holds.
+    stored_bytes: int = field(name="weight")  # This counts against --history-size.
+    secrets: tuple[str, ...] = ()  # These are the secrets that its value holds.
 
 
 class KeptOutput(Row):
-    """An attempt's output: "RUN.ATTEMPT" has all up to some point, and "RUN.ATTEMPT.N" each piece after it."""
+    """A part of an attempt's output.
+
+    The row "RUN.ATTEMPT" has all up to some point, and "RUN.ATTEMPT.N" each piece after that.
+    """
 
     table = "outputs"
-    steady_columns = ("run", "weight")
+    columns = ("run", "stored_bytes")
 
     id: str
     run: int
     head: bytes
     tail: bytes
-    size: int  # Of all that was printed until then.
+    size: int  # This counts all that was printed until then.
 
     @property
-    def weight(self) -> int:
+    def stored_bytes(self) -> int:
         return (len(self.head) + len(self.tail)) * 4 // 3 + 100
 
 
@@ -298,28 +357,29 @@ class Group(Row):
     limit: int
 
 
-class Server(Row):
-    """A machine's lasting name."""
+class Node(Row):
+    """A machine, by its lasting name."""
 
-    table = "servers"
+    table = "nodes"
 
     id: str
     enabled: bool = True
     is_down: bool = False
 
 
-class Node(Row):
-    """A live daemon. Its row goes when it leaves or is found dead."""
+class Process(Row):
+    """A live daemon on a node. Its row goes when it leaves or is taken for dead."""
 
-    table = "nodes"
+    table = "processes"
     columns = ("seen",)
 
     id: str
-    name: str
-    seat: str  # Shared with the daemons that ran before it, from the same data folder.
+    name: str  # This is its node's name.
+    # The daemons that ran before it on the same data folder had the same instance id.
+    instance_id: str = field(name="seat")
     slots: int
     labels: tuple[str, ...] = ()
-    boot: str = ""  # Shared with the workers that ran before it, under the same master.
+    boot: str = ""  # The workers that ran before it under the same master had the same boot id.
     started: float = 0
     seen: float = 0
     cpu: float = 0
@@ -336,4 +396,4 @@ class Source(Row):
 
     id: str
     error: str | None = None
-    jobs: tuple[int, ...] = ()  # In the order of the file.
+    jobs: tuple[int, ...] = ()  # They are in the order of the file.

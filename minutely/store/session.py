@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import msgspec
 
-from minutely.errors import Refusal
+from minutely.errors import Outage
+from minutely.store import events
+from minutely.store.events import Event, Item
 from minutely.store.rows import FORMAT, Job, Meta, Row, Run
 
 if TYPE_CHECKING:
@@ -49,13 +51,11 @@ class Session:
         self.is_changed = False
         self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
-        self._news: dict[str, list[Any]] = defaultdict(list)
+        self._emitted: dict[Event[Any], list[Any]] = defaultdict(list)
         self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(
             dict
         )  # None for a row that is not there.
-        self._unwritten: dict[type[Row], dict[Any, bool]] = defaultdict(
-            dict
-        )  # True for the steady columns too.
+        self._unwritten: dict[type[Row], dict[Any, Row]] = defaultdict(dict)
 
     def begin(self) -> None:
         found, document = self.connection.begin()
@@ -63,13 +63,13 @@ class Session:
         meta = self._loaded[Meta][1] = _decoder(Meta).decode(document)
         self.now, self.now_monotonic = round(self.store.clock(), 6), time.monotonic()
         if self.now < meta.time - CLOCK_STEP_SECONDS:
-            self.announce("clock_set_back", meta.time - self.now)
-            self.tell_listeners()
+            self.emit(events.CLOCK_SET_BACK, meta.time - self.now)
+            self.dispatch_events()
             self.is_changed = True
 
     def commit(self) -> None:
-        self.tell_listeners()
-        if self.is_changed or self._unwritten or self.store.trouble:
+        self.dispatch_events()
+        if self.is_changed or self._unwritten or self.store.write_error:
             self.meta.time = self.now
             self.next_number("write")
             self.save(self.meta)
@@ -80,16 +80,17 @@ class Session:
         for step in self.after_commit:
             step()
 
-    def announce(self, topic: str, item: Any) -> None:
-        self._news[topic].append(item)
+    def emit(self, event: Event[Item], item: Item) -> None:
+        """Note an event. Its receivers get it at the next dispatch, at the latest before the commit."""
+        self._emitted[event].append(item)
 
-    def tell_listeners(self) -> None:
-        """Pass the news to its listeners, in batches, and then the news that they make in turn."""
-        while self._news:
-            topic = next(iter(self._news))
-            items = self._news.pop(topic)
-            for listener in self.store.listeners[topic]:
-                listener(self, items)
+    def dispatch_events(self) -> None:
+        """Pass the events to their receivers, in batches, and then the events that those emit."""
+        while self._emitted:
+            event = next(iter(self._emitted))
+            items = self._emitted.pop(event)
+            for receiver in self.store.receivers[event]:
+                receiver(self, items)
 
     @property
     def meta(self) -> Meta:
@@ -154,15 +155,9 @@ class Session:
         return job
 
     def save(self, row: Row) -> None:
-        self._loaded[type(row)][row.id], self._unwritten[type(row)][row.id] = row, True
-
-    def update(self, row: Row) -> None:
-        """Save a row that is new, or whose steady columns are as they were."""
-        kind = type(row)
-        if self._loaded[kind].get(row.id) is row:
-            self._unwritten[kind].setdefault(row.id, False)
-        else:
-            self.save(row)
+        """Have this new or changed row written, with all its columns."""
+        self._loaded[type(row)][row.id] = row
+        self._unwritten[type(row)][row.id] = row
 
     def change(self, sql: str, *values: Any) -> None:
         self.flush()
@@ -176,16 +171,10 @@ class Session:
 
     def flush(self) -> None:
         while self._unwritten:
-            kind, ids = self._unwritten.popitem()
-            for is_whole in set(ids.values()):
-                columns, read_columns, clause = _upsert(kind, is_whole)
-                rows = [self._loaded[kind][id] for id in ids if ids[id] == is_whole]
-                self.insert(
-                    kind.table,
-                    columns,
-                    [(as_json(row), *read_columns(row)) for row in rows],
-                    clause,
-                )
+            kind, rows = self._unwritten.popitem()
+            columns, read_columns, clause = _upsert(kind)
+            values = [(as_json(row), *read_columns(row)) for row in rows.values()]
+            self.insert(kind.table, columns, values, clause)
 
     def _select(self, kind: type[R], clause: str, values: Sequence[Any]) -> list[R]:
         loaded, decode = self._loaded[kind], _decoder(kind).decode
@@ -199,7 +188,7 @@ def check_format(found: int) -> None:
         message = (
             f"the database has format {found}, and this version reads {FORMAT}; upgrade minutely"
         )
-        raise Refusal(message, "outdated")
+        raise Outage(message, "outdated")
 
 
 def as_json(value: object) -> str:
@@ -212,10 +201,8 @@ def _decoder(kind: type[Row]) -> "msgspec.json.Decoder[Any]":
 
 
 @cache
-def _upsert(
-    kind: type[Row], is_whole: bool
-) -> tuple[Sequence[str], Callable[[Row], tuple[Any, ...]], str]:
-    columns = (*kind.columns, *kind.steady_columns) if is_whole else kind.columns
-    updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *columns))
+def _upsert(kind: type[Row]) -> tuple[Sequence[str], Callable[[Row], tuple[Any, ...]], str]:
+    columns = (*kind.columns, *kind.constant_columns)
+    updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *kind.columns))
     read_columns = attrgetter("id", *columns) if columns else lambda row: (row.id,)
     return ("doc", "id", *columns), read_columns, f"ON CONFLICT (id) DO UPDATE SET {updates}"

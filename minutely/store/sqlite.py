@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from minutely.errors import Refusal
+from minutely.errors import Outage
 from minutely.store import schema
 from minutely.store.database import LOCK_WAIT_SECONDS, Store
-from minutely.store.folder import DATABASE_FILE, take_seat
+from minutely.store.folder import DATABASE_FILE, try_lock
 from minutely.store.session import Session, as_json
 
 SPARE_BYTES = 16 << 20  # For SQLite's log, and for the rows that no limit covers.
@@ -74,7 +74,7 @@ class SqliteStore(Store):
 
     def prepare(self) -> None:
         def is_in_use(db: Session) -> bool:
-            if (seat := take_seat(self.path.with_suffix(".lock"))) is not None:
+            if (seat := try_lock(self.path.with_suffix(".lock"))) is not None:
                 os.close(seat)
             return seat is None
 
@@ -84,10 +84,10 @@ class SqliteStore(Store):
     def explain(self, error: Exception) -> str:
         if isinstance(error, sqlite3.DatabaseError) and type(error) is not sqlite3.DatabaseError:
             return super().explain(error)
-        self.damage = (
+        self.corruption = (
             f"the database {self.path.name} is damaged ({error}); restore it from a backup"
         )
-        return self.damage
+        return self.corruption
 
     def missing_bytes(self, db: Session) -> int:
         disk = shutil.disk_usage(self.path.parent)
@@ -100,7 +100,7 @@ class SqliteStore(Store):
 
     def finish(self) -> None:
         """Move SQLite's log into the file, so that a copy of that file alone is whole."""
-        with suppress(Refusal), self.read() as db:
+        with suppress(Outage), self.read() as db:
             db.query("PRAGMA wal_checkpoint(TRUNCATE)")
         self.close()
         with suppress(

@@ -3,7 +3,8 @@
 import pytest
 from harness import at, lines
 
-from minutely.core import catalog, steering
+from minutely.core import steering
+from minutely.core.jobs import find_job
 
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
 NOTE_DUE = 'echo "$MINUTELY_DUE" >> dues'
@@ -235,7 +236,7 @@ def test_history_is_pruned_with_its_output_and_a_lower_limit_covers_old_runs(emb
 def test_a_claim_whose_answer_was_lost_is_queued_again(app):
     job = app.add(NOTE_DUE)
     with app.store.write() as db:
-        run = {"id": steering.run_now(db, catalog.find(db, str(job["id"])), {}).id}
+        run = {"id": steering.run_now(db, find_job(db, str(job["id"])), {}).id}
         assert app.service.supervisor.claim(db)
     assert app.wait(run)["state"] == "succeeded"
     assert len(lines(app.folder / "dues")) == 1

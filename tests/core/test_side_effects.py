@@ -3,6 +3,8 @@
 import pytest
 from harness import until
 
+from minutely.store import events
+
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
 
 
@@ -12,7 +14,9 @@ def test_a_job_that_raises_inside_a_tick_fails_alone(app, topic):
         if any(run.name == "odd" for run in runs):
             raise ZeroDivisionError
 
-    app.service.listen(topic, listener)
+    app.store.subscribe(
+        events.FIRING_CREATED if topic == "queued" else events.ATTEMPT_ENDED, listener
+    )
     odd, other = (app.add(name=name, cron="* * * * *") for name in ("odd", "other"))
     for count in (1, 2):
         app.tick(app.now + 60)

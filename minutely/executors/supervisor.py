@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from minutely import log
-from minutely.core import life, orders, outputs, queue, variables
-from minutely.core.link import Link
+from minutely.core import history, lifecycle, outputs, queue, reclaim, variables
 from minutely.errors import Refusal
-from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, Order, Report
-from minutely.store.rows import Cause, Job, Node, Run, Variable
+from minutely.executors import start_requests
+from minutely.executors.link import Link
+from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, StartRequest, Status
+from minutely.store.rows import Cause, Job, Process, Run, Variable
 from minutely.store.session import Session
 
 MAX_OUTPUT_BYTES = 2 << 20  # In one transaction.
@@ -27,20 +28,23 @@ Claim = tuple[Run, Job, Mapping[str, Variable]]
 class Caller(Protocol):
     """Runs the jobs that have `http`, inside the daemon. It hands its reports to Supervisor.receive."""
 
-    def start(self, order: Order, run: Run, job: Job, given: Mapping[str, Variable]) -> None: ...
-    def stop(self, mark: str, cause: str, reason: str) -> None: ...
+    def start(
+        self, order: StartRequest, run: Run, job: Job, given: Mapping[str, Variable]
+    ) -> None: ...
+    def stop(self, attempt_id: str, cause: str, reason: str) -> None: ...
 
 
 class Supervisor:
     caller: Caller
+    history_size: int
 
-    def __init__(self, node: Node, program: Path, files: Path, wake: Callable[[], None]) -> None:
-        self.node, self.wake = node, wake
+    def __init__(self, node: Process, program: Path, files: Path, wake: Callable[[], None]) -> None:
+        self.process, self.wake = node, wake
         self.link = Link(program, files, self.receive)
-        self.marks: dict[
+        self.attempts: dict[
             str, str
         ] = {}  # Each command under way and its job's title, until its result is on disk.
-        self.reports: dict[str, Report] = {}  # The latest of each command, until it is on disk.
+        self.reports: dict[str, Status] = {}  # The latest of each command, until it is on disk.
         self.lease_until = math.inf  # In a cluster: when the failover commands must end.
         self.stop_at = math.inf
         self.calls_may_last_until = (
@@ -49,14 +53,14 @@ class Supervisor:
         self.ends_commands = False
         self._folder = os.getcwd()
         self._keeper = ""
-        self._inbox: dict[str, Report] = {}
-        self._recorded: list[Report] = []
+        self._inbox: dict[str, Status] = {}
+        self._recorded: list[Status] = []
         self._followed_write: int | None = None
         self._followed_at = self._claimed_at = self._lease_at_claim = 0.0
 
-    def receive(self, reports: list[Report]) -> None:
+    def receive(self, reports: list[Status]) -> None:
         """From any thread."""
-        self._inbox.update({report.mark: report for report in reports})
+        self._inbox.update({report.attempt_id: report for report in reports})
         self.wake()
 
     def renew_lease(self, until: float) -> None:
@@ -66,21 +70,24 @@ class Supervisor:
     def listen(self) -> None:
         """Take in the reports, and see to it that there is a keeper."""
         is_up = self.link.is_up
-        for mark in list(self._inbox):
-            self.reports[mark] = self._inbox.pop(mark)
+        for attempt_id in list(self._inbox):
+            self.reports[attempt_id] = self._inbox.pop(attempt_id)
         if not is_up:
             self._keeper, known = self.link.connect(self.lease_until)
             # A result that has arrived stands, also if its keeper has died since.
-            self.reports = {mark: report for mark, report in self.reports.items() if report.ended}
-            calls = [mark for mark in self.marks if mark.startswith(CALL)]
-            self.marks = {
-                mark: self.marks.get(mark, "") for mark in (*calls, *self.reports, *known)
+            self.reports = {
+                attempt_id: report for attempt_id, report in self.reports.items() if report.ended
+            }
+            calls = [attempt_id for attempt_id in self.attempts if attempt_id.startswith(CALL)]
+            self.attempts = {
+                attempt_id: self.attempts.get(attempt_id, "")
+                for attempt_id in (*calls, *self.reports, *known)
             }
             self._followed_write = None
 
     def has_work(self, write: int | None, has_queue: bool, owns_runs: bool) -> bool:
         """`write` counts the database's writes. A queue can also move without one, as when a load falls."""
-        is_behind = write != self._followed_write and bool(has_queue or owns_runs or self.marks)
+        is_behind = write != self._followed_write and bool(has_queue or owns_runs or self.attempts)
         return (
             bool(self.reports)
             or is_behind
@@ -102,14 +109,20 @@ class Supervisor:
         if not self._recorded or db.now_monotonic - self._followed_at > 0.2:
             self._follow(db)
 
-    def store_reports(self, db: Session, reports: list[Report]) -> None:
-        runs = db.get_many(Run, (_run_id(report.mark) for report in reports))
+    def store_reports(self, db: Session, reports: list[Status]) -> None:
+        runs = db.get_many(Run, (_run_id(report.attempt_id) for report in reports))
         db.get_many(Job, (run.job for run in runs.values()))
-        _find_lost(db, [report.mark for report in reports])
+        _find_lost(db, self.process, [report.attempt_id for report in reports])
         # The fence: a node that was taken for dead cannot write to a run that has gone on without it.
-        current = {run.mark: run for run in runs.values() if run.owner == self.node.id}
-        pairs = [(current[report.mark], report) for report in reports if report.mark in current]
+        current = {run.attempt_id: run for run in runs.values() if run.owner == self.process.id}
+        pairs = [
+            (current[report.attempt_id], report)
+            for report in reports
+            if report.attempt_id in current
+        ]
         outputs.store(db, [(run, report) for run, report in pairs if report.size])
+        if any(report.size for _, report in pairs):
+            history.make_room(db, self.history_size)
         for run, report in pairs:
             if report.started:
                 run.started = round(db.now + report.started - db.now_monotonic, 6)
@@ -118,39 +131,41 @@ class Supervisor:
 
     def pass_on_stops(self, db: Session, runs: list[Run]) -> None:
         for run in runs:
-            if run.owner == self.node.id and run.mark and run.stop:
-                db.after_commit.append(partial(self._stop, run.mark, run.stop, run.reason or ""))
+            if run.owner == self.process.id and run.attempt_id and run.stop_cause:
+                db.after_commit.append(
+                    partial(self._stop, run.attempt_id, run.stop_cause, run.reason or "")
+                )
 
     def _follow(self, db: Session) -> None:
         """Mend any disagreement between the database and the keeper."""
         self._followed_at, self._followed_write = db.now_monotonic, db.meta.counters.get("write")
         owned = {
-            run.mark: run
-            for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.node.id)
+            run.attempt_id: run
+            for run in db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.process.id)
         }
         db.get_many(Job, (run.job for run in owned.values()))
-        for mark, run in owned.items():
-            if mark in self.marks:
-                self.marks[mark] = db.job_of(run).title
+        for attempt_id, run in owned.items():
+            if attempt_id in self.attempts:
+                self.attempts[attempt_id] = db.job_of(run).title
             else:
                 self._account_for(db, run)
         self.pass_on_stops(db, list(owned.values()))
-        ended = {report.mark for report in self._recorded if report.ended}
-        strays = self.marks.keys() - owned.keys() - ended
-        _find_lost(db, strays)
-        for mark in strays:
-            if mark.startswith(CALL):
-                self.caller.stop(mark, "lease", "its node was taken for dead")
+        ended = {report.attempt_id for report in self._recorded if report.ended}
+        strays = self.attempts.keys() - owned.keys() - ended
+        _find_lost(db, self.process, strays)
+        for attempt_id in strays:
+            if attempt_id.startswith(CALL):
+                self.caller.stop(attempt_id, "lease", "its node was taken for dead")
             else:
-                self.link.send(("disown", mark))
+                self.link.send(("disown", attempt_id))
 
     def claim(self, db: Session) -> list[Claim]:
         self._lease_at_claim = self.lease_until
-        runs = queue.claim(db, self.node)
+        runs = queue.claim(db, self.process)
         variables.preload(db, runs)
         for run in runs:
             runner = CALL if db.job_of(run).spec.http else self._keeper
-            run.mark = f"{runner}.{self.node.id}-{db.meta.counters.get('write')}.{run.id}"
+            run.attempt_id = f"{runner}.{self.process.id}-{db.meta.counters.get('write')}.{run.id}"
         return [(run, db.job_of(run), variables.of(db, run)) for run in runs]
 
     def start(self, claims: list[Claim]) -> None:
@@ -163,96 +178,105 @@ class Supervisor:
             prepared = [self._prepare(*claim) for claim in claims[first : first + ORDERS_AT_ONCE]]
             self.link.send(*(("start", *order) for order in prepared if order))
         for report in self._recorded:
-            del self.reports[report.mark]
-        if ended := [report.mark for report in self._recorded if report.ended]:
-            for mark in ended:
-                self.marks.pop(mark, None)
-            self.link.send(*(("forget", mark) for mark in ended))
+            del self.reports[report.attempt_id]
+        if ended := [report.attempt_id for report in self._recorded if report.ended]:
+            for attempt_id in ended:
+                self.attempts.pop(attempt_id, None)
+            self.link.send(*(("forget", attempt_id) for attempt_id in ended))
 
     def drain(self, grace_seconds: float, ends_commands: bool) -> None:
         """Start nothing new, and give the commands this long. Then end them, or leave them to the next daemon."""
         self.stop_at = min(self.stop_at, time.monotonic() + grace_seconds)
         self.ends_commands |= ends_commands
-        self.node.is_draining = True
+        self.process.is_draining = True
         self.wake()
 
     def is_drained(self) -> bool:
         overtime = time.monotonic() - self.stop_at
         if overtime < 0:
-            return self.node.is_draining and not self.marks
-        doomed = [mark for mark in self.marks if self.ends_commands or mark.startswith(CALL)]
+            return self.process.is_draining and not self.attempts
+        doomed = [
+            attempt_id
+            for attempt_id in self.attempts
+            if self.ends_commands or attempt_id.startswith(CALL)
+        ]
         if not self.ends_commands and time.monotonic() < self.calls_may_last_until:
             self.stop_at = time.monotonic()
             return not doomed
-        for mark in doomed:
-            self._stop(mark, "shutdown", SHUTDOWN)
+        for attempt_id in doomed:
+            self._stop(attempt_id, "shutdown", SHUTDOWN)
         return (
             not doomed or overtime > KILL_AFTER_SECONDS + 3
         )  # With time to store the last results.
 
     def describe(self) -> str:
-        runs = [f"{title} (run {_run_id(mark)})" for mark, title in self.marks.copy().items()]
+        runs = [
+            f"{title} (run {_run_id(attempt_id)})"
+            for attempt_id, title in self.attempts.copy().items()
+        ]
         return ", ".join(runs[:20]) + (f" and {len(runs) - 20} more" if runs[20:] else "")
 
     def close(self) -> None:
-        if self.marks:
-            log.say(f"leaving {self.describe()} running; the next daemon takes them up", "stop")
-        self.link.close(will_exit=not self.marks)
+        if self.attempts:
+            log.info(f"leaving {self.describe()} running; the next daemon takes them up", "stop")
+        self.link.close(will_exit=not self.attempts)
 
-    def _prepare(self, run: Run, job: Job, given: Mapping[str, Variable]) -> Order | None:
-        self.marks[mark := run.mark or ""] = job.title
+    def _prepare(self, run: Run, job: Job, given: Mapping[str, Variable]) -> StartRequest | None:
+        self.attempts[attempt_id := run.attempt_id or ""] = job.title
         try:
-            order = orders.order_for(run, job, given, self._folder, self._lease_at_claim)
+            order = start_requests.order_for(run, job, given, self._folder, self._lease_at_claim)
             if not job.spec.http:
                 return order
             self.caller.start(order, run, job, given)
         except Exception as error:  # Whatever is wrong with one run, the others start.
             if not isinstance(error, Refusal):
-                log.fault(error)
+                log.exception(error)
             now, problem = (
                 time.monotonic(),
                 error if isinstance(error, Refusal) else "an internal error",
             )
-            self.receive([Report(mark, now, now, "unstartable", f"cannot start: {problem}")])
+            self.receive([Status(attempt_id, now, now, "unstartable", f"cannot start: {problem}")])
         return None
 
-    def _stop(self, mark: str, cause: str, reason: str) -> None:
-        if mark.startswith(CALL):
-            self.caller.stop(mark, cause, reason)
+    def _stop(self, attempt_id: str, cause: str, reason: str) -> None:
+        if attempt_id.startswith(CALL):
+            self.caller.stop(attempt_id, cause, reason)
         else:
-            self.link.send(("stop", mark, cause, reason))
+            self.link.send(("stop", attempt_id, cause, reason))
 
     def _account_for(self, db: Session, run: Run) -> None:
         """The database says that it runs here, and nobody here knows of it."""
-        runner, claim, _ = (run.mark or "").split(".")
+        runner, claim, _ = (run.attempt_id or "").split(".")
         if run.state == "running" and (
-            runner == self._keeper or (runner == CALL and self.node.id in claim)
+            runner == self._keeper or (runner == CALL and self.process.id in claim)
         ):
             _put_back(db, run)  # Whoever was to start it still lives, and never heard of it.
         elif runner == CALL:
-            life.finish_attempt(db, run, "crash", "the daemon died during the call", db.now)
+            lifecycle.finish_attempt(db, run, "crash", "the daemon died during the call", db.now)
         else:
-            if not run.stop:
-                life.move(db, run, "orphan", "crash", KEEPER_DIED)
-            self.marks[run.mark or ""] = db.job_of(run).title
+            if not run.stop_cause:
+                lifecycle.transition(db, run, "orphan", "crash", KEEPER_DIED)
+            self.attempts[run.attempt_id or ""] = db.job_of(run).title
             self.link.send(
                 (
                     "start",
-                    *orders.watch_order(run, db.job_of(run), db.now - (run.started or db.now)),
+                    *start_requests.watch_order(
+                        run, db.job_of(run), db.now - (run.started or db.now)
+                    ),
                 )
             )
 
 
-def _find_lost(db: Session, marks: Collection[str]) -> None:
+def _find_lost(db: Session, me: Process, attempt_ids: Collection[str]) -> None:
     """In a cluster, a run that the keeper has may have been given up as lost."""
     if db.store.is_shared:
-        for run in db.get_many(Run, map(_run_id, marks)).values():
-            if run.lost_mark and run.lost_mark in marks:
-                db.announce("found", run)
-        db.tell_listeners()
+        runs = db.get_many(Run, map(_run_id, attempt_ids)).values()
+        if found := [run for run in runs if run.lost_attempt_id in attempt_ids]:
+            reclaim.reclaim(me, db, found)
+        db.dispatch_events()
 
 
-def _conclude(db: Session, run: Run, report: Report) -> None:
+def _conclude(db: Session, run: Run, report: Status) -> None:
     cause, reason = cast("Cause | None", report.cause), report.reason
     if not report.started and cause != "crash":
         return _put_back(db, run)
@@ -261,17 +285,21 @@ def _conclude(db: Session, run: Run, report: Report) -> None:
         run.sets = variables.store(db, run, report.sets) if report.sets else {}
     except Refusal as refusal:
         cause, reason = (cause, reason) if cause else ("variable", str(refusal))
-    life.finish_attempt(db, run, cause, reason, round(db.now + report.ended - db.now_monotonic, 6))
+    lifecycle.finish_attempt(
+        db, run, cause, reason, round(db.now + report.ended - db.now_monotonic, 6)
+    )
 
 
 def _put_back(db: Session, run: Run) -> None:
     """It was claimed, but its command never started."""
     run.started = run.node = None
-    run.began = run.began if run.attempts else None
-    if run.stop or db.job_of(run).deleted:
-        life.move(db, run, "end", run.stop or "deleted", run.reason or "its job was deleted")
+    run.first_started = run.first_started if run.attempts else None
+    if run.stop_cause or db.job_of(run).deleted:
+        lifecycle.transition(
+            db, run, "end", run.stop_cause or "deleted", run.reason or "its job was deleted"
+        )
     else:
-        life.enqueue(db, run)
+        lifecycle.enqueue(db, run)
 
 
 def log_results(db: Session, attempts: list[Run]) -> None:
@@ -279,10 +307,13 @@ def log_results(db: Session, attempts: list[Run]) -> None:
         code = {"http_status": run.http_status} if run.http_status else {"exit_code": run.exit_code}
         seconds = {"seconds": round((run.ended or 0) - (run.started or 0), 3)}
         fields = (
-            orders.label_of(run) | code | seconds | ({"reason": run.reason} if run.reason else {})
+            start_requests.label_of(run)
+            | code
+            | seconds
+            | ({"reason": run.reason} if run.reason else {})
         )
         db.after_commit.append(partial(log.write, run.state, fields))
 
 
-def _run_id(mark: str) -> int:
-    return int(mark.rpartition(".")[2])
+def _run_id(attempt_id: str) -> int:
+    return int(attempt_id.rpartition(".")[2])

@@ -4,15 +4,17 @@ import os
 import pwd
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from minutely.core import firing, life
+from minutely.core import firing, lifecycle
 from minutely.core.checks import as_id, is_id
 from minutely.core.drafts import Draft
 from minutely.errors import Refusal, quoted
 from minutely.schedule import rules
+from minutely.store import events
+from minutely.store.events import JobEdit
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 from minutely.store.spec import Spec
@@ -21,14 +23,6 @@ T = TypeVar("T")
 R = TypeVar("R")
 MAX_BATCH = 20_000
 KEEP_SECONDS = 7 * 86400
-
-
-class Edit(NamedTuple):
-    """The news "saved"."""
-
-    job: Job
-    before: Spec | None
-    item: int | None  # Its place, if it came in an array.
 
 
 def for_each(items: Sequence[T], work: Callable[[T], R]) -> list[R]:
@@ -47,7 +41,7 @@ def about_item(refusal: Refusal, item: int | None) -> Refusal:
     return refusal if item is None else refusal.at(f"item {item + 1}", item=item)
 
 
-def lookup(db: Session, references: Sequence[str]) -> dict[str, Job]:
+def lookup_jobs(db: Session, references: Sequence[str]) -> dict[str, Job]:
     """The jobs that these ids and names stand for."""
     by_id = db.get_many(Job, map(as_id, references))
     names = [text for text in references if not is_id(text) and text.isprintable()]
@@ -57,19 +51,19 @@ def lookup(db: Session, references: Sequence[str]) -> dict[str, Job]:
     }
 
 
-def find(db: Session, reference: str) -> Job:
-    if job := lookup(db, [reference]).get(reference):
+def find_job(db: Session, reference: str) -> Job:
+    if job := lookup_jobs(db, [reference]).get(reference):
         return job
     raise Refusal(f"there is no job {quoted(reference)}; GET /jobs lists them", "not_found")
 
 
-def match(db: Session, drafts: Sequence[Draft]) -> None:
+def match_old_jobs(db: Session, drafts: Sequence[Draft]) -> None:
     """Give each draft the job that it replaces. A name may be new; an id may not."""
-    found = lookup(db, [draft.reference for draft in drafts if draft.reference])
+    found = lookup_jobs(db, [draft.reference for draft in drafts if draft.reference])
 
     def match_one(draft: Draft) -> None:
         reference = draft.reference or ""
-        draft.old = found.get(reference) or (find(db, reference) if is_id(reference) else None)
+        draft.old = found.get(reference) or (find_job(db, reference) if is_id(reference) else None)
         check_still_there(draft)
 
     for_each(drafts, match_one)
@@ -85,12 +79,12 @@ def check_still_there(draft: Draft) -> None:
         )
 
 
-def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
+def save_jobs(db: Session, drafts: Sequence[Draft]) -> list[Job]:
     """Create each draft as a job, or make it the new definition of its old one."""
     names = [draft.spec.name for draft in drafts if draft.spec.name]
-    holders = {name: job.id for name, job in lookup(db, names).items()}
+    holders = {name: job.id for name, job in lookup_jobs(db, names).items()}
     saved: dict[int, Job] = {}
-    edits: list[Edit] = []
+    edits: list[JobEdit] = []
     check_once = cache(check_account)
 
     def save_one(draft: Draft) -> None:
@@ -102,12 +96,14 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
             raise Refusal(message, "conflict", "name")
         if draft.spec.user and (not draft.old or draft.spec.user != job.spec.user):
             check_once(draft.spec.user)
-        if not draft.old or draft.merged() != job.spec or job.is_stuck:
+        if not draft.old or draft.merged() != job.spec or job.has_invalid_schedule:
             edits.append(
-                Edit(job, job.spec if draft.old else None, len(saved) if len(drafts) > 1 else None)
+                JobEdit(
+                    job, job.spec if draft.old else None, len(saved) if len(drafts) > 1 else None
+                )
             )
             _define(db, job, draft)
-            db.announce("saved", edits[-1])
+            db.emit(events.JOB_SAVED, edits[-1])
         saved[job.id] = job
 
     for_each(drafts, save_one)
@@ -118,27 +114,27 @@ def save(db: Session, drafts: Sequence[Draft]) -> list[Job]:
     return list(saved.values())
 
 
-def delete(db: Session, jobs: Sequence[Job]) -> None:
+def mark_deleted(db: Session, jobs: Sequence[Job]) -> None:
     """Running commands finish; runs that have not started are cancelled."""
     for job in jobs:
         job.deleted, job.expires, job.next = db.now, db.now + KEEP_SECONDS, None
         http = job.spec.http and replace(job.spec.http, headers={})
         job.spec = replace(job.spec, env={}, http=http)
         db.save(job)
-        db.announce("deleted", job)
+        db.emit(events.JOB_DELETED, job)
         db.next_number("edit")
     _cancel_unstarted_runs(db, jobs, "its job was deleted")
 
 
-def park(db: Session, jobs: Sequence[Job], is_parked: bool = True) -> None:
+def set_unloaded(db: Session, jobs: Sequence[Job], is_unloaded: bool = True) -> None:
     """Keep jobs from running while their file does not hold them, without losing them; or let them go on."""
-    changed = [job for job in jobs if job.is_parked != is_parked]
+    changed = [job for job in jobs if job.is_unloaded != is_unloaded]
     for job in changed:
-        job.is_parked = is_parked
-        job.set_next(None if is_parked else next_due(job, db.now))
+        job.is_unloaded = is_unloaded
+        job.set_next(None if is_unloaded else next_due(job, db.now))
         db.save(job)
     _cancel_unstarted_runs(
-        db, changed if is_parked else [], "its file does not hold its job any more"
+        db, changed if is_unloaded else [], "its file does not hold its job any more"
     )
 
 
@@ -165,9 +161,9 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
     if due and is_pending and (is_rescheduled or spec.paused):
         run, job.last_due = firing.new_run(db, job, due, "schedule"), due
         if spec.paused:
-            life.move(db, run, "end", "paused", "it was paused after its time had come")
+            lifecycle.transition(db, run, "end", "paused", "it was paused after its time had come")
         else:
-            db.announce("fired", run)
+            firing.admit(db, [run])
     job.spec, job.revision = spec, os.urandom(6).hex()
     if is_rescheduled:
         plan = (
@@ -176,11 +172,11 @@ def _define(db: Session, job: Job, draft: Draft) -> None:
             else rules.validate(spec.cron, spec.timezone, db.now)
         )
         spec.cron, job.zone, job.description = plan.text, plan.zone, plan.description
-        job.aimed, job.expires, job.is_stuck = db.now, None, False
+        job.schedule_changed_at, job.expires, job.has_invalid_schedule = db.now, None, False
         is_ahead = plan.first is None or plan.first > (job.last_due or 0)
         due = plan.first if is_ahead else next_due(job, db.now)
     elif old and old.paused and not spec.paused:
-        due, job.aimed = next_due(job, db.now), db.now
+        due, job.schedule_changed_at = next_due(job, db.now), db.now
     job.set_next(due)
     db.save(job)
 
@@ -197,17 +193,17 @@ def check_account(name: str) -> pwd.struct_passwd:
     return account
 
 
-def _update_unstarted_runs(db: Session, edits: Sequence[Edit]) -> None:
+def _update_unstarted_runs(db: Session, edits: Sequence[JobEdit]) -> None:
     def needs(spec: Spec) -> object:
         return spec.priority, spec.group, spec.nodes
 
     before = {job.id: old for job, old, _ in edits if old and needs(old) != needs(job.spec)}
     for run in _unstarted_runs(db, list(before)):
         has_own_priority = run.priority != before[run.job].priority
-        life.requeue(db, run, run.priority if has_own_priority else db.job_of(run).priority)
+        lifecycle.requeue(db, run, run.priority if has_own_priority else db.job_of(run).priority)
 
 
-def _call_off_moved_runs(db: Session, edits: Sequence[Edit]) -> None:
+def _call_off_moved_runs(db: Session, edits: Sequence[JobEdit]) -> None:
     """A retry for a one-off job's old time would do the new work early, and it would be done again on time."""
     moved = [
         job.id
@@ -216,12 +212,12 @@ def _call_off_moved_runs(db: Session, edits: Sequence[Edit]) -> None:
     ]
     for run in _unstarted_runs(db, moved):
         if run.trigger == "schedule" and run.due != db.job_of(run).due:
-            life.move(db, run, "cancel", "replaced", "its job was given a new time")
+            lifecycle.transition(db, run, "cancel", "replaced", "its job was given a new time")
 
 
 def _cancel_unstarted_runs(db: Session, jobs: Sequence[Job], reason: str) -> None:
     for run in _unstarted_runs(db, [job.id for job in jobs]):
-        life.move(db, run, "cancel", "deleted", reason)
+        lifecycle.transition(db, run, "cancel", "deleted", reason)
 
 
 def _unstarted_runs(db: Session, job_ids: list[int]) -> list[Run]:

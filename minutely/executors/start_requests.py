@@ -7,30 +7,21 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
-from minutely.core import catalog, variables
-from minutely.core.checks import MAX_TEXT_BYTES
-from minutely.errors import Refusal
-from minutely.keeper.messages import Order
-from minutely.keeper.output import MIN_SECRET_LENGTH
+from minutely.core import variables
+from minutely.core.jobs import check_account
+from minutely.core.secrets import reveal, secrets_in
+from minutely.keeper.messages import StartRequest
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run, Variable
-from minutely.store.spec import Secret
 
 RAW = "surrogateescape"  # A path or a variable of the machine need not be UTF-8.
-SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|_PWD|CREDENTIAL", re.IGNORECASE)
-# As in postgres://me:PASSWORD@db, and in a URL's query or a connection string.
-PASSWORDS = (
-    re.compile(r"://[^/@:\s]*:([^/\s]+)@"),
-    re.compile(r"""password=['"]?([^&;'"\s]+)""", re.IGNORECASE),
-)
 HARMLESS_NAME = re.compile(r"PATH|TZ|LANG|LC_\w+")  # All that another account inherits.
 
 
 def order_for(
     run: Run, job: Job, given: Mapping[str, Variable], folder: str, lease_until: float
-) -> Order:
+) -> StartRequest:
     """`folder` is the daemon's own. Raises a Refusal if the run cannot start."""
     spec, account = job.spec, None
     env, own, secrets = {}, {}, []
@@ -40,7 +31,7 @@ def order_for(
             own[name] for name, value in spec.env.items() if not isinstance(value, str)
         ]
     if spec.user:
-        found = catalog.check_account(spec.user)
+        found = check_account(spec.user)
         env = {"HOME": found.pw_dir, "USER": found.pw_name, "LOGNAME": found.pw_name}
         if found.pw_uid != os.geteuid():
             account = (found.pw_uid, found.pw_gid, os.getgrouplist(found.pw_name, found.pw_gid))
@@ -66,7 +57,7 @@ def order_for(
         secrets += variable.secrets
     shell = [spec.shell] if spec.shell == "/bin/sh" else shlex.split(spec.shell)
     start_by = lease_until if spec.failover else math.inf
-    return Order(
+    return StartRequest(
         *watch_order(run, job)[:5],
         spec.exec,
         shell,
@@ -78,10 +69,12 @@ def order_for(
     )
 
 
-def watch_order(run: Run, job: Job, seconds_used: float = 0) -> Order:
+def watch_order(run: Run, job: Job, seconds_used: float = 0) -> StartRequest:
     """With no command, the keeper only watches over the processes that carry the mark."""
     timeout = job.spec.timeout and max(job.spec.timeout - seconds_used, 0.01)
-    return Order(run.mark or "", label_of(run), run.attempt, timeout, job.spec.failover)
+    return StartRequest(
+        run.attempt_id or "", label_of(run), run.attempt, timeout, job.spec.failover
+    )
 
 
 def label_of(run: Run) -> dict[str, object]:
@@ -94,28 +87,6 @@ def label_of(run: Run) -> dict[str, object]:
 
 def encoded(env: Mapping[str, str]) -> dict[bytes, bytes]:
     return {name.encode("utf-8", RAW): text.encode("utf-8", RAW) for name, text in env.items()}
-
-
-def reveal(value: Secret) -> str:
-    """A secret's file is read at each use, so it can be rotated."""
-    if isinstance(value, str):
-        return value
-    try:
-        if (path := Path(value.file)).stat().st_size <= MAX_TEXT_BYTES and path.is_file():
-            return path.read_bytes().decode("utf-8-sig").removesuffix("\n").removesuffix("\r")
-    except (OSError, ValueError) as error:
-        raise Refusal(
-            f"cannot read the secret {value.file}: {getattr(error, 'strerror', 'it is not UTF-8')}"
-        ) from None
-    raise Refusal(f"the secret {value.file} is no plain file of up to {MAX_TEXT_BYTES} bytes")
-
-
-def secrets_in(env: Mapping[str, str]) -> list[str]:
-    found = [value for name, value in env.items() if SECRET_NAME.search(name)]
-    found += [
-        password for form in PASSWORDS for value in env.values() for password in form.findall(value)
-    ]
-    return [value for value in found if len(value) >= MIN_SECRET_LENGTH]
 
 
 def inherited_environment() -> dict[str, str]:

@@ -1,18 +1,15 @@
 """A run becomes a request."""
 
-import re
 from collections.abc import Mapping
 
 import msgspec
 
-from minutely.core import orders
+from minutely.core.secrets import SECRET_HEADER, reveal
 from minutely.errors import Refusal
 from minutely.http.outgoing import Request
 from minutely.keeper.output import MIN_SECRET_LENGTH
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run, Variable
-
-SECRET_HEADER = re.compile(f"AUTH|COOKIE|{orders.SECRET_NAME.pattern}", re.IGNORECASE)
 
 
 def request_for(
@@ -49,7 +46,7 @@ def request_for(
         body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
     secrets = [secret for variable in given.values() for secret in variable.secrets]
     for name, value in call.headers.items():
-        headers[name] = text = orders.reveal(value)
+        headers[name] = text = reveal(value)
         if not text.isprintable():
             raise Refusal(
                 f"the file for the header {name} holds a line break, or another character that HTTP forbids"

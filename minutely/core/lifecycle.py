@@ -5,8 +5,9 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from minutely.errors import Refusal
-from minutely.store.rows import Attempt, Cause, Hold, Run, State
+from minutely.errors import Bug
+from minutely.store import events
+from minutely.store.rows import Attempt, Cause, Run, State, WaitReason
 from minutely.store.session import Session
 
 Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
@@ -52,14 +53,20 @@ ENDINGS: dict[State, tuple[Cause | None, ...]] = {
     "skipped": ("overlap", "missed", "gate", "blocked", "paused", "condition", "unneeded"),
 }
 STATE_OF_CAUSE = {cause: state for state, causes in ENDINGS.items() for cause in causes}
-HOLD_OF_CAUSE: dict[Cause | None, Hold] = {
-    "parents": Hold.STEPS,
-    "busy": Hold.STEPS,
-    "retry": Hold.RETRY,
-    "pause": Hold.PAUSE,
-    "gate": Hold.GATE,
-    "turn": Hold.TURN,
-    "join": Hold.JOIN,
+WAIT_REASON_OF_CAUSE: dict[Cause | None, WaitReason] = {
+    "parents": WaitReason.STEPS,
+    "busy": WaitReason.STEPS,
+    "retry": WaitReason.RETRY,
+    "pause": WaitReason.PAUSE,
+    "gate": WaitReason.GATE,
+    "turn": WaitReason.TURN,
+    "join": WaitReason.JOIN,
+}
+
+EVENT_OF_PHASE = {
+    "running": events.RUN_STARTED,
+    "stopping": events.RUN_STOPPING,
+    "ended": events.RUN_ENDED,
 }
 
 SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so nothing starves.
@@ -73,11 +80,11 @@ def phase_of(run: Run) -> Phase:
     if run.state == "queued":
         return "assigned" if run.owner else "queued"
     if run.state == "running":
-        return "stopping" if run.stop else "running"
+        return "stopping" if run.stop_cause else "running"
     return "orphaned" if run.state == "lost" else "waiting"
 
 
-def move(
+def transition(
     db: Session,
     run: Run,
     event: Event,
@@ -88,37 +95,38 @@ def move(
     """`at` is when a wait is over, a place in the queue, or when it ended. The new phase is announced."""
     phase = TRANSITIONS[phase_of(run)].get(event)
     if not phase:
-        raise Refusal(f"cannot {event} run {run.id}, which is {run.state}", "conflict")
+        raise Bug(f"cannot {event} run {run.id}, which is {run.state}")
     run.state = STATE_OF_PHASE.get(phase) or STATE_OF_CAUSE[cause]
     run.cause, run.reason = cause, reason
-    run.hold = HOLD_OF_CAUSE[cause].value if phase == "waiting" else 0
-    run.turn, run.ended = (None, at or db.now) if phase == "ended" else (at, None)
-    run.lane = None
+    run.wait_reason = WAIT_REASON_OF_CAUSE[cause].value if phase == "waiting" else 0
+    run.wake_at = at if phase == "waiting" else None
+    run.queue_rank = at if run.state == "queued" else None
+    run.ended = (at or db.now) if phase == "ended" else None
+    run.queue_key = None
     if phase in ("waiting", "queued", "ended"):
-        run.owner = run.mark = run.stop = None
+        run.owner = run.attempt_id = run.stop_cause = None
     elif event == "cancel":
-        run.cause, run.stop = "stopping", cause
-    db.update(run)
-    db.announce(phase, run)
+        run.cause, run.stop_cause = "stopping", cause
+    db.save(run)
+    if phase in EVENT_OF_PHASE:
+        db.emit(EVENT_OF_PHASE[phase], run)
 
 
 def enqueue(db: Session, run: Run, since: float | None = None) -> None:
     if run.is_paused:
-        return move(db, run, "wait", "pause", "its flow is paused")
+        return transition(db, run, "wait", "pause", "its flow is paused")
     spec = db.job_of(run).spec
-    move(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
+    transition(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
     run.group_name = spec.group
     # A checksum, since an index cannot hold a long list of nodes.
-    run.lane = (
-        f"{spec.group!r}/{run.pin!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
-    )
+    run.queue_key = f"{spec.group!r}/{run.preferred_node!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
 
 
 def requeue(db: Session, run: Run, priority: int) -> None:
     """Give a run that has not started this priority, and its job's needs as they are now. Its wait still counts."""
-    since = run.turn and run.turn + run.priority * SECONDS_PER_PRIORITY
+    since = run.queue_rank and run.queue_rank + run.priority * SECONDS_PER_PRIORITY
     run.priority = priority
-    enqueue(db, run, since) if run.state == "queued" else db.update(run)
+    enqueue(db, run, since) if run.state == "queued" else db.save(run)
 
 
 def finish_attempt(
@@ -127,8 +135,8 @@ def finish_attempt(
     """Its command is over: try again if the job asks for that, or else end the run."""
     job = db.job_of(run)
     result = replace(run, state=STATE_OF_CAUSE[cause], cause=cause, reason=reason, ended=ended)
-    db.announce("attempt_ended", result)
-    may_repeat = cause is not None and not job.deleted and not run.stop
+    db.emit(events.ATTEMPT_ENDED, result)
+    may_repeat = cause is not None and not job.deleted and not run.stop_cause
     is_cut_off = cause in ("crash", "lease", "shutdown")
     if (
         may_repeat
@@ -143,9 +151,9 @@ def finish_attempt(
         delay = min(job.spec.retry_delay * 2**run.retried, longest)
         run.retried += 1
         renew(run, result)
-        move(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
+        transition(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
     else:
-        move(db, run, "end", cause, reason, ended)
+        transition(db, run, "end", cause, reason, ended)
 
 
 def renew(run: Run, result: Run) -> None:
@@ -161,5 +169,5 @@ def renew(run: Run, result: Run) -> None:
         )
         run.attempts = (*run.attempts, Attempt(*past, result.http_status))
         run.attempt += 1
-    run.started = run.exit_code = run.http_status = run.node = run.lost_mark = None
-    run.sets, run.printed, run.pieces = {}, 0, 0
+    run.started = run.exit_code = run.http_status = run.node = run.lost_attempt_id = None
+    run.sets, run.output_size, run.output_rows = {}, 0, 0

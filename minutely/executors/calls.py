@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from minutely import log
-from minutely.calls.request import request_for
 from minutely.core.service import Service
+from minutely.executors.call_requests import request_for
 from minutely.http.outgoing import Client, Request, explain
-from minutely.keeper.messages import Order, Report
+from minutely.keeper.messages import StartRequest, Status
 from minutely.keeper.output import Output
 from minutely.store.rows import Job, Run, Variable
 
@@ -21,7 +21,7 @@ WATCH_SECONDS = 0.2
 
 @dataclass
 class Exchange:
-    order: Order
+    order: StartRequest
     request: Request
     output: Output
     timeout: float
@@ -43,7 +43,7 @@ class Runner:
         with self.store.read() as db:
             self._database_id = db.meta.uid
 
-    def start(self, order: Order, run: Run, job: Job, given: Mapping[str, Variable]) -> None:
+    def start(self, order: StartRequest, run: Run, job: Job, given: Mapping[str, Variable]) -> None:
         request, secrets = request_for(run, job, given, self._database_id)
         output = Output(secrets, lambda lines: log.write("output", order.label | {"lines": lines}))
         exchange = Exchange(
@@ -55,14 +55,14 @@ class Runner:
                 threading.Thread(target=self._work, name="call", daemon=True).start()
             if not self._is_watching:
                 threading.Thread(target=self._watch, name="calls", daemon=True).start()
-            self._is_watching, self._open[order.mark] = True, exchange
+            self._is_watching, self._open[order.attempt_id] = True, exchange
             self._untaken.append(exchange)
             self._lock.notify()
 
-    def stop(self, mark: str, cause: str, reason: str) -> None:
+    def stop(self, attempt_id: str, cause: str, reason: str) -> None:
         """The end is reported at once, since a thread that is looking up a host cannot be interrupted."""
         with self._lock:
-            if exchange := self._open.get(mark):
+            if exchange := self._open.get(attempt_id):
                 self._end(exchange, cause, reason)
                 if exchange.client:
                     exchange.client.cut()
@@ -79,7 +79,7 @@ class Runner:
             self._lock.wait_for(lambda: self._untaken, LINGER_SECONDS)
             self._idle_threads -= 1
             while self._untaken:
-                if (exchange := self._untaken.popleft()).order.mark in self._open:
+                if (exchange := self._untaken.popleft()).order.attempt_id in self._open:
                     exchange.client = client
                     return exchange
         return None
@@ -102,13 +102,13 @@ class Runner:
         while True:
             time.sleep(WATCH_SECONDS)
             with self._lock:
-                for mark, exchange in list(self._open.items()):
+                for attempt_id, exchange in list(self._open.items()):
                     if time.monotonic() > exchange.started + exchange.timeout:
-                        self.stop(mark, "timeout", f"timed out after {exchange.timeout:g} s")
+                        self.stop(attempt_id, "timeout", f"timed out after {exchange.timeout:g} s")
                     elif (
                         exchange.order.is_leased and time.monotonic() > self.supervisor.lease_until
                     ):
-                        self.stop(mark, "lease", "its node lost touch with the database")
+                        self.stop(attempt_id, "lease", "its node lost touch with the database")
                     elif exchange.output.size > exchange.reported:
                         self.supervisor.receive([_report(exchange)])
                 if not self._open:
@@ -119,7 +119,7 @@ class Runner:
         self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None
     ) -> None:
         with self._lock:
-            if self._open.pop(exchange.order.mark, None):
+            if self._open.pop(exchange.order.attempt_id, None):
                 exchange.output.feed(b"")
                 result = _report(exchange)._replace(
                     ended=time.monotonic(), cause=cause, reason=reason
@@ -129,8 +129,12 @@ class Runner:
                 )
 
 
-def _report(exchange: Exchange) -> Report:
+def _report(exchange: Exchange) -> Status:
     output, exchange.reported = exchange.output, exchange.output.size
-    return Report(
-        exchange.order.mark, exchange.started, head=output.head, tail=output.tail, size=output.size
+    return Status(
+        exchange.order.attempt_id,
+        exchange.started,
+        head=output.head,
+        tail=output.tail,
+        size=output.size,
     )

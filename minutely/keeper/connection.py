@@ -12,21 +12,21 @@ from typing import Any
 
 from minutely.keeper import messages
 from minutely.keeper.guard import Guard
-from minutely.keeper.messages import Report
+from minutely.keeper.messages import Status
 
 MAX_LOG_BYTES = 4 << 20
 FIRST_CALL_SECONDS = 5
 
 
-class Desk:
+class DaemonConnection:
     def __init__(self, files: str, selector: selectors.BaseSelector) -> None:
         self.files, self.selector = files, selector
         self.environment: dict[bytes, bytes] = {}  # These three are the daemon's.
         self.secrets: list[str] = []
         self.lease_until = 0.0
         self.guard = Guard()
-        self.results: dict[str, Report] = {}
-        self.unsent: dict[str, Report] = {}
+        self.results: dict[str, Status] = {}
+        self.unsent: dict[str, Status] = {}
         self._log: list[tuple[Any, ...]] = []
         self._log_bytes = 0
         self._outgoing = bytearray()
@@ -72,10 +72,10 @@ class Desk:
         except OSError:
             self._hang_up()
 
-    def report(self, report: Report) -> None:
-        self.unsent[report.mark] = report
+    def report(self, report: Status) -> None:
+        self.unsent[report.attempt_id] = report
         if report.ended:
-            self.results[report.mark] = report
+            self.results[report.attempt_id] = report
 
     def log(self, event: str, fields: dict[str, Any]) -> None:
         """Lines wait while no daemon runs, up to a limit. The kept output does not depend on them."""
@@ -143,7 +143,7 @@ class Desk:
             shift = clock_offset - (
                 time.time() - time.monotonic()
             )  # The monotonic clock restarts with the machine.
-            for report in map(Report._make, results):
+            for report in map(Status._make, results):
                 self.report(
                     report._replace(
                         started=report.started and report.started + shift,

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from minutely import log
-from minutely.core import orders
-from minutely.errors import Refusal
+from minutely.core.secrets import secrets_in
+from minutely.errors import Outage
+from minutely.executors import start_requests
 from minutely.keeper import messages
-from minutely.keeper.messages import Report
+from minutely.keeper.messages import Status
 
 ANSWER_SECONDS = 10
 
 
 class Link:
-    def __init__(self, program: Path, files: Path, receive: Callable[[list[Report]], None]) -> None:
+    def __init__(self, program: Path, files: Path, receive: Callable[[list[Status]], None]) -> None:
         """The keeper's socket and its own file are `files` with their endings."""
         self.program, self.files, self.receive = program, files, receive
         self.is_up = self._is_closed = False
@@ -34,26 +35,22 @@ class Link:
         deadline = time.monotonic() + ANSWER_SECONDS
         while not (greeting := self._try_connect()):
             if time.monotonic() > deadline:
-                raise Refusal(
-                    f"cannot reach or start the keeper at {self.files}.sock", "unavailable"
-                )
+                raise Outage(f"cannot reach or start the keeper at {self.files}.sock")
             if not self._process or self._process.poll() is not None:
                 self._start_keeper()
             time.sleep(0.005)
-        channel, (version, keeper, marks) = greeting
+        channel, (version, keeper, attempt_ids) = greeting
         if version != messages.VERSION:
             self._socket.close()
-            raise Refusal(
-                "waiting for the commands of another release's keeper to end", "unavailable"
-            )
+            raise Outage("waiting for the commands of another release's keeper to end")
         self.is_up = True
-        environment = orders.inherited_environment()
+        environment = start_requests.inherited_environment()
         self.send(
-            ("setup", orders.encoded(environment), orders.secrets_in(environment)),
+            ("setup", start_requests.encoded(environment), secrets_in(environment)),
             ("lease", lease_until),
         )
         threading.Thread(target=self._listen, args=[channel], name="keeper", daemon=True).start()
-        return keeper, marks
+        return keeper, attempt_ids
 
     def send(self, *batch: tuple[Any, ...]) -> None:
         """If the line is down, nothing is lost: the next connection finds out what the keeper knows."""
@@ -84,7 +81,7 @@ class Link:
 
     def _start_keeper(self) -> None:
         # Without site-packages it is smaller. Its own session keeps the daemon's signals from it.
-        environment = orders.inherited_environment() | {
+        environment = start_requests.inherited_environment() | {
             "PYTHONPATH": str(Path(log.__file__).parent.parent)
         }
         self._process = subprocess.Popen(
@@ -104,9 +101,9 @@ class Link:
                 for kind, *details in batch:
                     if kind == "log":
                         log.write(*details)
-                if reports := [Report(*details) for kind, *details in batch if kind == "report"]:
+                if reports := [Status(*details) for kind, *details in batch if kind == "report"]:
                     self.receive(reports)
         if not self._is_closed:
-            log.say("the keeper is gone; starting another", "error")
+            log.info("the keeper is gone; starting another", "error")
         self.is_up = False
         self.receive([])
