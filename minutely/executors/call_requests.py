@@ -23,6 +23,7 @@ def request_for(
         "Minutely-Job": str(job.id),
         "Minutely-Run": str(run.id),
         "Minutely-Due": iso(run.due, run.zone),
+        "Minutely-Due-Date": run.date,
     }
     if run.shards > 1:
         headers |= {"Minutely-Shard": str(run.shard), "Minutely-Shards": str(run.shards)}

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date, timedelta
 
 from minutely.core import variables
 from minutely.core.jobs import check_account
@@ -45,6 +46,9 @@ def order_for(
         "MINUTELY_JOB": str(job.id),
         "MINUTELY_RUN": str(run.id),
         "MINUTELY_DUE": iso(run.due, run.zone),
+        "MINUTELY_DUE_DATE": run.date,
+        "MINUTELY_YESTERDAY": (date.fromisoformat(run.date) - timedelta(days=1)).isoformat(),
+        "MINUTELY_TIMEZONE": run.zone,
         "MINUTELY_SHARD": str(run.shard),
         "MINUTELY_SHARDS": str(run.shards),
     }

@@ -66,6 +66,12 @@ def test_a_command_is_told_about_its_run(lite):
     assert lite.output(run) == b"2 1 2030-01-01T09:00:30+09:00 0/1\n"
 
 
+def test_a_command_is_told_its_date_on_the_clock_of_its_job(lite):
+    command = "echo $MINUTELY_DUE_DATE $MINUTELY_YESTERDAY $MINUTELY_TIMEZONE"
+    run = lite.execute(command, timezone="America/New_York")
+    assert lite.output(run) == b"2029-12-31 2029-12-30 America/New_York\n"
+
+
 @pytest.mark.parametrize(
     ("command", "start", "end"),
     [
