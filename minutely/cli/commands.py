@@ -1,35 +1,50 @@
 """The `minutely` command, and the commands that are about the daemon as a whole."""
 
-import os
-import re
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from minutely.cli import jobs, runs
+from minutely.cli.backup import backup
 from minutely.cli.tables import as_json, show
 from minutely.errors import Explained, Refusal
 from minutely.http.client import api
-from minutely.keeper.messages import folder_id
 from minutely.settings import DEFAULT_BIND, default_data
 
-HELP = ["-h", "--help"]
-DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|spare|loaded-.*)|.*-wal|.*-shm")
+NODE_COLUMNS = (
+    "name",
+    "alive",
+    "enabled",
+    "leader",
+    "cpu",
+    "memory",
+    "running",
+    "draining",
+    "labels",
+)
+
+
+def _read_folder(context: click.Context, option: click.Parameter, path: str) -> Path:
+    """An empty path, as from an unset shell variable, would mean the current folder."""
+    if not path:
+        raise click.BadParameter("it is empty; give the daemon's data folder")
+    return Path(path)
+
+
 data_folder = click.option(
     "--data",
     envvar="MINUTELY_DATA",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
     default=default_data,
+    callback=_read_folder,
     help="The data folder.",
 )
 
 
 @click.group(
-    commands={**jobs.group.commands, **runs.group.commands},
-    context_settings={"help_option_names": HELP},
+    commands={**jobs.group.commands, **runs.group.commands, "backup": backup},
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(
     "--url",
@@ -41,6 +56,8 @@ data_folder = click.option(
 @click.version_option(package_name="minutely")
 def cli(url: str, data: Path) -> None:
     """A minimal HTTP cron daemon. JOB is a job's id or its name."""
+    if not url:
+        raise click.UsageError("--url is empty; give one such as http://localhost:9092")
 
 
 @cli.command()
@@ -49,9 +66,10 @@ def cli(url: str, data: Path) -> None:
 @as_json
 def groups(limit: tuple[str, int] | None, forget: str | None) -> None:
     """List the groups."""
-    if limit:
-        api().call("PUT", "groups", limit[0], body={"limit": limit[1]})
-    if forget:
+    if limit is not None:
+        name, number = limit
+        api().call("PUT", "groups", name, body={"limit": number})
+    if forget is not None:
         api().call("DELETE", "groups", forget)
     show(api().call("GET", "groups"), ("name", "limit", "running", "queued"))
 
@@ -61,21 +79,14 @@ def groups(limit: tuple[str, int] | None, forget: str | None) -> None:
 @click.option("--disable", metavar="NAME")
 @as_json
 def nodes(enable: str | None, disable: str | None) -> None:
-    """List the servers."""
-    for name in filter(None, (enable, disable)):
-        api().call("PATCH", "nodes", name, body={"enabled": name == enable})
-    columns = (
-        "name",
-        "alive",
-        "enabled",
-        "leader",
-        "cpu",
-        "memory",
-        "running",
-        "draining",
-        "labels",
-    )
-    show(api().call("GET", "nodes"), columns)
+    """List the nodes."""
+    if enable is not None and enable == disable:
+        raise click.UsageError("--enable and --disable name the same node; leave one out")
+    if enable is not None:
+        api().call("PATCH", "nodes", enable, body={"enabled": True})
+    if disable is not None:
+        api().call("PATCH", "nodes", disable, body={"enabled": False})
+    show(api().call("GET", "nodes"), NODE_COLUMNS)
 
 
 @cli.command()
@@ -84,75 +95,14 @@ def nodes(enable: str | None, disable: str | None) -> None:
 def stats(timezone: str | None) -> None:
     """Count runs and flows, today against yesterday."""
     answer = api().call("GET", "stats", timezone=timezone)
-    today, yesterday = answer["today"], answer["yesterday"]
-    rows = [
-        {
-            "of": kind,
-            "state": state,
-            "today": today[key].get(state, 0),
-            "yesterday": yesterday[key].get(state, 0),
-        }
-        for kind, key in (("runs", "states"), ("flows", "flows"))
-        for state in sorted({*today[key], *yesterday[key]})
-    ]
+    rows = []
+    for kind, key in (("runs", "states"), ("flows", "flows")):
+        today = answer["today"][key]
+        yesterday = answer["yesterday"][key]
+        for state in sorted({*today, *yesterday}):
+            counts = {"today": today.get(state, 0), "yesterday": yesterday.get(state, 0)}
+            rows.append({"of": kind, "state": state, **counts})
     show(answer, ("of", "state", "today", "yesterday"), rows)
-
-
-@cli.command()
-@click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
-@click.option("--data", type=click.Path(path_type=Path), help="The data folder.")
-def backup(file: Path, data: Path | None) -> None:
-    """Copy this machine's SQLite database, also while the daemon runs."""
-    import sqlite3
-    import tempfile
-
-    live = Path(data or _folder_to_back_up(), "minutely.db").resolve()
-    if os.environ.get("MINUTELY_DATABASE") or not os.access(live, os.R_OK):
-        raise Refusal(
-            f"no database in use can be read at {live}; give --data, or for PostgreSQL use pg_dump"
-        )
-    is_the_daemons = file.parent == live.parent and DAEMONS_FILE.fullmatch(file.name)
-    if is_the_daemons or file == live or (file.exists() and not file.is_file()):
-        raise Refusal(f"a backup cannot replace {file}; name another file")
-    try:  # In WAL mode a reader holds up no writer. An earlier backup is replaced only by a whole one.
-        with (
-            tempfile.TemporaryDirectory(dir=file.parent) as folder,
-            closing(sqlite3.connect(live)) as connection,
-        ):
-            with open(os.open(f"{folder}/copy", os.O_CREAT, 0o600)) as copy:
-                connection.execute("VACUUM INTO ?", [f"{folder}/copy"])
-                os.fsync(copy)
-            os.replace(f"{folder}/copy", file)
-    except (OSError, sqlite3.Error) as error:
-        raise Refusal(
-            f"cannot copy {live} to {file}: {getattr(error, 'strerror', error)}"
-        ) from None
-    click.echo(f"copied {live} to {file}")
-
-
-def _folder_to_back_up() -> Path:
-    """An old database in the usual folder must not be copied in place of the one that was meant."""
-    root = click.get_current_context().find_root()
-    folder: Path = root.params["data"]
-    if root.get_parameter_source("data") == ParameterSource.COMMANDLINE:
-        return folder
-    is_guess = root.get_parameter_source("data") == ParameterSource.DEFAULT
-    if root.get_parameter_source("url") == ParameterSource.COMMANDLINE or (
-        is_guess and "MINUTELY_URL" in os.environ
-    ):
-        raise Refusal(
-            "a backup is made from a data folder, not through a URL; give that daemon's --data"
-        )
-    mark = os.environ.get("MINUTELY_MARK")
-    if (
-        is_guess
-        and mark
-        and not (folder.is_dir() and mark.startswith(f"{folder_id(str(folder))}."))
-    ):
-        raise Refusal(
-            f"the daemon that runs this job does not keep its data in {folder}; give its --data"
-        )
-    return folder
 
 
 def main() -> None:

@@ -1,30 +1,22 @@
 """The commands that define jobs and list them."""
 
 import json
+import os
 import re
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from minutely.cli import assignments
 from minutely.cli.tables import as_json, cell, show, wants_json
 from minutely.http.client import api
 
 COLUMNS = ("id", "name", "cron", "next", "last", "exec")
-SCHEDULE_START = re.compile(r"\s*((CRON_)?TZ=\S+\s+)?(@|[\d*][\d*/,-]*\s)")  # No command starts so.
-NOT_TEXT = (
-    "paused",
-    "failover",
-    "retries",
-    "priority",
-    "shards",
-    "timeout",
-    "retry_delay",
-    "jitter",
-    "after",
-)
+# A schedule starts with "@", or with a minute and a space. A zone may come before either.
+SCHEDULE_START = re.compile(r"\s*((CRON_)?TZ=\S+\s+)?(@|[\d*?][\d*?/,-]*\s)")
+SCHEDULES_OF_TWO_WORDS = ("@at", "@in", "@every")
 
 group = click.Group()
 
@@ -36,7 +28,7 @@ group = click.Group()
 @click.option("--note")
 @click.option("--timezone")
 @click.option("--http", metavar="URL", help="Call this URL, in place of a COMMAND.")
-@click.option("--cwd", type=click.Path(resolve_path=True))
+@click.option("--cwd", metavar="PATH")
 @click.option("--timeout", metavar="DURATION")
 @click.option("--retries", type=int)
 @click.option("--overlap", type=click.Choice(["skip", "wait", "replace", "allow"]))
@@ -45,10 +37,16 @@ group = click.Group()
 )
 @click.option("--on", type=click.Choice(["success", "failure", "always"]))
 @click.option("--when", metavar="CONDITION")
+@click.option(
+    "--period",
+    multiple=True,
+    metavar="[JOB=]PERIOD",
+    help="Which firings of the followed jobs each run needs, such as yesterday.",
+)
 @click.option("--env", multiple=True, metavar="NAME=VALUE")
 @click.option(
     "--set",
-    "others",
+    "other_fields",
     multiple=True,
     metavar="FIELD=VALUE",
     help="Any other field, as `set` takes it.",
@@ -57,24 +55,57 @@ group = click.Group()
 def add(
     words: tuple[str, ...],
     http: str | None,
+    cwd: str | None,
+    period: tuple[str, ...],
     env: tuple[str, ...],
-    others: tuple[str, ...],
+    other_fields: tuple[str, ...],
     **fields: Any,
 ) -> None:
     """Add a job. A COMMAND of one word goes to the shell; several, after --, are its arguments."""
-    if words and (not fields["after"] or SCHEDULE_START.match(words[0])):
-        count = 2 if words[0] in ("@at", "@in", "@every") else 1
-        fields["cron"], words = " ".join(words[:count]), words[count:]
-    fields |= {
-        "exec": words[0] if len(words) == 1 else words or None,
-        "http": http and {"url": http},
-    }
-    fields = with_changes(fields | {"env": pairs(env)}, others)
-    if not fields["exec"] and not fields["http"]:
+    fields["env"] = assignments.pairs(env)
+    if period:
+        fields["period"] = _read_period(period)
+    if http is not None:
+        fields["http"] = {"url": http}
+    if cwd == "":
+        raise click.UsageError("--cwd is empty; for this folder, write --cwd .")
+    if cwd is not None:
+        fields["cwd"] = os.path.realpath(cwd)
+    assignments.assign(fields, other_fields)
+
+    if _starts_with_schedule(words, fields):
+        length = 2 if words[0] in SCHEDULES_OF_TWO_WORDS else 1
+        fields["cron"] = " ".join(words[:length])
+        words = words[length:]
+    _set_command(fields, words)
+    show_jobs(api().call("POST", "jobs", body=fields))
+
+
+def _read_period(words: Sequence[str]) -> str | dict[str, str]:
+    """One period is for all the followed jobs. Otherwise each word is JOB=PERIOD."""
+    if len(words) == 1 and "=" not in words[0]:
+        return words[0]
+    return assignments.pairs(words)
+
+
+def _starts_with_schedule(words: Sequence[str], fields: dict[str, Any]) -> bool:
+    """Only a job that follows another may leave its schedule out."""
+    if not words or "cron" in fields:
+        return False
+    if not fields["after"]:
+        return True
+    return SCHEDULE_START.match(words[0]) is not None
+
+
+def _set_command(fields: dict[str, Any], words: Sequence[str]) -> None:
+    if words and "exec" in fields:
+        raise click.UsageError("give either a COMMAND or --set exec=..., not both")
+    if words:
+        fields["exec"] = words[0] if len(words) == 1 else words
+    if not fields.get("exec") and not fields.get("http"):
         raise click.UsageError(
             "give a schedule and a command, as in: minutely add '0 9 * * *' 'echo hello'"
         )
-    show_jobs(api().call("POST", "jobs", body=fields))
 
 
 @group.command("set")
@@ -82,8 +113,13 @@ def add(
 @click.argument("changes", nargs=-1, required=True, metavar="FIELD=VALUE...")
 @as_json
 def change(job: str, changes: tuple[str, ...]) -> None:
-    """Change fields of a job. VALUE is text or JSON, null resets a field, and env.NAME is one variable."""
-    fields = with_changes({}, changes)
+    """Change fields of a job.
+
+    A VALUE that is wrapped in [], {} or "" is JSON, null resets the field, and any other VALUE is
+    text. env.NAME is one variable.
+    """
+    fields: dict[str, Any] = {}
+    assignments.assign(fields, changes)
     if "id" in fields:
         raise click.UsageError("a job keeps its id; its name can be changed")
     show_jobs(api().call("PATCH", "jobs", job, body=fields))
@@ -101,23 +137,38 @@ def ls(**filters: Any) -> None:
     show_jobs(api().call("GET", "jobs", **filters))
 
 
-def add_action(action: str, summary: str) -> None:
-    @group.command(action, help=summary)
-    @click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
-    @as_json
-    def act(jobs: tuple[str, ...]) -> None:
-        if action == "rm":
-            changed = api().call("DELETE", "jobs", body={"id": jobs})
-        else:
-            changed = api().call(
-                "PATCH", "jobs", body=[{"id": job, "paused": action == "pause"} for job in jobs]
-            )
-        show_jobs(changed if len(jobs) > 1 else changed[0])
+several_jobs = click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
 
 
-add_action("rm", "Delete jobs, all or none, in any order.")
-add_action("pause", "Stop jobs from firing.")
-add_action("resume", "Let paused jobs fire again.")
+@group.command()
+@several_jobs
+@as_json
+def rm(jobs: tuple[str, ...]) -> None:
+    """Delete jobs, all or none, in any order."""
+    deleted = api().call("DELETE", "jobs", body={"id": jobs})
+    show_jobs(deleted if len(jobs) > 1 else deleted[0])
+
+
+@group.command()
+@several_jobs
+@as_json
+def pause(jobs: tuple[str, ...]) -> None:
+    """Stop jobs from firing."""
+    _set_paused(jobs, True)
+
+
+@group.command()
+@several_jobs
+@as_json
+def resume(jobs: tuple[str, ...]) -> None:
+    """Let paused jobs fire again."""
+    _set_paused(jobs, False)
+
+
+def _set_paused(jobs: Sequence[str], is_paused: bool) -> None:
+    changes = [{"id": job, "paused": is_paused} for job in jobs]
+    changed = api().call("PATCH", "jobs", body=changes)
+    show_jobs(changed if len(jobs) > 1 else changed[0])
 
 
 @group.command("next")
@@ -128,50 +179,37 @@ add_action("resume", "Let paused jobs fire again.")
 @as_json
 def explain(schedule: str, timezone: str | None, after: str | None, count: int) -> None:
     """Explain a schedule. Needs no daemon."""
+    # These are imported here so that the other commands start sooner.
     from minutely.schedule.preview import preview
     from minutely.schedule.times import local_zone_name
 
-    firings, description = preview(
-        schedule, timezone or local_zone_name(), time.time(), after, count
-    )
-    answer = {"next": firings, "description": description}
-    click.echo(
-        json.dumps(answer) if wants_json() else "\n".join(filter(None, [description, *firings]))
-    )
-
-
-def pairs(texts: Iterable[str]) -> dict[str, str]:
-    if any("=" not in text for text in texts):
-        raise click.UsageError("write each pair as NAME=VALUE")
-    return dict(text.split("=", 1) for text in texts)
-
-
-def with_changes(fields: dict[str, Any], changes: Iterable[str]) -> dict[str, Any]:
-    """A dotted name reaches into a field, as in env.TARGET or http.headers.Accept."""
-    for path, text in pairs(changes).items():
-        *outer, name = path.split(".", 1 if path.startswith("env.") else 2)
-        place = fields
-        for step in outer:
-            if not isinstance(place.get(step), dict):
-                place[step] = {}
-            place = place[step]
-        place[name] = text
-        # exec=true and env.PORT=80 are text, though JSON could read them.
-        if path in NOT_TEXT or text == "null" or text.startswith(("[", "{", '"')):
-            with suppress(ValueError):
-                place[name] = json.loads(text)
-    return fields
+    if "" in (timezone, after):
+        raise click.UsageError("--timezone or --after is empty; give it a value, or leave it out")
+    zone = timezone or local_zone_name()
+    firings, description = preview(schedule, zone, time.time(), after, count)
+    if wants_json():
+        click.echo(json.dumps({"next": firings, "description": description}))
+        return
+    if description:
+        click.echo(description)
+    for firing in firings:
+        click.echo(firing)
 
 
 def show_jobs(answer: Any) -> None:
-    rows = [
-        {
-            **job,
-            "cron": job["cron"] or f"after {cell(job['after'])}",
-            "next": "paused" if job["paused"] else job["next"],
-            "last": job["last"] and job["last"]["state"],
-            "exec": job["exec"] or f"{job['http']['method']} {job['http']['url']}",
-        }
-        for job in (answer if isinstance(answer, list) else [answer])
-    ]
-    show(answer, COLUMNS, rows)
+    """Print one job, or a list of them."""
+    jobs = answer if isinstance(answer, list) else [answer]
+    show(answer, COLUMNS, [_table_row(job) for job in jobs])
+
+
+def _table_row(job: dict[str, Any]) -> dict[str, Any]:
+    row = dict(job)
+    if not job["cron"]:
+        row["cron"] = f"after {cell(job['after'])}"
+    if job["paused"]:
+        row["next"] = "paused"
+    if job["last"]:
+        row["last"] = job["last"]["state"]
+    if job["http"]:
+        row["exec"] = f"{job['http']['method']} {job['http']['url']}"
+    return row

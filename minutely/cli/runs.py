@@ -2,43 +2,63 @@
 
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import click
 
-from minutely.cli.jobs import pairs
+from minutely.cli import assignments, following
 from minutely.cli.tables import as_json, cell, show, wants_json
 from minutely.errors import Refusal
 from minutely.http.client import api
 
 COLUMNS = ("id", "job", "name", "flow", "due", "state", "exit_code", "reason")
+FLOW_COLUMNS = ("id", "job", "name", "due", "state", "ended")
 RESTART_SECONDS = 60  # A command goes on through a restart of the daemon, and so does following it.
 
 group = click.Group()
+force_option = click.option(
+    "--force", is_flag=True, help="Start without the firings of other jobs that it lacks."
+)
 
 
 @group.command()
 @click.argument("job")
 @click.option("--var", "variables", multiple=True, metavar="NAME=VALUE")
+@click.option("--due", metavar="TIME", help="Run the firing that was due at this time.")
+@force_option
 @click.option(
     "--wait", "-w", is_flag=True, help="Print the output of each step, and exit with its status."
 )
 @as_json
-def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
+def run(job: str, variables: tuple[str, ...], due: str | None, force: bool, wait: bool) -> None:
     """Run a job now."""
-    started = api().call("POST", "jobs", job, "run", body={"vars": pairs(variables)})
+    body: dict[str, object] = {"vars": assignments.pairs(variables)}
+    if due is not None:
+        body["due"] = due
+    if force:
+        body["force"] = True
+    started = api().call("POST", "jobs", job, "run", body=body)
     if not wait:
-        return show(started, COLUMNS)
+        show(started, COLUMNS)
+        return
     api().patience_seconds = RESTART_SECONDS
-    flow = follow_flow(started["flow"])
+    flow = following.follow_flow(started["flow"], prints_output=not wants_json())
     if wants_json():
         show(flow["runs"][0], COLUMNS)
     if flow["state"] != "succeeded":
-        failed = [step for step in flow["runs"] if step["state"] not in ("succeeded", "skipped")]
-        failed = failed or [step for step in flow["runs"] if step["state"] == "skipped"]
-        for step in failed:
-            click.echo(f"minutely: {title(step)} {step['state']}: {cell(step['reason'])}", err=True)
-        sys.exit(failed[0]["exit_code"] or 1)
+        _exit_as_failed(flow["runs"])
+
+
+def _exit_as_failed(steps: list[Any]) -> NoReturn:
+    """Name the steps that failed, or else those that were skipped, and exit as the first did."""
+    culprits = [step for step in steps if step["state"] not in ("succeeded", "skipped")]
+    if not culprits:
+        culprits = [step for step in steps if step["state"] == "skipped"]
+    for step in culprits:
+        message = f"minutely: {following.title(step)} {step['state']}: {cell(step['reason'])}"
+        click.echo(message, err=True)
+    sys.exit(culprits[0]["exit_code"] or 1)
 
 
 @group.command()
@@ -48,68 +68,105 @@ def run(job: str, variables: tuple[str, ...], wait: bool) -> None:
 @click.option("--follow", "-f", is_flag=True, help="Go on until the run ends.")
 def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> None:
     """Print the output of a job's latest run."""
-    if bool(job) == bool(run_id):
+    if (job is None) == (run_id is None):
         raise click.UsageError("name either a job, or a run with --run")
-    while not run_id:
-        latest = api().call("GET", "runs", job=api().call("GET", "jobs", job)["id"])
-        run_id = next(
-            (each["id"] for each in latest if each["started"] or (follow and not each["ended"])),
-            None,
-        )
-        if not run_id and not follow:
-            raise Refusal(f"{job} has not run yet; --follow waits for it")
-        time.sleep(0 if run_id else 0.5)
+    if job is not None:
+        run_id = _latest_run_id(job, follow)
     found = api().call("GET", "runs", run_id)
-    api().patience_seconds = RESTART_SECONDS if follow else 0
-    print_output(found, attempt, follow)
+    attempt = attempt or found["attempt"]
+    if follow:
+        api().patience_seconds = RESTART_SECONDS
+        following.follow_output(found, attempt)
+    else:
+        following.print_output(found, attempt)
 
 
-def add_listing(kind: str, columns: tuple[str, ...]) -> None:
-    @group.command(kind, help=f"List {kind}, newest first.")
-    @click.argument("job", required=False)
-    @click.option("--state")
-    @click.option("--since", metavar="TIME", help="Those that ended then or later.")
-    @click.option("--until", metavar="TIME", help="Those that ended before then.")
-    @click.option("--limit", default=20, show_default=True)
-    @as_json
-    def listing(**filters: Any) -> None:
-        show(api().call("GET", kind, **filters), columns)
+def _latest_run_id(job: str, waits: bool) -> int:
+    """The latest run that has started. With `waits`, one that is still to start counts too."""
+    while True:
+        job_id = api().call("GET", "jobs", job)["id"]
+        for found in api().call("GET", "runs", job=job_id):
+            if found["started"] or (waits and not found["ended"]):
+                return int(found["id"])
+        if not waits:
+            raise Refusal(f"{job} has not run yet; --follow waits for it")
+        time.sleep(0.5)
 
 
-def add_action(action: str, summary: str) -> None:
-    @group.command(action, help=summary)
-    @click.argument("run", type=int)
-    @as_json
-    def act(run: int) -> None:
-        show(api().call("POST", "runs", run, action), COLUMNS)
+def history_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the argument and the options that `runs` and `flows` share."""
+    parameters = [
+        click.argument("job", required=False),
+        click.option("--state"),
+        click.option("--date", metavar="YYYY-MM-DD", help="Those that are for this date."),
+        click.option("--since", metavar="TIME", help="Those that ended then or later."),
+        click.option("--until", metavar="TIME", help="Those that ended before then."),
+        click.option("--limit", default=20, show_default=True),
+    ]
+    for add_parameter in reversed(parameters):
+        command = add_parameter(command)
+    return command
 
 
-add_listing("runs", COLUMNS)
-add_listing("flows", ("id", "job", "name", "due", "state", "ended"))
-add_action("cancel", "Cancel a run.")
-add_action("retry", "Give a run another attempt.")
+@group.command()
+@history_filters
+@as_json
+def runs(**filters: Any) -> None:
+    """List runs, newest first."""
+    show(api().call("GET", "runs", **filters), COLUMNS)
 
 
+@group.command()
+@history_filters
+@as_json
+def flows(**filters: Any) -> None:
+    """List flows, newest first."""
+    show(api().call("GET", "flows", **filters), FLOW_COLUMNS)
+
+
+@group.command()
+@click.argument("run", type=int)
+@as_json
+def cancel(run: int) -> None:
+    """Cancel a run."""
+    show(api().call("POST", "runs", run, "cancel"), COLUMNS)
+
+
+@group.command()
+@click.argument("run", type=int)
+@force_option
+@as_json
+def retry(run: int, force: bool) -> None:
+    """Give a run another attempt."""
+    body = {"force": True} if force else None
+    show(api().call("POST", "runs", run, "retry", body=body), COLUMNS)
+
+
+# A negative priority looks like an option.
 @group.command(context_settings={"ignore_unknown_options": True})
 @click.argument("run", type=int)
 @click.argument("priority", type=int)
 @as_json
 def priority(run: int, priority: int) -> None:
     """Set the priority of a queued run."""
-    show(api().call("PATCH", "runs", run, body={"priority": priority}), (*COLUMNS, "priority"))
+    changed = api().call("PATCH", "runs", run, body={"priority": priority})
+    show(changed, (*COLUMNS, "priority"))
 
 
 @group.command()
 @click.argument("action", type=click.Choice(["show", "pause", "resume", "cancel", "retry"]))
 @click.argument("id", type=int)
+@force_option
 @as_json
-def flow(action: str, id: int) -> None:
+def flow(action: str, id: int, force: bool) -> None:
     """Show or steer a flow."""
-    found = (
-        api().call("GET", "flows", id)
-        if action == "show"
-        else api().call("POST", "flows", id, action)
-    )
+    if force and action != "retry":
+        raise click.UsageError("--force is only for retry")
+    if action == "show":
+        found = api().call("GET", "flows", id)
+    else:
+        body = {"force": True} if force else None
+        found = api().call("POST", "flows", id, action, body=body)
     if not wants_json():
         click.echo(f"flow {id}: {found['state']}")
     show(found, COLUMNS, found["runs"])
@@ -118,57 +175,8 @@ def flow(action: str, id: int) -> None:
 @group.command()
 @click.argument("job")
 @click.option("--from", "start", required=True, metavar="TIME")
-@click.option("--to", required=True, metavar="TIME")
+@click.option("--to", "end", required=True, metavar="TIME")
 @as_json
-def backfill(job: str, start: str, to: str) -> None:
-    """Run a job for each of its times in a period."""
-    show(api().call("POST", "jobs", job, "backfill", body={"from": start, "to": to}), COLUMNS)
-
-
-def follow_flow(flow_id: int) -> Any:
-    """Print one step after another, in the order in which they began. A lone job gets no heading."""
-    shown, pause = set(), 0.005
-    while True:
-        flow = api().call("GET", "flows", flow_id)
-        begun = [
-            step
-            for step in flow["runs"]
-            if step["id"] not in shown and (step["started"] or step["ended"])
-        ]
-        for step in (
-            [] if wants_json() else sorted(begun, key=lambda step: step["started"] or step["ended"])
-        ):
-            shown.add(step["id"])
-            if is_workflow := len(flow["runs"]) > 1:
-                verdict = "" if step["started"] else f" {step['state']}: {cell(step['reason'])}"
-                click.echo(f"== {title(step)}{verdict}")
-            if not print_output(step, attempt=1, follow=True).endswith(b"\n") and is_workflow:
-                click.echo()
-        if all(step["ended"] for step in flow["runs"]):
-            return flow
-        time.sleep(pause := min(2 * pause, 0.25))
-
-
-def print_output(run: Any, attempt: int, follow: bool) -> bytes:
-    """From this attempt on, or with 0 from the latest. Returns the last piece."""
-    offset, last, pause = 0, b"\n", 0.0
-    while True:
-        attempt = attempt or run["attempt"]
-        content, response = api().fetch(
-            "GET", "runs", run["id"], "output", offset=offset, attempt=attempt
-        )
-        offset, last = int(response.getheader("X-Next-Offset", "0")), content or last
-        click.echo(content, nl=False)
-        if follow and attempt < run["attempt"]:
-            attempt, offset = attempt + 1, 0
-        elif run["ended"] or not follow:
-            return last
-        time.sleep(pause)  # None at first, since the run may have ended since it was read.
-        pause = min(2 * pause + 0.005, 0.25)
-        run = api().call(
-            "GET", "runs", run["id"]
-        )  # Before the output, so that none can come after the end.
-
-
-def title(step: Any) -> str:
-    return f"{cell(step['name'] or 'job ' + str(step['job']))} (run {step['id']})"
+def backfill(job: str, start: str, end: str) -> None:
+    """Run a job for each of its times in a range."""
+    show(api().call("POST", "jobs", job, "backfill", body={"from": start, "to": end}), COLUMNS)

@@ -1,4 +1,4 @@
-"""Prints the API's answers: as a table, or with --json as they came."""
+"""Prints the API's responses: as a table, or with --json as they came."""
 
 import json
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from typing import Any
 
 import click
 
+
+def _remember_json(context: click.Context, option: click.Parameter, is_given: bool) -> None:
+    context.meta["json"] = is_given
+
+
 as_json = click.option(
-    "--json",
-    is_flag=True,
-    expose_value=False,
-    callback=lambda ctx, _, on: ctx.meta.update(json=on),
-    help="Print JSON.",
+    "--json", is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON."
 )
 
 
@@ -20,27 +21,31 @@ def wants_json() -> bool:
 
 
 def show(answer: Any, columns: Sequence[str], rows: list[Any] | None = None) -> None:
-    """The table has `rows`, or else the answer's own items."""
+    """Print a response. The table has `rows`, or else a row for each item of the response."""
     if wants_json():
-        return click.echo(json.dumps(answer))
-    items = rows if rows is not None else answer if isinstance(answer, list) else [answer]
-    lines = [
-        [name.upper() for name in columns],
-        *([cell(item[name]) for name in columns] for item in items),
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)][:-1]
-    click.echo("\n".join("  ".join([*map(str.ljust, line, widths), line[-1]]) for line in lines))
+        click.echo(json.dumps(answer))
+        return
+    if rows is None:
+        rows = answer if isinstance(answer, list) else [answer]
+    lines = [[name.upper() for name in columns]]
+    for row in rows:
+        lines.append([cell(row[name]) for name in columns])
+    click.echo(_aligned(lines))
 
 
 def cell(value: object) -> str:
-    """One line that a terminal can take for nothing but text."""
+    """A value as one line of text, with no character that a terminal would act on."""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    text = (
-        " ".join(map(str, value))
-        if isinstance(value, list)
-        else ""
-        if value is None
-        else str(value)
-    )
-    return (text if text.isprintable() else repr(text)[1:-1]) or "-"
+    if isinstance(value, list):
+        value = " ".join(str(item) for item in value)
+    if value is None or value == "":
+        return "-"
+    text = str(value)
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def _aligned(lines: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths[-1] = 0  # The last column needs no padding.
+    return "\n".join("  ".join(map(str.ljust, line, widths)) for line in lines)

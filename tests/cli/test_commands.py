@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -235,7 +236,17 @@ def test_a_job_that_follows_another_may_have_a_schedule_too(daemon, words, cron,
 
 
 @pytest.mark.parametrize(
-    "line", ["logs", "logs a --run 3", "add date", "set a retries", "set a id=5"]
+    "line",
+    [
+        "logs",
+        "logs a --run 3",
+        "add date",
+        "set a retries",
+        "set a id=5",
+        "add @daily date --set exec=ls",
+        "nodes --enable a --disable a",
+        "flow pause 1 --force",
+    ],
 )
 def test_wrong_usage_has_its_own_status(daemons, line):
     assert daemons().cli(*line.split()).returncode == 2
@@ -250,3 +261,46 @@ def test_waiting_for_a_run_goes_on_through_a_restart(daemon):
         (daemon.folder / "go").touch()
         daemon.start()
         assert (waiter.stdout.read(), waiter.wait()) == (b"two\n", 7)
+
+
+def test_a_value_that_looks_like_json_but_is_not_is_refused(daemon):
+    daemon.add(name="job")
+    for change in ("nodes=[edge]", "exec=['ls','canary']", "http.body={a:1}", 'exec="$A" "$B"'):
+        result = daemon.cli("set", "job", change)
+        assert (result.returncode, "not valid JSON" in result.stderr) == (2, True)
+        assert "canary" not in result.stderr
+    daemon.cli("set", "job", 'exec="[ -f x ]"', "note=[urgent] call me", "paused=true", "shards=2")
+    job = daemon.get("/jobs/job")
+    expected = {"exec": "[ -f x ]", "note": "[urgent] call me", "paused": True, "shards": 2}
+    assert job.items() >= expected.items()
+
+
+def test_set_cron_says_that_every_word_is_the_command(daemon):
+    daemon.add(name="a")
+    added = daemon.cli("add", "5 x", "y", "--after", "a", "--set", "cron=null", "--json")
+    job = json.loads(added.stdout)
+    assert (job["cron"], job["exec"]) == (None, ["5 x", "y"])
+
+
+def test_an_empty_argument_is_refused_and_never_means_all(daemon):
+    daemon.add(name="a")
+    lines = [
+        "ls ''",
+        "ls --project ''",
+        "runs ''",
+        "flows ''",
+        "logs ''",
+        "rm ''",
+        "set '' note=x",
+        "nodes --disable ''",
+        "groups --forget ''",
+        "add @daily date --cwd ''",
+        "next @daily --timezone ''",
+        "backup copy.db --data ''",
+        "--url '' ls",
+        "--data '' ls",
+    ]
+    for line in lines:
+        result = daemon.cli(*shlex.split(line), cwd=daemon.folder)
+        assert (line, result.returncode > 0, "empty" in result.stderr) == (line, True, True)
+    assert len(daemon.get("/jobs")) == 1
