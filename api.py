@@ -1,32 +1,36 @@
-"""/jobs. Each route checks its input, changes the database, and answers.
+"""The HTTP API for jobs. Each route validates its input, changes the database, and responds.
 
-The app passes a route the `body` and `query` that its annotations name, and sends what it returns as JSON.
-A Refusal is the exception for bad input. Raised anywhere, it becomes a JSON error.
+A job's way starts in create_jobs(). The job is saved with its next due time, and cron.py takes it
+from there. Bad input raises a Refusal, which becomes a JSON error with a 4xx status.
+
+These are ordinary Flask routes, and you can add your own. Every route needs the token: one that
+may read for a GET, and the full one otherwise. @documented is optional. It describes a route in
+/openapi.json, and refuses a query or a body that the route does not list.
 """
 
 from flask import Blueprint, Response, jsonify
 
 from minutely.core import drafts, search
 from minutely.core.drafts import Draft
-from minutely.core.jobs import find_job, for_each, mark_deleted, match_old_jobs, save_jobs
+from minutely.core.jobs import find_job, match_old_jobs, save_jobs
 from minutely.errors import Refusal
-from minutely.http import views
-from minutely.http.inputs import read_json, read_query
+from minutely.http import batches, deleting, views
+from minutely.http.deleting import Revision
+from minutely.http.inputs import JobChange, read_json, read_query
 from minutely.http.views import JobView
-from minutely.http.web import backlog, check_role, documented, reading, requires, service, writing
+from minutely.http.web import check_role, documented, reading, requires, service, writing
 from minutely.schedule import rules
-from minutely.store.spec import JobChange, Spec
+from minutely.store.spec import Spec
 
 routes = Blueprint("jobs", __name__)
 
 
-def check(data: object, allow_past: bool = False) -> Draft:
-    """Turn a job's JSON into a draft, which is checked but not yet saved."""
+def validate(data: object, allow_past: bool = False) -> Draft:
+    """Check the JSON of a job, and work out when the job is first due."""
     draft = drafts.parse(data, service().input_rules)
-    # This refuses a schedule that fires more than once a minute. Its plan has the first due time, for save().
-    draft.plan = rules.validate(
-        draft.spec.cron, draft.spec.timezone, service().store.clock(), allow_past
-    )
+    now = service().store.clock()
+    # This refuses a schedule that fires more than once a minute, with the code "too_frequent".
+    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, now, allow_past)
     return draft
 
 
@@ -35,21 +39,22 @@ def check(data: object, allow_past: bool = False) -> Draft:
 def create_jobs() -> tuple[Response, int]:
     """Create a job, or an array of them: all or none."""
     body = read_json()
-    checked = for_each(body if isinstance(body, list) else [body], check)
-    with writing(items=len(checked)) as db:  # Its end commits, and wakes the scheduler.
-        created = save_jobs(db, checked)
-    shown = views.jobs(created)
-    return jsonify(shown if isinstance(body, list) else shown[0]), 201
+    if isinstance(body, list):
+        return batches.create_jobs(body, validate)
+    draft = validate(body)
+    with writing() as db:  # The end of this block commits, and wakes the scheduler.
+        [job] = save_jobs(db, [draft])
+    return jsonify(views.job(job)), 201
 
 
 @routes.get("/jobs")
 @documented(query=search.JobFilter, returns=list[JobView])
 def list_jobs() -> Response:
     """List the jobs, oldest first."""
-    query = read_query(search.JobFilter)
+    wanted = read_query(search.JobFilter)
     with reading() as db:
-        found = search.find_jobs(db, query)
-    return jsonify(views.jobs(found))
+        jobs = search.find_jobs(db, wanted)
+    return jsonify(views.jobs(jobs))
 
 
 @routes.get("/jobs/<id>")
@@ -58,24 +63,25 @@ def show_job(id: str) -> Response:
     """Show a job, by its id or its name."""
     with reading() as db:
         job = find_job(db, id)
-    return jsonify(views.jobs([job])[0])
+    return jsonify(views.job(job))
 
 
 @routes.put("/jobs/<id>")
 @documented(body=Spec, returns=JobView)
 def put_job(id: str) -> tuple[Response, int]:
     """Replace a job. A name that no job has yet creates it."""
-    body = read_json()
-    draft = check(body, allow_past=True)
-    draft.address_to(id)  # The URL says which job it replaces.
+    # A one-off job whose time has passed can still be sent back as it was read.
+    draft = validate(read_json(), allow_past=True)
+    draft.address_to(id)
     with writing() as db:
         match_old_jobs(db, [draft])
-        if not draft.old and draft.spec.name != id:
-            raise Refusal(
-                "the name in the body is not the one in the URL; leave it out", field="name"
-            )
-        saved = save_jobs(db, [draft])
-    return jsonify(views.jobs(saved)[0]), 200 if draft.old else 201
+        is_new = draft.old is None
+        if is_new and draft.spec.name != id:
+            message = "the name in the body is not the one in the URL; leave it out"
+            raise Refusal(message, field="name")
+        [job] = save_jobs(db, [draft])
+    status = 201 if is_new else 200
+    return jsonify(views.job(job)), status
 
 
 @routes.patch("/jobs/<id>")
@@ -83,22 +89,20 @@ def put_job(id: str) -> tuple[Response, int]:
 @documented(body=JobChange, returns=JobView)
 def change_job(id: str) -> Response:
     """Change some fields of a job."""
-    body = read_json()
-    if not isinstance(body, dict) or body.keys() - {"paused", "revision"}:
+    changes = read_json()
+    only_pauses = isinstance(changes, dict) and changes.keys() <= {"paused", "revision"}
+    if not only_pauses:
         check_role("admin")
     with writing() as db:
-        draft = drafts.parse(body, service().input_rules, old=find_job(db, id))
-        saved = save_jobs(db, [draft])
-    return jsonify(views.jobs(saved)[0])
+        draft = drafts.parse(changes, service().input_rules, old=find_job(db, id))
+        [job] = save_jobs(db, [draft])
+    return jsonify(views.job(job))
 
 
 @routes.delete("/jobs/<id>")
-@documented(returns=JobView)
+@documented(query=Revision, body=Revision, returns=JobView)
 def delete_job(id: str) -> Response:
     """Delete a job. A command that is running finishes."""
-    with writing(
-        items=backlog(id)
-    ) as db:  # A large write first waits until no job is about to fire.
-        job = find_job(db, id)
-        mark_deleted(db, [job])
-    return jsonify(views.jobs([job])[0])
+    target = deleting.Target(id, deleting.read_revision())
+    [job] = deleting.delete_jobs([target])
+    return jsonify(views.job(job))

@@ -8,7 +8,7 @@ import click
 from minutely.cli import jobs, runs
 from minutely.cli.backup import backup
 from minutely.cli.tables import as_json, show
-from minutely.errors import Explained, Refusal
+from minutely.errors import Explained
 from minutely.http.client import api
 from minutely.settings import DEFAULT_BIND, default_data
 
@@ -108,5 +108,5 @@ def stats(timezone: str | None) -> None:
 def main() -> None:
     try:
         cli(prog_name="minutely")
-    except Explained as refusal:
-        sys.exit(f"minutely: {refusal}")
+    except Explained as error:
+        sys.exit(f"minutely: {error}")

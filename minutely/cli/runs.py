@@ -176,7 +176,11 @@ def flow(action: str, id: int, force: bool) -> None:
 @click.argument("job")
 @click.option("--from", "start", required=True, metavar="TIME")
 @click.option("--to", "end", required=True, metavar="TIME")
+@force_option
 @as_json
-def backfill(job: str, start: str, end: str) -> None:
+def backfill(job: str, start: str, end: str, force: bool) -> None:
     """Run a job for each of its times in a range."""
-    show(api().call("POST", "jobs", job, "backfill", body={"from": start, "to": end}), COLUMNS)
+    body: dict[str, object] = {"from": start, "to": end}
+    if force:
+        body["force"] = True
+    show(api().call("POST", "jobs", job, "backfill", body=body), COLUMNS)

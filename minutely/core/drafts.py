@@ -1,4 +1,4 @@
-"""A job's JSON becomes a draft: checked, but not yet saved."""
+"""A job's JSON becomes validated input: checked, but not yet saved."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -7,17 +7,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from minutely.core import checks
-from minutely.errors import Refusal, quoted
+from minutely.core import checks, job_checks, secrets
+from minutely.core.fields import FIELDS
+from minutely.core.secrets import MASK as MASK
+from minutely.errors import Refusal
 from minutely.schedule import times
 from minutely.schedule.rules import Plan
 from minutely.store.rows import Job
-from minutely.store.spec import Secret, Spec
+from minutely.store.spec import Spec
 
-MASK = "***"
-DURATION_FIELDS = ("timeout", "retry_delay", "jitter")
-LIST_FIELDS = ("after", "nodes", "notify")  # One item may stand for the list.
-ANSWER_FIELDS = ("next", "last", "description", "recent", "source", "zone", "failing")
+Json = dict[str, Any]
+# A response adds these to a job. They are ignored when a client sends the response back.
+READ_ONLY_FIELDS = ("next", "last", "description", "recent", "source", "zone", "failing")
+NOT_IN_SPEC = {"id", "revision", *READ_ONLY_FIELDS}
 
 
 @dataclass
@@ -31,144 +33,138 @@ class InputRules:
 
 @dataclass(slots=True)
 class Draft:
+    """The validated input for one job."""
+
     spec: Spec
     reference: str | None = None  # The id or the name of the job that it replaces.
     revision: object = None  # Of that job, as the sender saw it.
-    keeps_pause: bool = True
+    keeps_pause: bool = True  # The input does not say whether the job is paused.
     plan: Plan | None = None  # Worked out ahead, so that the write lock is held for less time.
-    old: Job | None = None
+    old: Job | None = None  # The job that it replaces, once that has been looked up.
 
     def address_to(self, reference: str) -> None:
+        """Say which job this replaces. If the input has no name, a name in `reference` is used."""
         self.reference = reference
         if not self.spec.name and not checks.is_id(reference):
-            self.spec.name = reference
-            checks.check_text("name", checks.convert({"name": reference}, Spec).name)
-            checks.check_spec(self.spec)
+            self.spec.name = checks.convert({"name": reference}, Spec).name
+            checks.check_text("name", reference)
+            job_checks.check_name(reference)
 
     def merged(self) -> Spec:
-        """The spec with what it takes over from the old job: masked secrets, and the pause."""
-        spec, old = self.spec, self.old.spec if self.old else Spec()
-        spec.paused = old.paused if self.keeps_pause else spec.paused
-        spec.cron = self.plan.text if self.plan else spec.cron
-        missing: list[tuple[str, str]] = []
-
-        def unmask(field: str, name: str, value: Secret, kept: Secret | None) -> Secret:
-            if value == MASK and kept is None:
-                missing.append((field, name))
-            return kept if value == MASK and kept is not None else value
-
-        spec.env = {
-            name: unmask("env", name, value, old.env.get(name)) for name, value in spec.env.items()
-        }
-        if spec.http:
-            new, before = spec.http.headers, old.http.headers if old.http else {}
-            spec.http.headers = {
-                name: unmask("http", name, value, before.get(name)) for name, value in new.items()
-            }
-        if spec.ping:
-            spec.ping = unmask("ping", "URL", spec.ping, old.ping)
-        if spec.notify:
-            urls = {f"{MASK}{number}": url for number, url in enumerate(old.notify or (), 1)}
-            spec.notify = tuple(urls.get(str(url), url) for url in spec.notify)
-            missing += [("notify", url) for url in map(str, spec.notify) if url.startswith(MASK)]
-        if missing:
-            names = ", ".join(f"{field} {quoted(name)}" for field, name in missing[:20])
-            raise Refusal(
-                f"{names} is masked, but has no value to keep; send one", field=missing[0][0]
-            )
+        """Complete `spec` with what it keeps of the old job, such as masked secrets. Return it."""
+        old = self.old.spec if self.old else None
+        spec = secrets.restored(self.spec, old)
+        if self.plan:
+            spec.cron = self.plan.text
+        if old and self.keeps_pause:
+            spec.paused = old.paused
+        if old and spec.http and spec.timeout == old.timeout_seconds:
+            # A call shows its default timeout as a number. To send that number back is no edit.
+            spec.timeout = old.timeout
+        self.spec = spec
         return spec
 
 
 def parse(data: object, rules: InputRules, old: Job | None = None) -> Draft:
-    """With `old`, the data is a JSON merge patch: null resets a field, and env changes name by name."""
+    """Validate a job's JSON. With `old`, the JSON holds only the changes to that job."""
     if not isinstance(data, dict):
         raise Refusal('a job is a JSON object such as {"cron": "* * * * *", "exec": "date"}')
-    if "id" not in data and (
-        name := next((name for name in ANSWER_FIELDS if data.get(name)), None)
-    ):
-        raise Refusal(f"{name} is set by the daemon; for a text of your own, use note", field=name)
-    given = {
-        name: _tidy(name, value)
-        for name, value in data.items()
-        if name not in (*ANSWER_FIELDS, "id", "revision")
-    }
-    fields = _merge(msgspec.to_builtins(old.spec) if old else {}, given)
-    fields |= {
-        name: None for name in given if name not in Spec.__struct_fields__
-    }  # Unknown, null or not.
-    spec = checks.convert({"timezone": rules.timezone} | fields, Spec)
+    _check_no_read_only_fields(data)
+    given = {name: _normalize(name, data[name]) for name in data if name not in NOT_IN_SPEC}
+    before = msgspec.to_builtins(old.spec) if old else {}
+    spec = checks.convert({"timezone": rules.timezone} | _patch_job(before, given), Spec)
     for name, value in given.items():
         checks.check_text(name, value)
-    checks.check_spec(spec)
+    job_checks.check(spec, given)
     for check in rules.checks:
-        check(spec, given.keys())
-    for entry in spec.nodes if "nodes" in given else ():
-        checks.check_node_name(entry.removeprefix("!"), "nodes")
-    if isinstance(spec.ping, str) and spec.ping != MASK:
-        checks.check_web_address(spec.ping, "ping")
-    if spec.http and spec.http.method == replace(spec.http, method=None).verb:
-        spec.http.method = None  # So that a job is equal to itself as it was shown.
+        check(spec, given)
+    if spec.http and spec.http.method == spec.http.default_method:
+        spec.http.method = None  # A call shows its default method. To send that back is no edit.
     reference = data.get("id", spec.name)  # "id": null asks for a new job.
-    keeps_pause = "paused" not in given
     return Draft(
         spec,
-        None if reference is None else str(reference),
-        data.get("revision"),
-        keeps_pause,
+        reference=None if reference is None else str(reference),
+        revision=data.get("revision"),
+        keeps_pause="paused" not in given,
         old=old,
     )
 
 
 def masked(spec: Spec) -> Spec:
-    """With the write-only values hidden. The path of a secret's file is no secret."""
-    if spec.env:
-        spec = replace(spec, env={name: _mask(value) for name, value in spec.env.items()})
+    """A job as it may be shown: with its secrets hidden, and a call's method written out."""
+    spec = secrets.masked(spec)
     if spec.http:
-        headers = {name: _mask(value) for name, value in spec.http.headers.items()}
-        spec = replace(spec, http=replace(spec.http, method=spec.http.verb, headers=headers))
-    if spec.notify:  # Numbered, so that a client can drop one receiver and keep the others.
-        spec = replace(
-            spec, notify=tuple(_mask(url, str(number)) for number, url in enumerate(spec.notify, 1))
-        )
-    return replace(spec, ping=_mask(spec.ping)) if spec.ping else spec
+        spec = replace(spec, http=replace(spec.http, method=spec.http.verb))
+    return spec
 
 
-def _tidy(name: str, value: Any) -> Any:
-    """The spellings that people use, as the one that is stored."""
-    if name in DURATION_FIELDS and value is not None:
-        return times.duration(value, name)
-    if name in LIST_FIELDS and isinstance(value, str | int | dict):
-        return [value]
-    if name == "http" and isinstance(value, dict) and isinstance(value.get("method"), str):
-        return value | {"method": value["method"].upper()}
-    if isinstance(value, str):
-        return (
-            {"url": value}
-            if name == "http"
-            else value.strip(" ")
-            if name in checks.LABEL_FIELDS
-            else value
-        )
+def _check_no_read_only_fields(data: Json) -> None:
+    """Only a response that is sent back may hold them, and a response has an id."""
+    if "id" in data:
+        return
+    for name in READ_ONLY_FIELDS:
+        if data.get(name):
+            message = f"{name} is set by the daemon; for a text of your own, use note"
+            raise Refusal(message, field=name)
+
+
+def _normalize(name: str, value: Any) -> Any:
+    """Turn the other ways to write a field's value into the one that is stored."""
+    field = FIELDS.get(name)
+    if field is None or value is None:
+        return value
+    if name == "http":
+        return _normalize_call(value)
+    if field.is_list:
+        return value if isinstance(value, list | tuple) else [value]
+    if field.is_duration:
+        return times.duration(checks.as_declared(field, value), name)
+    if field.is_label and isinstance(value, str):
+        return value.strip(" ")
     return value
 
 
-def _merge(
-    old: dict[str, Any], changes: dict[str, Any], nested: tuple[str, ...] = ("env", "http")
-) -> dict[str, Any]:
-    merged = old | changes
-    for name in nested:
-        if isinstance(changes.get(name), dict):
-            before = old.get(name) or {}
-            if name == "headers":  # Their names are the same in any case.
-                changed = {header.lower() for header in changes[name]}
-                before = {
-                    header: value
-                    for header, value in before.items()
-                    if header.lower() not in changed
-                }
-            merged[name] = _merge(before, changes[name], ("headers",) if name == "http" else ())
-    return {name: value for name, value in merged.items() if value is not None}
+def _normalize_call(call: Any) -> Any:
+    """A URL stands for a whole call, and a method may be written in any case."""
+    if isinstance(call, str):
+        return {"url": call}
+    if isinstance(call, dict) and isinstance(call.get("method"), str):
+        return call | {"method": call["method"].upper()}
+    return call
 
 
-def _mask(value: Secret, number: str = "") -> Secret:
-    return MASK + number if isinstance(value, str) else value
+# Changes are applied as in a JSON merge patch (RFC 7396): null removes a name, which gives a
+# field its default again, and an object changes name by name.
+
+
+def _patch_job(job: Json, changes: Json) -> Json:
+    patched = dict(job)
+    for name, change in changes.items():
+        if name not in FIELDS:
+            patched[name] = change  # It stays, even if null, to be refused as unknown.
+        elif change is None:
+            patched.pop(name, None)
+        elif name == "http" and isinstance(change, dict):
+            patched[name] = _patch_call(job.get(name), change)
+        elif FIELDS[name].is_mapping and isinstance(change, dict):
+            patched[name] = _patch(job.get(name), change)
+        else:
+            patched[name] = change
+    return patched
+
+
+def _patch_call(call: Json | None, changes: Json) -> Json:
+    """The headers change name by name, in any case of the name. A body is replaced whole."""
+    patched = _patch(call, changes)
+    new_headers = changes.get("headers")
+    if isinstance(new_headers, dict):
+        old_headers = call["headers"] if call else {}
+        replaced = {name.lower() for name in new_headers}
+        kept = {name: value for name, value in old_headers.items() if name.lower() not in replaced}
+        patched["headers"] = _patch(kept, new_headers)
+    return patched
+
+
+def _patch(old: object, changes: Json) -> Json:
+    patched = old | changes if isinstance(old, dict) else changes
+    return {name: value for name, value in patched.items() if value is not None}

@@ -1,70 +1,125 @@
-"""The calls that change or delete several jobs at once: all or none."""
+"""The calls that create, change or delete several jobs at once: all or none."""
 
+from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, Response, jsonify
 from msgspec import Struct
+from msgspec.structs import replace
 
-from minutely.core import drafts
+from minutely.core import checks, drafts
 from minutely.core.drafts import Draft
 from minutely.core.jobs import find_job, for_each, lookup_jobs, mark_deleted, save_jobs
 from minutely.errors import Refusal
-from minutely.http import views
-from minutely.http.inputs import read_body, read_json, read_query
+from minutely.http import deleting, views
+from minutely.http.deleting import Target
+from minutely.http.inputs import BatchItem, read_body, read_json, read_query, read_text
 from minutely.http.views import JobView
-from minutely.http.web import backlog, check_role, documented, requires, service, writing
-from minutely.store.spec import Id, JobChange
+from minutely.http.web import check_role, documented, requires, service, writing
+from minutely.store.rows import Job
+from minutely.store.session import Session
+from minutely.store.spec import Id, Text
+
+Item = dict[str, Any]
+COST_OF_AN_EDIT = 4  # An edit holds the write lock about as long as four new jobs do.
 
 routes = Blueprint("batches", __name__)
 
 
 class OneJob(Struct, forbid_unknown_fields=True):
     id: Id | str | None = None
+    revision: Text | None = None
 
 
 class SomeJobs(Struct, forbid_unknown_fields=True):
     id: Id | str | list[Id | str] | None = None
+    revision: Text | None = None
+
+
+def create_jobs(items: list[object], validate: Callable[[object], Draft]) -> tuple[Response, int]:
+    """POST /jobs with an array. The route is in api.py."""
+    validated = for_each(items, validate)
+    with writing(len(validated)) as db:
+        jobs = save_jobs(db, validated)
+    return jsonify(views.jobs(jobs)), 201
 
 
 @routes.patch("/jobs")
-@requires("run")
-@documented(body=list[JobChange], returns=list[JobView])
+@requires("run")  # A token that may only run jobs may also pause them.
+@documented(body=list[BatchItem], returns=list[JobView])
 def change_jobs() -> Response:
-    """Change some fields of several jobs, each by its id. With "id": null, an item is a new job."""
-    body = read_json()
-    if not isinstance(body, list) or not all(
-        isinstance(item, dict) and "id" in item for item in body
-    ):
-        raise Refusal('PATCH /jobs takes an array of changes, each with its "id"', field="id")
-    if any(item["id"] is None or item.keys() - {"id", "paused", "revision"} for item in body):
+    """Change, create and delete several jobs, each by its id."""
+    items = _read_items()
+    if not all(_only_pauses(item) for item in items):
         check_role("admin")
-    with writing(4 * len(body)) as db:
-        found = lookup_jobs(db, [str(item["id"]) for item in body])
+    with writing(COST_OF_AN_EDIT * len(items)) as db:
+        jobs = _apply_items(db, items)
+    return jsonify(views.jobs(jobs))
 
-        def parse(item: dict[str, Any]) -> Draft:
-            old = (
-                None
-                if item["id"] is None
-                else found.get(str(item["id"])) or find_job(db, str(item["id"]))
-            )
-            return drafts.parse(item, service().input_rules, old)
 
-        saved = save_jobs(db, for_each(body, parse))
-    return jsonify(views.jobs(saved))
+def _read_items() -> list[Item]:
+    body = read_json()
+    if isinstance(body, list) and all(isinstance(item, dict) and "id" in item for item in body):
+        return body
+    raise Refusal('PATCH /jobs takes an array of changes, each with its "id"', field="id")
+
+
+def _only_pauses(item: Item) -> bool:
+    return item["id"] is not None and item.keys() <= {"id", "paused", "revision"}
+
+
+def _apply_items(db: Session, items: list[Item]) -> list[Job]:
+    """Return the job of each item. The edits come first, as they may free a job to be deleted."""
+    found = lookup_jobs(db, [str(item["id"]) for item in items if item["id"] is not None])
+
+    def validate(item: Item) -> Draft:
+        old = None
+        if item["id"] is not None:
+            old = found.get(str(item["id"])) or find_job(db, str(item["id"]))
+        if "delete" in item:
+            return _validate_deletion(item, old)
+        return drafts.parse(item, service().input_rules, old)
+
+    jobs = save_jobs(db, for_each(items, validate))
+    mark_deleted(db, [job for job, item in zip(jobs, items, strict=True) if "delete" in item])
+    return jobs
+
+
+def _validate_deletion(item: Item, job: Job | None) -> Draft:
+    """Return an edit that changes nothing. It keeps the items' numbers right in any error."""
+    if job is None or item["delete"] is not True or item.keys() - {"id", "revision", "delete"}:
+        message = 'to delete a job, send only its "id", "delete": true and perhaps its "revision"'
+        raise Refusal(message, field="delete")
+    deleting.check_revision(job, item.get("revision"))
+    return Draft(replace(job.spec), old=job)
 
 
 @routes.delete("/jobs")
-@documented(query=OneJob, body=SomeJobs, returns=JobView | list[JobView])
+@documented(query=OneJob, body=SomeJobs | list[Target], returns=JobView | list[JobView])
 def delete_jobs() -> Response:
-    """Delete the job that the query or the body names, or the array of jobs that the body names."""
+    """Delete the job that the query or the body names, or the array of jobs in the body."""
     query = read_query(OneJob)
+    if read_text().lstrip().startswith("["):
+        return _delete_several(_read_targets(query))
     body = read_body(SomeJobs)
-    if len({str(given.id) for given in (query, body) if given.id is not None}) != 1:
+    id = deleting.from_query_or_body("id", query.id, body.id)
+    revision = deleting.from_query_or_body("revision", query.revision, body.revision)
+    if id is None:
         raise Refusal("say which job to delete: DELETE /jobs/ID", field="id")
-    references = list(map(str, body.id if isinstance(body.id, list) else [body.id or query.id]))
-    with writing(len(references) + backlog(*references)) as db:
-        found = lookup_jobs(db, references)
-        named = for_each(references, lambda text: found.get(text) or find_job(db, text))
-        jobs = list({job.id: job for job in named}.values())
-        mark_deleted(db, jobs)
-    return jsonify(views.jobs(jobs) if isinstance(body.id, list) else views.jobs(jobs)[0])
+    if not isinstance(id, list):
+        [job] = deleting.delete_jobs([Target(id, revision)])
+        return jsonify(views.job(job))
+    if revision is not None:
+        message = 'each job has its own revision; send [{"id": ID, "revision": REVISION}, ...]'
+        raise Refusal(message, field="revision")
+    return _delete_several([Target(each) for each in id])
+
+
+def _read_targets(query: OneJob) -> list[Target]:
+    if query != OneJob():
+        raise Refusal("name the jobs in the query or in the body, not in both", field="id")
+    return for_each(read_json(), lambda item: checks.convert(item, Target))
+
+
+def _delete_several(targets: list[Target]) -> Response:
+    return jsonify(views.jobs(deleting.delete_jobs(targets)))

@@ -16,21 +16,38 @@ class Nothing(msgspec.Struct, forbid_unknown_fields=True):
     """The query or the body of a call that takes none."""
 
 
+class JobChange(msgspec.Struct):
+    """Some of a job's fields. null resets a field."""
+
+
+class BatchItem(msgspec.Struct):
+    """The id of a job with some of its fields, or with "delete": true. "id": null is a new job."""
+
+
 def has_body() -> bool:
     return bool(request.content_length) or "HTTP_TRANSFER_ENCODING" in request.environ
 
 
 def read_query(shape: type[Shape]) -> Shape:
-    # An empty filter is no filter; an empty schedule or condition is one to refuse.
-    fields = msgspec.structs.fields(shape)
-    optional = {field.encode_name for field in fields if field.default is None}
-    given = {name: value for name, value in request.args.items() if value or name not in optional}
-    query = convert(given, shape, strict=False)
-    for name, value in given.items():
-        is_null = value == "null" and getattr(query, name, "") is None
-        if is_null or len(request.args.getlist(name)) > 1:
+    """The query of the URL, checked against this type."""
+    for name, values in request.args.lists():
+        if name in shape.__struct_encode_fields__:
+            _check_parameter(name, values)
+    query = convert(request.args.to_dict(), shape, is_query=True)
+    for name, value in request.args.items():
+        # msgspec reads limit=null as no limit, which would drop the parameter just as silently.
+        if value.lower() == "null" and getattr(query, name, "") is None:
             raise Refusal(f"give {name} one value, or leave it out", field=name)
     return query
+
+
+def _check_parameter(name: str, values: list[str]) -> None:
+    if len(values) > 1:
+        raise Refusal(f"give {name} one value, or leave it out", field=name)
+    # This is what an unset shell variable gives. If it meant "no filter", a script that deletes
+    # the jobs of one project would delete them all.
+    if not values[0]:
+        raise Refusal(f"{name} is empty; give it a value, or leave it out", field=name)
 
 
 def read_body(shape: type[Shape]) -> Shape:
@@ -52,6 +69,7 @@ def read_json() -> Any:
 
 
 def read_text() -> str:
+    """The body as text. It can be asked for more than once."""
     if "body_text" not in g:
         g.body_text = _decode(_receive_body()) if has_body() else ""
     return str(g.body_text)
@@ -74,4 +92,6 @@ def _decode(body: bytes) -> str:
     try:
         return body.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise Refusal(f"the body is not UTF-8 (at byte {error.start}); save it as UTF-8") from None
+        line = len(error.object[: error.end].splitlines())
+        message = f"line {line}: the body is not UTF-8; save the file as UTF-8"
+        raise Refusal(message, line=line) from None

@@ -1,21 +1,22 @@
-"""The OpenAPI document, derived from the routes and the types that they check and answer with."""
+"""The OpenAPI document, derived from Flask's routes and the types that @documented names."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
 from flask import current_app
+from werkzeug.routing import Rule
 
 import minutely
-from minutely.core.drafts import ANSWER_FIELDS, DURATION_FIELDS, LIST_FIELDS
-from minutely.http.application import role_for
-from minutely.store.spec import JobChange
+from minutely.http import web
+from minutely.http.schemas import Schema, Schemas
 
-Schema = dict[str, Any]
-PATH_PARAMETER = re.compile(r"<(?:path:|any\((?P<choices>.*?)\):)?(?P<name>\w+)>")
-ERRORS = (400, 401, 403, 404, 409, 413, 503)
+# As in <id>, <int:id> and <any(pause,resume):action>.
+PATH_PARAMETER = re.compile(r"<(?:(?P<converter>\w+)(?:\((?P<arguments>.*?)\))?:)?(?P<name>\w+)>")
+TYPE_OF_CONVERTER = {"int": "integer", "float": "number"}
+ERROR_STATUSES = (400, 401, 403, 404, 409, 413, 503)
 
 
 class Error(msgspec.Struct):
@@ -27,104 +28,84 @@ class Error(msgspec.Struct):
 
 
 def document() -> Schema:
-    schemas: Schema = {}
+    schemas = Schemas()
     paths: Schema = {}
     for rule in current_app.url_map.iter_rules():
-        if hasattr(current_app.view_functions[rule.endpoint], "documentation"):
-            (method,) = (rule.methods or set()) - {"HEAD", "OPTIONS"}
-            operation = _operation(
-                rule.rule, method, current_app.view_functions[rule.endpoint], schemas
-            )
-            paths.setdefault(PATH_PARAMETER.sub(r"{\g<name>}", rule.rule), {})[method.lower()] = (
-                operation
-            )
-    _widen_job_input(schemas)
+        if rule.endpoint.startswith("page."):  # The web page is no part of the API.
+            continue
+        operations = paths.setdefault(PATH_PARAMETER.sub(r"{\g<name>}", rule.rule), {})
+        for method in sorted(set(rule.methods or ()) - {"HEAD", "OPTIONS"}):
+            operations[method.lower()] = _operation(rule, method, schemas)
+    _number_repeated_ids(paths)
     return {
         "openapi": "3.1.0",
         "info": {"title": "minutely", "version": minutely.VERSION},
         "paths": paths,
         "security": [{"token": []}],
         "components": {
-            "schemas": schemas,
+            "schemas": schemas.components(),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _operation(rule: str, method: str, view: Callable[..., Any], schemas: Schema) -> Schema:
-    documentation, role = vars(view)["documentation"], role_for(view, method)
-    returned = documentation.returns
-    responses = {"2XX": {"description": "Done", **_content(returned, schemas)}}
-    responses |= {
-        str(code): {"description": HTTPStatus(code).phrase, **_content(Error, schemas)}
-        for code in ERRORS
-    }
-    parameters = [
-        {
-            "name": match["name"],
-            "in": "path",
-            "required": True,
-            "schema": {"type": "string"}
-            | ({"enum": match["choices"].split(",")} if match["choices"] else {}),
-        }
-        for match in PATH_PARAMETER.finditer(rule)
-    ]
-    for field in msgspec.structs.fields(documentation.query) if documentation.query else ():
-        schema = _schema(field.type, schemas)
-        schema = next(one for one in schema.get("anyOf", [schema]) if one.get("type") != "null")
-        if field.default is None:  # An empty filter is no filter.
-            schema = {"anyOf": [schema, {"const": ""}]}
-        parameters.append(
-            {"name": field.encode_name, "in": "query", "required": field.required, "schema": schema}
-        )
+def _operation(rule: Rule, method: str, schemas: Schemas) -> Schema:
+    """A route without @documented gets only what Flask knows: its path and its docstring."""
+    view = current_app.view_functions[rule.endpoint]
+    role = web.role_for(rule.endpoint, method)
+    query, body, returns = web.documentation_of(rule.endpoint) or (None, None, None)
     operation: Schema = {
-        "operationId": view.__name__,
-        "summary": view.__doc__,
-        "parameters": parameters,
+        "operationId": rule.endpoint.rpartition(".")[2],
+        "summary": view.__doc__ or "",
+        "parameters": [_path_parameter(match) for match in PATH_PARAMETER.finditer(rule.rule)],
+        "responses": _responses(returns, schemas),
+        "x-role": role,
     }
-    if body := documentation.body:
-        operation["requestBody"] = _content(body, schemas)
-    return (
-        operation
-        | {"responses": responses, "x-role": role}
-        | ({"security": []} if role == "nobody" else {})
-    )
+    if query:
+        for field in msgspec.structs.fields(query):
+            operation["parameters"].append(_query_parameter(field, schemas))
+    if body:
+        operation["requestBody"] = {"content": _content(body, schemas)}
+    if role == "nobody":
+        operation["security"] = []
+    return operation
 
 
-def _content(kind: Any, schemas: Schema) -> Schema:
-    if isinstance(media_type := kind, str):
-        return {
-            "content": {
-                media_type: {"schema": {"type": "string"} if media_type.startswith("text/") else {}}
-            }
-        }
-    return {"content": {"application/json": {"schema": _schema(kind, schemas)}}}
+def _number_repeated_ids(paths: Schema) -> None:
+    """One function may serve several methods or paths, but each operationId must be unique."""
+    uses: Counter[str] = Counter()
+    for operations in paths.values():
+        for operation in operations.values():
+            name = operation["operationId"]
+            uses[name] += 1
+            if uses[name] > 1:
+                operation["operationId"] = f"{name}_{uses[name]}"
 
 
-def _schema(kind: Any, schemas: Schema) -> Schema:
-    (schema,), components = msgspec.json.schema_components(
-        [kind], ref_template="#/components/schemas/{name}"
-    )
-    schemas.update(components)
-    return schema
+def _path_parameter(match: re.Match[str]) -> Schema:
+    schema: Schema = {"type": TYPE_OF_CONVERTER.get(match["converter"], "string")}
+    if match["converter"] == "any":
+        schema["enum"] = [word.strip(" '\"") for word in match["arguments"].split(",")]
+    return {"name": match["name"], "in": "path", "required": True, "schema": schema}
 
 
-def _widen_job_input(schemas: Schema) -> None:
-    """drafts.parse takes a little more than the type says: nulls, durations as text, a job as it was read."""
-    fields = dict(schemas["Spec"]["properties"])
-    fields["env"] = {
-        "type": "object",
-        "additionalProperties": {"type": ["string", "object", "null"]},
-    }
-    fields["http"] = {"anyOf": [fields["http"], {"type": ["string", "object"]}]}
-    for name, schema in fields.items():
-        also = [
-            "null",
-            *["string"] * (name in DURATION_FIELDS),
-            *["string", "integer", "object"] * (name in LIST_FIELDS),
-        ]
-        fields[name] = {"anyOf": [schema, {"type": also}]}
-    schemas["Spec"]["properties"] = fields | {
-        name: {} for name in ("id", "revision", *ANSWER_FIELDS)
-    }
-    schemas[JobChange.__name__] = schemas["Spec"]
+def _query_parameter(field: msgspec.structs.FieldInfo, schemas: Schemas) -> Schema:
+    schema = schemas.for_query(field.type)
+    return {"name": field.encode_name, "in": "query", "required": field.required, "schema": schema}
+
+
+def _responses(returns: Any, schemas: Schemas) -> Schema:
+    responses: Schema = {"2XX": {"description": "Done"}}
+    if returns:
+        responses["2XX"]["content"] = _content(returns, schemas)
+    error = _content(Error, schemas)
+    for status in ERROR_STATUSES:
+        responses[str(status)] = {"description": HTTPStatus(status).phrase, "content": error}
+    return responses
+
+
+def _content(kind: Any, schemas: Schemas) -> Schema:
+    """`kind` is a type, which is sent as JSON, or else a media type."""
+    if not isinstance(kind, str):
+        return {"application/json": {"schema": schemas.for_type(kind)}}
+    return {kind: {"schema": {"type": "string"} if kind.startswith("text/") else {}}}

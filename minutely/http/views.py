@@ -6,14 +6,15 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from minutely.core import variables
-from minutely.core.drafts import MASK, masked
+from minutely.core.drafts import masked
+from minutely.core.secrets import MASK
 from minutely.http.web import reading
 from minutely.schedule.times import iso, iso_or_none
 from minutely.store.rows import Attempt, Cause, Group, Job, Run, State, Trigger, Value
 from minutely.store.session import Session
 from minutely.store.spec import Spec
 
-MAX_LISTED_VARIABLE_BYTES = 8192
+MAX_LISTED_VARIABLE_CHARACTERS = 8192
 
 
 class AttemptView(Struct):
@@ -53,6 +54,8 @@ class RunView(Struct, gc=False):
 
 
 class JobView(Spec, kw_only=True, omit_defaults=False, forbid_unknown_fields=False):
+    """Every field of a job's definition, and what the daemon knows about the job."""
+
     id: int
     revision: str
     next: str | None
@@ -64,63 +67,113 @@ class JobView(Spec, kw_only=True, omit_defaults=False, forbid_unknown_fields=Fal
     last: RunView | None
 
 
+def job(row: Job) -> JobView:
+    return jobs([row])[0]
+
+
 def jobs(rows: Sequence[Job]) -> list[JobView]:
-    last: dict[int | None, RunView] = {}
-    if ids := [row.last_run for row in rows if row.last_run]:
-        with reading() as db:
-            last = {view.id: view for view in runs(db, list(db.get_many(Run, ids).values()))}
-    return [
-        JobView(
-            *astuple(masked(row.spec)),
-            id=row.id,
-            revision=row.revision,
-            next=iso_or_none(row.next, row.zone),
-            zone=row.zone,
-            description="Its file is not loaded" if row.is_unloaded else row.description,
-            source=row.source,
-            failing=bool(row.failing),
-            recent=row.recent,
-            last=last.get(row.last_run),
-        )
-        for row in rows
-    ]
+    last_runs = _last_runs(rows)
+    return [_job(row, last_runs.get(row.last_run)) for row in rows]
+
+
+def run(db: Session, row: Run) -> RunView:
+    return runs(db, [row], is_list=False)[0]
 
 
 def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView]:
+    """In a list, a run leaves out its variables if they are long."""
     variables.preload(db, rows)
-    shown = [_run(db, row, is_list) for row in rows]
-    if queued := [
-        (row, view) for row, view in zip(rows, shown, strict=True) if row.state == "queued"
-    ]:
-        db.get_many(Job, (row.job for row, _ in queued))
-        db.get_many(Group, (row.group_name for row, _ in queued))
-        slots = db.store.placement(db)
-        for row, view in queued:
-            view.cause, view.reason = slots.obstacle(row)
+    shown = [_run(row, _variables(db, row, is_list)) for row in rows]
+    _explain_queued_runs(db, rows, shown)
     return shown
 
 
-def _run(db: Session, row: Run, is_list: bool) -> RunView:
-    found = variables.of(db, row)
-    is_too_much = (
-        is_list
-        and sum(len(str(variable.value)) for variable in found.values()) > MAX_LISTED_VARIABLE_BYTES
+def _last_runs(rows: Sequence[Job]) -> dict[int | None, RunView]:
+    """The latest run of each of these jobs, by the run's id."""
+    ids = [row.last_run for row in rows if row.last_run]
+    if not ids:
+        return {}
+    with reading() as db:
+        found = list(db.get_many(Run, ids).values())
+        return {view.id: view for view in runs(db, found)}
+
+
+def _job(row: Job, last_run: RunView | None) -> JobView:
+    view = JobView(
+        *astuple(masked(row.spec)),
+        id=row.id,
+        revision=row.revision,
+        next=iso_or_none(row.next, row.zone),
+        zone=row.zone,
+        description="Its file is not loaded" if row.is_unloaded else row.description,
+        source=row.source,
+        failing=bool(row.failing),
+        recent=row.recent,
+        last=last_run,
     )
-    values = {
-        name: MASK if variable.secrets else variable.value for name, variable in found.items()
-    }
+    view.timeout = row.spec.timeout_seconds
+    return view
+
+
+def _run(row: Run, values: dict[str, Value] | None) -> RunView:
+    attempts = [_attempt(number, past, row.zone) for number, past in enumerate(row.attempts, 1)]
     return RunView(
-        id=row.id, job=row.job, name=row.name, flow=row.flow, trigger=row.trigger, due=iso(row.due, row.zone),
-        state=row.state, cause=row.cause, reason=row.reason, exit_code=row.exit_code, http_status=row.http_status,
-        started=iso_or_none(row.started, row.zone), ended=iso_or_none(row.ended, row.zone), attempt=row.attempt,
-        attempts=[_attempt(number, attempt, row.zone) for number, attempt in enumerate(row.attempts, 1)],
-        shard=row.shard, node=row.node, priority=row.priority, group=row.group_name,
-        after=row.parents, waits_for=row.waits_for, vars=None if is_too_much else values,
-    )  # fmt: skip
+        id=row.id,
+        job=row.job,
+        name=row.name,
+        flow=row.flow,
+        trigger=row.trigger,
+        due=iso(row.due, row.zone),
+        state=row.state,
+        cause=row.cause,
+        reason=row.reason,
+        exit_code=row.exit_code,
+        http_status=row.http_status,
+        started=iso_or_none(row.started, row.zone),
+        ended=iso_or_none(row.ended, row.zone),
+        attempt=row.attempt,
+        attempts=attempts,
+        shard=row.shard,
+        node=row.node,
+        priority=row.priority,
+        group=row.group_name,
+        after=row.parents,
+        waits_for=row.waits_for,
+        vars=values,
+    )
 
 
 def _attempt(number: int, past: Attempt, zone: str) -> AttemptView:
-    times = iso_or_none(past.started, zone), iso(past.ended, zone)
     return AttemptView(
-        number, past.state, past.exit_code, past.http_status, past.reason, past.node, *times
+        attempt=number,
+        state=past.state,
+        exit_code=past.exit_code,
+        http_status=past.http_status,
+        reason=past.reason,
+        node=past.node,
+        started=iso_or_none(past.started, zone),
+        ended=iso(past.ended, zone),
     )
+
+
+def _variables(db: Session, row: Run, is_list: bool) -> dict[str, Value] | None:
+    found = variables.of(db, row)
+    if not found:
+        return {}
+    size = sum(len(str(variable.value)) for variable in found.values())
+    if is_list and size > MAX_LISTED_VARIABLE_CHARACTERS:
+        return None
+    return {name: MASK if each.secrets else each.value for name, each in found.items()}
+
+
+def _explain_queued_runs(db: Session, rows: Sequence[Run], shown: list[RunView]) -> None:
+    """What holds up a queued run changes all the time, so it is worked out and not stored."""
+    queued = [row for row in rows if row.state == "queued"]
+    if not queued:
+        return
+    db.get_many(Job, (row.job for row in queued))
+    db.get_many(Group, (row.group_name for row in queued))
+    slots = db.store.placement(db)
+    for row, view in zip(rows, shown, strict=True):
+        if row.state == "queued":
+            view.cause, view.reason = slots.obstacle(row)

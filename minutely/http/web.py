@@ -1,4 +1,4 @@
-"""What a route needs: the service, the database, and a way to say who may call it."""
+"""What a route needs: the service, the database, and ways to say who may call it and with what."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,8 +6,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from flask import current_app, g
 
-from minutely.core import firing
-from minutely.core.jobs import lookup_jobs
 from minutely.core.service import Service
 from minutely.errors import Refusal
 from minutely.store.rows import Job, Run
@@ -15,22 +13,41 @@ from minutely.store.session import Session
 
 View = TypeVar("View", bound=Callable[..., object])
 Role = Literal["nobody", "read", "run", "admin"]
-ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
+ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")  # Each may do what those before may.
+SOON_SECONDS = 2
 
 
 def service() -> Service:
+    """The daemon that serves the current request."""
     found: Service = current_app.extensions["minutely"]
     return found
 
 
 def requires(role: Role) -> Callable[[View], View]:
-    """Without it, a GET needs "read" and any other call "admin"."""
+    """Say who may call a route. Without this, a GET needs "read" and any other call "admin"."""
 
-    def mark(view: View) -> View:
+    def decorate(view: View) -> View:
         vars(view)["role"] = role
         return view
 
-    return mark
+    return decorate
+
+
+def role_for(endpoint: str | None, method: str) -> Role:
+    """The role that a call needs. A URL that has no route has no endpoint."""
+    if endpoint is None:
+        return "read"
+    if endpoint == "page.static":  # Flask makes this route, so it cannot carry @requires.
+        return "nobody"
+    default: Role = "read" if method in ("GET", "HEAD", "OPTIONS") else "admin"
+    return getattr(current_app.view_functions[endpoint], "role", default)
+
+
+def check_role(role: Role) -> None:
+    """Refuse the current request unless its caller has at least this role."""
+    if ROLES.index(g.role) < ROLES.index(role):
+        needed = "the full one" if role == "admin" else "more"
+        raise Refusal(f"this is a {g.role} token, and the call needs {needed}", "forbidden")
 
 
 class Documentation(NamedTuple):
@@ -42,7 +59,7 @@ class Documentation(NamedTuple):
 
 
 def documented(returns: Any, query: Any = None, body: Any = None) -> Callable[[View], View]:
-    """Put a route in /openapi.json. If it lists no query or no body, a call with one is refused."""
+    """Describe a route in /openapi.json. A query or a body that is not listed here is refused."""
 
     def decorate(view: View) -> View:
         vars(view)["documentation"] = Documentation(query, body, returns)
@@ -51,35 +68,35 @@ def documented(returns: Any, query: Any = None, body: Any = None) -> Callable[[V
     return decorate
 
 
-def check_role(role: Role) -> None:
-    if ROLES.index(g.role) < ROLES.index(role):
-        raise Refusal(
-            f"this is a {g.role} token, and the call needs {'more' if role == 'run' else 'the full one'}",
-            "forbidden",
-        )
+def documentation_of(endpoint: str | None) -> Documentation | None:
+    view = current_app.view_functions.get(endpoint or "")
+    return getattr(view, "documentation", None)
 
 
 @contextmanager
 def reading() -> Iterator[Session]:
+    """A session that only reads, and takes no lock."""
     with service().store.read() as db:
         yield db
 
 
-def backlog(*references: str) -> int:
-    """How many runs of these jobs wait their turn. A delete has to cancel each."""
-    with reading() as db:
-        jobs = lookup_jobs(db, references).values()
-        return firing.count_waiting(db, [job.id for job in jobs]).total()
-
-
 @contextmanager
 def writing(items: int = 1) -> Iterator[Session]:
-    """The block ends, and so the answer leaves, only when all is on disk."""
+    """A transaction. The block ends, and so the response leaves, only when all is on disk.
+
+    A write of many `items` first waits for a gap between firings, so that it makes no job late.
+    """
     daemon = service()
     daemon.store.wait_for_quiet(items)
     with daemon.store.write() as db:
         yield db
-    # The scheduler looks each second anyway, so jobs that are due later than that need not disturb it.
-    jobs = db.loaded(Job)
-    if not jobs or db.loaded(Run) or any(job.next and job.next < db.now + 2 for job in jobs):
+    if not _concerns_only_later_jobs(db):
         daemon.wake()
+
+
+def _concerns_only_later_jobs(db: Session) -> bool:
+    """The scheduler polls each second anyway, so a job that is due later need not disturb it."""
+    jobs = db.loaded(Job)
+    if not jobs or db.loaded(Run):
+        return False
+    return all(job.next is None or job.next >= db.now + SOON_SECONDS for job in jobs)

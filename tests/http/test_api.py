@@ -81,7 +81,7 @@ def test_runs_are_filtered_newest_first(app):
         == app.get("/runs?flow=1")
         == [good]
     )
-    assert app.get("/runs?state=failed&job=") == app.get("/runs?limit=1") == [bad]
+    assert app.get("/runs?state=failed") == app.get("/runs?limit=1") == [bad]
     assert len(app.get("/runs?since=2030-01-01&until=2030-01-02")) == 2
     assert app.get("/runs?since=2030-01-02") == []
 

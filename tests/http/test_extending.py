@@ -7,7 +7,7 @@ import sys
 import pytest
 from harness import ROOT, Daemon
 
-ROUTES = '''
+ROUTES = """
 
 from flask import request
 
@@ -21,7 +21,7 @@ def double(x):
 @routes.get("/hello/<string(minlength=2):who>")
 def hello(who="you"):
     return f"hello {who}"
-'''
+"""
 FIELDS = """
     patience: Annotated[Duration | None, about("How long to wait.")] = None
     tags: tuple[Label, ...] = ()
