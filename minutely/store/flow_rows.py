@@ -38,3 +38,9 @@ class RunPeriod(Struct, frozen=True, omit_defaults=True, gc=False):
     is_released: bool = False
     # It makes up for the past, and so goes in order like a run of a backfill.
     is_late: bool = False
+    # Somebody asked for it, so it runs although its job is paused.
+    is_asked: bool = False
+    # Somebody asked that it start without what it lacks.
+    is_forced: bool = False
+    # Until then it waits for its period, even if its job's next firing is due.
+    patient_until: float = 0
