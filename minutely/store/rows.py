@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct, field
 
 from minutely.schedule import times
+from minutely.store.flow_rows import JobPeriods, RunPeriod
 from minutely.store.spec import Spec
 
 FORMAT = 3
@@ -131,6 +132,7 @@ class Job(Row):
     # Workflows.
     is_followed: bool = False  # If this is false, no query need look for followers.
     is_follower: bool = False  # It has or had `after`. Otherwise none of its runs is a step.
+    periods: JobPeriods = JobPeriods()
     succeeded_due: float = 0
     succeeded_flow: int = 0
     used_up: dict[int, float] = {}
@@ -227,7 +229,7 @@ class Run(Row):
     """What came of one firing of a job. Only core/lifecycle.py changes its state."""
 
     table = "runs"
-    constant_columns = ("job", "flow", "root")
+    constant_columns = ("job", "flow", "root", "date")
     columns = (
         "state",
         "wait_reason",
@@ -261,6 +263,7 @@ class Run(Row):
     attempt: int = 1
     attempts: tuple[Attempt, ...] = ()  # These are the earlier attempts.
     retried: int = 0
+    was_moved: bool = False  # Its one-off job was given a new time, which called this run off.
 
     # Waiting. The reason is a WaitReason as a plain number, which SQLite takes faster.
     wait_reason: int = field(default=0, name="hold")
@@ -297,6 +300,7 @@ class Run(Row):
     is_open: bool = False  # The other steps of its flow have their runs.
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
+    period: RunPeriod = RunPeriod()
     since: float | None = None
     heard: tuple[int, ...] = ()
     waits_for: tuple[int, ...] = ()
@@ -314,7 +318,16 @@ class Run(Row):
 
         Otherwise its job could fail for ever without a word.
         """
-        return self.state in FAILURES or (self.cause == "replaced" and self.retried > 0)
+        was_cut_short = self.cause == "replaced" and self.retried > 0 and not self.was_moved
+        return self.state in FAILURES or was_cut_short
+
+    @property
+    def is_replay(self) -> bool:
+        """Whether it makes up for the past, as the runs of a backfill or a catch-up do.
+
+        Such runs go in order, are never skipped for overlap, and cost their job no regular firing.
+        """
+        return self.trigger in ("backfill", "catchup") or self.period.is_late
 
 
 class Variable(Row):
@@ -386,6 +399,7 @@ class Process(Row):
     memory: float = 0
     is_overloaded: bool = False
     is_draining: bool = False
+    is_stuck: bool = False  # It cannot start work now, so it is given none.
     is_away: bool = False  # It has stopped, and left commands for the next daemon.
 
 
