@@ -47,6 +47,17 @@ def convert_to_format_3(db: Session) -> None:
         run["wake_at"] = run.pop("turn")
         documents.rewrite(batch, "runs", run)
 
+    for batch, alert in documents.each(db, "alerts", "TRUE"):
+        alert["subject"] = _subject_of(alert["body"])
+        documents.rewrite(batch, "alerts", alert)
+        update = "UPDATE alerts SET subject = ?, tries = ? WHERE id = ?"
+        batch.change(update, alert["subject"], alert.get("tries", 0), alert["id"])
+
+    # The words for a schedule have changed, but not those for a one-off job.
+    for batch, job in documents.each(db, "jobs", "is_once = 0 OR is_once IS NULL"):
+        if _describe_again(job):
+            documents.rewrite(batch, "jobs", job)
+
     periods_migration.convert(db)
 
 
@@ -60,17 +71,31 @@ def refresh_columns(db: Session, old_format: int) -> None:
 
 
 def _convert_job_to_format_2(job: Document, now: float) -> None:
-    spec = job["spec"]
     job["revision"] = secrets.token_hex(6)
     job["created"] = now
-    job["is_follower"] = bool(spec.get("after"))
+    job["is_follower"] = bool(job["spec"].get("after"))
     if job.get("deleted"):
         job["expires"] = job["deleted"] + 7 * 86400
     results = [state for state in job.get("recent", []) if state not in ("skipped", "cancelled")]
     job["failing"] = int(bool(results) and results[-1] != "succeeded")
-    if "/" in (spec.get("cron") or ""):  # Format 1 described uneven steps wrongly.
+
+
+def _describe_again(job: Document) -> bool:
+    """Give the job today's words for its schedule. True if they differ from the stored ones."""
+    spec = job["spec"]
+    before = job.get("description")
+    if spec.get("cron"):
         with suppress(Refusal):
             job["description"] = rules.describe(rules.parse(spec["cron"], spec["timezone"]))
+    return job.get("description") != before
+
+
+def _subject_of(alert_body: Document) -> str:
+    if alert_body.get("job"):
+        return f"job {alert_body['job']}"
+    if alert_body["text"].startswith("node "):
+        return f"node {alert_body.get('node')}"
+    return "source"
 
 
 def _move_variables_to_rows(

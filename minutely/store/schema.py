@@ -89,6 +89,11 @@ CREATE INDEX runs_timer ON runs (wake_at) WHERE wake_at IS NOT NULL;
 ALTER TABLE outputs RENAME weight TO stored_bytes;
 ALTER TABLE variables RENAME weight TO stored_bytes;
 ALTER TABLE alerts RENAME turn TO next_try_at;
+ALTER TABLE alerts ADD subject TEXT;
+ALTER TABLE alerts ADD tries BIGINT;
+ALTER TABLE runs ADD is_call BIGINT;
+CREATE INDEX jobs_longest_once ON jobs (mean_seconds)
+    WHERE is_once = 1 AND mean_seconds IS NOT NULL;
 CREATE TABLE alert_states (id {id}, doc TEXT)
 """
 
