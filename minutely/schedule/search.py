@@ -26,7 +26,7 @@ def next_firing(fields: Fields, zone_name: str, after: int) -> int | None:
     when the gap ends, and one that is repeated fires in the first pass only.
     """
     zone = ZoneInfo(zone_name)
-    second_passes = []
+    second_passes: list[int] = []
     for wall_time in _wall_times(fields, _where_to_start(after, zone)):
         first_pass, second_pass = _passes(wall_time, zone)
         is_skipped = first_pass > second_pass
