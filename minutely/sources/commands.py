@@ -1,4 +1,4 @@
-"""The commands that read and write files of jobs. The daemon does the reading; `check` has one of its own."""
+"""The commands that read and write files of jobs. A daemon reads them, and `check` has its own."""
 
 import json
 import re
@@ -9,7 +9,11 @@ import click
 
 from minutely.errors import Refusal
 from minutely.http.client import api
-from minutely.sources.reading import read_file
+from minutely.sources.reading import crontab_format, read_file
+
+ACTIONS = ("create", "change", "delete")
+# The stars of a masked secret, as an export writes it: '***' or '***1'.
+MASK = re.compile(r"""(?<=['"])\*\*\*(?=\d*['"])""")
 
 file_argument = click.argument("file", type=click.Path(path_type=Path, allow_dash=True))
 format_option = click.option(
@@ -30,18 +34,28 @@ format_option = click.option(
 @format_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def apply(
-    file: Path, dry_run: bool, source: str | None, format: str | None, as_json: bool, **flags: bool
+    file: Path,
+    prune: bool,
+    dry_run: bool,
+    source: str | None,
+    take_over: bool,
+    format: str | None,
+    as_json: bool,
 ) -> None:
-    """Make the daemon's jobs those of a job file or a crontab, all or none. - is standard input."""
-    text = read_file(file).encode()
+    """Make the daemon's jobs those of a job file or a crontab: all or none. - is standard input."""
+    text = read_file(file)
+    if source is None:
+        source = "stdin" if file.name == "-" else file.name
     options = {
-        "source": source or ("stdin" if file.name == "-" else file.name),
-        "format": format or _format_of(file),
+        "source": source,
+        "format": format or _format_of(file, text),
+        "prune": prune,
+        "take_over": take_over,
     }
-    plan = api().call("PUT", "apply", body=text, dry_run=True, **options, **flags)
+    plan = api().call("PUT", "apply", body=text.encode(), dry_run=True, **options)
     click.echo(json.dumps(plan) if as_json else _in_words(plan))
     if not dry_run:
-        api().fetch("PUT", "apply", body=text, **options, **flags)
+        api().fetch("PUT", "apply", body=text.encode(), **options)
 
 
 @click.command()
@@ -49,49 +63,65 @@ def apply(
 @format_option
 def check(file: Path, format: str | None) -> None:
     """Print each job's next time, or each error. Needs no daemon."""
+    # The other commands start sooner without the daemon's code.
     import msgspec
 
-    from minutely.sources.plan import Options, Plan, read
+    from minutely.sources import entries
+    from minutely.sources.apply import load_plan
+    from minutely.sources.plan import Options
     from minutely.sources.preview import preview
 
-    # A masked secret stands for the value that a daemon has.
-    text = re.sub(r"""(?<=['"])\*\*\*(?=\d*['"])""", "https://secret", read_file(file))
+    # A masked secret stands for a value that only a daemon has. A URL will do for any field.
+    text = MASK.sub("https://secret", read_file(file))
     if not text.strip():
         raise Refusal(f"{file} is empty")
+    reading = entries.read(text, format or _format_of(file, text))
     with click.get_current_context().obj() as service:
-        plan = preview(Plan(service, read(text, format or _format_of(file)), Options("check")))
+        plan = preview(service, load_plan(service, reading, Options("check")))
     click.echo(_in_words(msgspec.to_builtins(plan)))
 
 
 @click.command()
 def export() -> None:
     """Print every job, as a file that `apply` takes."""
-    click.echo(api().fetch("GET", "export")[0], nl=False)
+    content, _ = api().fetch("GET", "export")
+    click.echo(content, nl=False)
 
 
 COMMANDS = [apply, check, export]
 
 
-def _format_of(file: Path) -> str | None:
-    return "yaml" if file.suffix.lower() in (".yaml", ".yml", ".json") else None
+def _format_of(file: Path, text: str) -> str | None:
+    """With None, the file's first line decides between a job file and a crontab."""
+    if file.suffix.lower() in (".yaml", ".yml", ".json"):
+        return "yaml"
+    return crontab_format(file, text)
 
 
-def _in_words(plan: Any) -> str:
+def _in_words(plan: dict[str, Any]) -> str:
     lines = []
-    for action in ("create", "change", "delete"):
+    for action in ACTIONS:
         for job in plan[action]:
-            count, next, new = job["firings_per_day"], job["next"], job["fields"]
-            facts = [job["cron"] or "a step", count and f"{count:g} a day", next and f"next {next}"]
-            facts += [new.get("user") and f"as {new['user']}"]
-            lines.append(
-                f"{action} {job['name'] or job['command']}: {', '.join(filter(None, facts))}"
-            )
-            lines += [
-                f"  {name}: {json.dumps(was)} -> {json.dumps(new[name])}"
-                for name, was in job["was"].items()
-            ]
+            lines += _job_in_words(action, job)
     lines += [f"note: {note}" for note in plan["notes"]]
-    lines.append(
-        ", ".join(f"{len(plan[action])} to {action}" for action in ("create", "change", "delete"))
-    )
-    return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+    lines.append(", ".join(f"{len(plan[action])} to {action}" for action in ACTIONS))
+    return "\n".join(map(_printable, lines))
+
+
+def _job_in_words(action: str, job: dict[str, Any]) -> list[str]:
+    facts = [job["cron"] or "a step"]
+    if job["firings_per_day"]:
+        facts.append(f"{job['firings_per_day']:g} a day")
+    if job["next"]:
+        facts.append(f"next {job['next']}")
+    if job["fields"].get("user"):
+        facts.append(f"as {job['fields']['user']}")
+    lines = [f"{action} {job['name'] or job['command']}: {', '.join(facts)}"]
+    for name, was in job["was"].items():
+        lines.append(f"  {name}: {json.dumps(was)} -> {json.dumps(job['fields'][name])}")
+    return lines
+
+
+def _printable(line: str) -> str:
+    """A job's text must not send control characters to the terminal."""
+    return line if line.isprintable() else repr(line)[1:-1]

@@ -1,165 +1,212 @@
-"""Finds the job that each entry of a file stands for, so that an edit keeps its history and its settings."""
+"""Finds the job that each entry of a file stands for, and sets it as `entry.draft.old`.
 
+An entry is known by its name, or else by its exact command. A changed command is a new job, so a
+password or a pause never passes to a command that it was not meant for. Twins, which have the
+same command, are told apart by their variables and then by their schedules.
+"""
+
+import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from minutely.core.drafts import Draft
 from minutely.sources import export
+from minutely.sources.entries import Entry
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-FEW, NEARBY = 50, 5
-Said = tuple[str, ...] | None  # The settings that a crontab line gave. None for all.
-Key = Callable[[Spec, Said], object]
-Pair = tuple[float, Draft, Job]  # With a score for how well the two fit.
+T = TypeVar("T")
+EXPORTED_TITLE = re.compile(r"job \d+")
 
 
-def by_export(drafts: Sequence[Draft], entries: Sequence[object], jobs: Sequence[Job]) -> None:
-    """An entry that is just what a job exports as is that job, unchanged, though the export renames its links."""
-    twins: dict[bytes, deque[Job]] = defaultdict(deque)
-    exported = export.definitions(
-        jobs, lambda job: not job.name or job.spec.after or job.is_unloaded or job.is_once
+class Twin(NamedTuple):
+    """What tells apart entries, or jobs, that have the same command."""
+
+    variables: dict[str, Hashable]
+    schedule: Hashable
+
+
+def match_crontab(entries: Sequence[Entry], own: Sequence[Job]) -> None:
+    """Match the lines that their names have not matched. `own` are the source's jobs, in order."""
+    nameless = [entry for entry in entries if not entry.draft.spec.name]
+    # A line that gains a name keeps its job. But two different names are two different jobs.
+    unnamed = [job for job in own if "name" not in (job.fields_from_file or ())]
+    _match_by(_command, entries, _unmatched(unnamed, entries))
+    _match_by(_command, nameless, _unmatched(own, entries))
+
+
+def match_job_file(entries: Sequence[Entry], own: Sequence[Job], others: Sequence[Job]) -> None:
+    """Match the entries that their names have not matched. `others` are all the other jobs."""
+    _match_exported(entries, own, others)
+    _match_by(_command, entries, _unmatched([job for job in own if not job.name], entries))
+    # To be taken from the API or from another file, a job must have more in common with the entry.
+    nameless = [entry for entry in entries if _is_nameless(entry.draft.spec)]
+    free = _unmatched([job for job in others if not job.name], entries)
+    _match_by(_command_in_its_setting, nameless, free)
+
+
+def pair_twins(new: Sequence[Twin], old: Sequence[Twin]) -> dict[int, int]:
+    """Say which old twin each new one is, by their places in the two lists.
+
+    A twin that neither its variables nor its schedule single out gets no partner.
+    """
+    # A variable that all the twins share, such as PATH, tells none apart and may change freely.
+    names = sorted(_differing_variables(new) | _differing_variables(old))
+
+    def variables(twin: Twin) -> Hashable:
+        return tuple(twin.variables.get(name) for name in names)
+
+    pairs = _pair_in_order(new, old, lambda twin: (variables(twin), twin.schedule))
+    new_left = [place for place in range(len(new)) if place not in pairs]
+    old_left = sorted(set(range(len(old))) - set(pairs.values()))
+    pairs |= _pair_unique(
+        _group(new_left, lambda place: variables(new[place])),
+        _group(old_left, lambda place: variables(old[place])),
     )
-    for job in (job for job in jobs if job.id in exported):
-        twins[msgspec.json.encode(exported[job.id], order="sorted")].append(job)
-    for draft, entry in zip(drafts, entries, strict=True):
-        found = twins and twins[msgspec.json.encode(entry, order="sorted")]
-        if found and (not draft.old or draft.old is found[0]):
-            draft.old, draft.plan = found.popleft(), None
-            draft.spec = replace(draft.old.spec)
+    by_schedule = _pair_unique(
+        _group(range(len(new)), lambda place: new[place].schedule),
+        _group(range(len(old)), lambda place: old[place].schedule),
+    )
+    taken = set(pairs.values())
+    for new_place, old_place in by_schedule.items():
+        if new_place not in pairs and old_place not in taken:
+            pairs[new_place] = old_place
+    return pairs
+
+
+def _differing_variables(twins: Sequence[Twin]) -> set[str]:
+    first = twins[0].variables.items()
+    return {name for twin in twins for name, _ in twin.variables.items() ^ first}
+
+
+def _pair_in_order(
+    new: Sequence[Twin], old: Sequence[Twin], key: Callable[[Twin], Hashable]
+) -> dict[int, int]:
+    """Pair those that have the same key: the first with the first, and so on."""
+    old_places = _group(range(len(old)), lambda place: key(old[place]))
+    pairs: dict[int, int] = {}
+    for shared, places in _group(range(len(new)), lambda place: key(new[place])).items():
+        pairs.update(zip(places, old_places.get(shared, ()), strict=False))
+    return pairs
+
+
+def _pair_unique(new: dict[Hashable, list[int]], old: dict[Hashable, list[int]]) -> dict[int, int]:
+    """Pair those whose key is given once on each side."""
+    pairs = {}
+    for key, places in new.items():
+        old_places = old.get(key, [])
+        if len(places) == 1 and len(old_places) == 1:
+            pairs[places[0]] = old_places[0]
+    return pairs
+
+
+def _group(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _match_by(
+    key: Callable[[Spec], Hashable], entries: Sequence[Entry], jobs: Sequence[Job]
+) -> None:
+    """Give each entry that has no job yet one of the jobs that have the same key."""
+    if not jobs:
+        return
+    jobs_by_key = _group(jobs, lambda job: key(job.spec))
+    waiting = [entry for entry in entries if not entry.draft.old]
+    for shared, twins in _group(waiting, lambda entry: key(entry.draft.spec)).items():
+        candidates = jobs_by_key.get(shared)
+        if candidates:
+            _match_twins(twins, candidates)
+
+
+def _match_twins(entries: Sequence[Entry], jobs: Sequence[Job]) -> None:
+    if len(entries) == 1 and len(jobs) == 1:
+        entries[0].draft.old = jobs[0]
+        return
+    new = [_twin(entry.draft.spec, entry.fields_from_file) for entry in entries]
+    old = [_twin(job.spec, job.fields_from_file) for job in jobs]
+    for new_place, old_place in pair_twins(new, old).items():
+        entries[new_place].draft.old = jobs[old_place]
+
+
+def _twin(spec: Spec, fields_from_file: tuple[str, ...] | None) -> Twin:
+    """The account, the folder, the zone and what a call sends count as variables too."""
+    variables: dict[str, Hashable] = {f"env.{name}": value for name, value in spec.env.items()}
+    variables |= {"user": spec.user, "cwd": spec.cwd}
+    if spec.http:
+        variables["http"] = _as_json(spec.http)
+    if fields_from_file is None:
+        return Twin(variables | {"timezone": spec.timezone}, (spec.cron, spec.after))
+    # A crontab's line cannot know what was set through the API, so that is left out.
+    given = set(fields_from_file)
+    variables = {name: value for name, value in variables.items() if name in given}
+    return Twin(variables | {"timezone": spec.timezone}, spec.cron)
+
+
+def _command(spec: Spec) -> Hashable:
+    if spec.http:
+        return "http", spec.http.verb, spec.http.url
+    return "exec", spec.exec
+
+
+def _command_in_its_setting(spec: Spec) -> Hashable:
+    return _command(spec), spec.cron, spec.cwd, spec.user
+
+
+def _is_nameless(spec: Spec) -> bool:
+    """An export calls a nameless job "job 7" if another job follows it."""
+    return not spec.name or bool(EXPORTED_TITLE.fullmatch(spec.name))
+
+
+def _unmatched(jobs: Sequence[Job], entries: Sequence[Entry]) -> list[Job]:
+    taken = {entry.draft.old.id for entry in entries if entry.draft.old}
+    return [job for job in jobs if job.id not in taken]
+
+
+def _match_exported(entries: Sequence[Entry], own: Sequence[Job], others: Sequence[Job]) -> None:
+    """An entry that is just what a job is exported as stands for that job, unchanged.
+
+    An export differs from its jobs, as in the names of their links. Without this step, applying
+    an export to its own daemon would change them.
+    """
+    exporter = export.Exporter([*own, *others])
+    # The source's own jobs that are not loaded are about to be, so their export is out of date.
+    candidates = [*(job for job in own if not job.is_unloaded), *others]
+    exported: dict[bytes, deque[Job]] = defaultdict(deque)
+    for job in filter(_may_differ_in_export, candidates):
+        exported[_as_json(exporter.spec(job))].append(job)
+    if not exported:
+        return
+    for entry in entries:
+        _take_exported(entry, exported.get(_as_json(entry.draft.spec)))
+    _link_by_id(entries)
+
+
+def _may_differ_in_export(job: Job) -> bool:
+    return not job.name or bool(job.spec.after or job.is_unloaded or job.is_once)
+
+
+def _take_exported(entry: Entry, jobs: deque[Job] | None) -> None:
+    draft = entry.draft
+    if jobs and (draft.old is None or draft.old is jobs[0]):
+        draft.old = jobs.popleft()
+        draft.spec = replace(draft.old.spec)
+        draft.plan = None
+
+
+def _link_by_id(entries: Sequence[Entry]) -> None:
+    """A job that stays nameless can only be followed by its id, and not as "job 7"."""
+    drafts = [entry.draft for entry in entries]
     ids = {draft.old.title: draft.old.id for draft in drafts if draft.old and not draft.spec.name}
     for draft in drafts:
-        draft.spec.after = tuple(
-            ids.get(str(reference), reference) for reference in draft.spec.after
-        )
+        if draft.spec.after:
+            draft.spec = export.with_links_renamed(draft.spec, ids)
 
 
-def by_command(
-    drafts: Sequence[Draft], own: Sequence[Job], others: Sequence[Job], may_delete: bool
-) -> None:
-    """`own` are in the order of the file as it was. The surest signs come first, so that twins each keep their job."""
-    nameless = [draft for draft in drafts if not draft.spec.name]
-    _by_key(
-        drafts, drafts, own, lambda spec, said: (command(spec), spec.cron, _setting(spec, said))
-    )
-    _by_key(drafts, nameless, own, lambda spec, said: (command(spec), _setting(spec, said)))
-    _by_key(drafts, drafts, own, lambda spec, said: (command(spec), spec.cron))
-    _by_key(drafts, nameless, own, lambda spec, said: command(spec))
-    # A file that has no line in common with the one before may be another file, and must not overwrite its jobs.
-    _in_place(drafts, own, trusts_schedule=may_delete or any(draft.old for draft in drafts))
-    nameless = [draft for draft in drafts if (draft.spec.name or "job ").startswith("job ")]
-    _by_key(
-        drafts, nameless, others, lambda spec, said: (command(spec), spec.cron, spec.cwd, spec.user)
-    )
-
-
-def on_top_of(old: Job, line: Spec, said: Iterable[str]) -> Spec:
-    """A crontab line changes what it says now or said before. The rest stays as it was set through the API."""
-    before = old.fields_from_file or (
-        "shell",
-        *(f"env.{name}" for name in old.spec.env),
-    )  # Format 1 kept no record of it.
-    names = {"timezone", "http", *before, *said}
-    fields = {"cwd": old.spec.cwd or line.cwd} | {
-        name: getattr(line, name) for name in names if "." not in name
-    }
-    fields["env"] = {
-        name: value for name, value in old.spec.env.items() if f"env.{name}" not in names
-    } | line.env
-    return replace(old.spec, **fields)
-
-
-def command(spec: Spec) -> str:
-    return (
-        spec.http.url
-        if spec.http
-        else " ".join(spec.exec)
-        if isinstance(spec.exec, tuple)
-        else spec.exec or ""
-    )
-
-
-def _setting(spec: Spec, said: Said) -> frozenset[tuple[str, object]]:
-    """What tells two lines with one command apart, without what was set through the API."""
-    fields = {
-        "user": spec.user,
-        "timezone": spec.timezone,
-        "cwd": None if spec.cwd == "~" else spec.cwd,
-    }
-    fields |= {f"env.{name}": str(value) for name, value in spec.env.items()}
-    is_said = {"timezone", *(said or fields)}
-    return frozenset((name, value) for name, value in fields.items() if value and name in is_said)
-
-
-def _by_key(every: Sequence[Draft], some: Sequence[Draft], jobs: Sequence[Job], key: Key) -> None:
-    """Pair those with the same key. Of several, the ones that have the most in common go together."""
-    taken = {draft.old.id for draft in every if draft.old}
-    old_twins: dict[object, list[Job]] = defaultdict(list)
-    new_twins: dict[object, list[Draft]] = defaultdict(list)
-    for job in jobs:
-        if job.id not in taken:
-            old_twins[key(job.spec, job.fields_from_file)].append(job)
-    for draft in some if old_twins else ():
-        if not draft.old:
-            new_twins[key(draft.spec, None)].append(draft)
-    for shared_key, drafts in new_twins.items():
-        found = old_twins[shared_key]
-        if len(drafts) == len(found) == 1:
-            drafts[0].old = found[0]
-            continue
-        settings = {job.id: _setting(job.spec, job.fields_from_file) for job in found}
-        pairs: list[Pair] = []
-        for place, draft in enumerate(drafts):
-            setting = _setting(draft.spec, None)
-            pairs += [(len(setting & settings[job.id]), draft, job) for job in _near(found, place)]
-        _pair_best_first(pairs)
-
-
-def _in_place(drafts: Sequence[Draft], own: Sequence[Job], trusts_schedule: bool) -> None:
-    """Pair what is left below the same neighbour, if the command is much alike or the schedule the same."""
-    taken = {draft.old.id for draft in drafts if draft.old}
-    below: dict[int, list[Job]] = defaultdict(list)
-    neighbour = 0
-    for job in own:
-        neighbour = job.id if job.id in taken else neighbour
-        below[neighbour] += [] if job.id in taken else [job]
-    pairs: list[Pair] = []
-    neighbour = place = 0
-    for draft in drafts:
-        if draft.old:
-            neighbour, place = (draft.old.id, 0) if draft.old.id in below else (neighbour, place)
-        elif not draft.spec.name:
-            for job in _near(below[neighbour], place):
-                likeness, is_same_time = (
-                    _likeness(draft.spec, job.spec),
-                    draft.spec.cron == job.spec.cron,
-                )
-                if likeness > 0.5 or (is_same_time and trusts_schedule):
-                    is_same_setting = _setting(draft.spec, None) == _setting(
-                        job.spec, job.fields_from_file
-                    )
-                    pairs.append((likeness + is_same_time / 2 + is_same_setting / 4, draft, job))
-            place += 1
-    _pair_best_first(pairs)
-
-
-def _near(jobs: list[Job], place: int) -> list[Job]:
-    """Comparing each with all would take the square of a long file's time."""
-    return jobs if len(jobs) <= FEW else jobs[max(place - NEARBY, 0) : place + NEARBY]
-
-
-def _pair_best_first(pairs: list[Pair]) -> None:
-    taken = set()
-    for _, draft, job in sorted(pairs, key=lambda pair: -pair[0]):
-        if not draft.old and job.id not in taken:
-            draft.old = job
-            taken.add(job.id)
-
-
-def _likeness(new: Spec, old: Spec) -> float:
-    """The share of their commands' words that they have in common."""
-    words, old_words = set(command(new).split()), set(command(old).split())
-    return 2 * len(words & old_words) / (len(words) + len(old_words))
+def _as_json(value: msgspec.Struct) -> bytes:
+    return msgspec.json.encode(msgspec.structs.astuple(value), order="deterministic")

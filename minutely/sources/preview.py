@@ -2,36 +2,38 @@
 
 import re
 import shutil
-from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
-from cronsim import CronSim
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from minutely.core.drafts import masked
+from minutely.core.service import Service
 from minutely.errors import quoted
 from minutely.keeper.shell import SHELL_WORDS
 from minutely.schedule.times import iso_or_none
-from minutely.sources.matching import command
-from minutely.sources.plan import Plan
+from minutely.sources import apply
+from minutely.sources.entries import Entry as FileEntry
+from minutely.sources.export import DEFAULT, FIELDS
+from minutely.sources.plan import Plan, notes_on_deletions
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
-PROGRAM = re.compile(
-    r"\s*(/[\w./+-]+|\w[\w.+\xa0-]*)(?:[ \t]|$)"
-)  # A relative path depends on the folder.
+# A command's first word, if it is a plain name or a full path. A relative path is left out,
+# since it depends on the folder.
+PROGRAM = re.compile(r"\s*(/[\w./+-]+|\w[\w.+\xa0-]*)(?:[ \t]|$)")
 
 
 class Entry(Struct, gc=False):
+    """A job that the plan creates, changes or deletes."""
+
     id: int | None
     name: str | None
     cron: str | None
     command: str
-    fields: dict[str, Any]  # Those that differ, with their new values...
-    was: dict[str, Any]  # ...and their old ones.
-    firings_per_day: float  # On a day on which it fires.
+    fields: dict[str, Any]  # The new values of the fields that differ.
+    was: dict[str, Any]  # The old values of those fields.
+    firings_per_day: float  # This is for a day on which it fires.
     next: str | None
 
 
@@ -42,67 +44,78 @@ class Preview(Struct):
     notes: list[str]
 
 
-def preview(plan: Plan) -> Preview:
-    """It uses the plan up."""
-    shown = Preview(
-        [],
-        [],
-        [_entry(job, job.spec, None) for job in plan.missing if plan.options.prune],
-        notes(plan),
-    )
-    for draft in plan.touched.values():
-        if draft.spec != (draft.old and draft.old.spec):
-            first = draft.plan.first if draft.plan and not draft.spec.paused else None
-            (shown.change if draft.old else shown.create).append(
-                _entry(draft.old, draft.spec, first)
-            )
-    plan.rehearse()
+def preview(service: Service, plan: Plan) -> Preview:
+    """Show what the plan would do, or raise the error that it would. This uses the plan up."""
+    deleted = [_show(job, job.spec, None) for job in plan.to_delete]
+    shown = Preview([], [], deleted, notes(plan) + notes_on_deletions(plan))
+    for entry in plan.to_save:
+        draft = entry.draft
+        first = draft.plan.first if draft.plan and not draft.spec.paused else None
+        if draft.old is None:
+            shown.create.append(_show(None, draft.spec, first))
+        elif draft.spec != draft.old.spec:
+            shown.change.append(_show(draft.old, draft.spec, first))
+    apply.dry_run(service, plan)
     return shown
 
 
 def notes(plan: Plan) -> list[str]:
-    found, which = list(plan.reading.notes), cache(shutil.which)
-    for spec in (draft.spec for draft in plan.touched.values()):
-        program = (
-            PROGRAM.match(command(spec))
-            if spec.exec and not spec.nodes and "sh" in spec.shell
-            else None
-        )
-        path = spec.env.get("PATH")
-        if (
-            program
-            and program[1] not in SHELL_WORDS
-            and not which(program[1], path=path and str(path))
-        ):
-            found.append(
-                f"{quoted(spec.name or command(spec))}: there is no program {quoted(program[1])} here"
-            )
-    left = [] if plan.options.prune else plan.missing
-    return found + [
-        f"{job.title} is not in the file, and stays; --prune deletes it" for job in left
-    ]
+    """What the file's author should know. No note holds a command, which may have a secret."""
+    found = list(plan.reading.notes)
+    which = cache(shutil.which)
+    for entry in plan.to_save:
+        program = _program(entry.draft.spec)
+        path = entry.draft.spec.env.get("PATH")
+        if program and not which(program, path=path if isinstance(path, str) else None):
+            found.append(f"{_label(plan, entry)}: there is no program {quoted(program)} here")
+    if not plan.options.prune:
+        for job in plan.missing:
+            found.append(f"{job.title} is not in the file, and stays; --prune deletes it")
+    return found
 
 
-def _entry(old: Job | None, spec: Spec, first: int | None) -> Entry:
-    before, schedule = old.spec if old else Spec(), spec.schedule
-    names = [
-        name for name in Spec.__struct_fields__ if getattr(spec, name) != getattr(before, name)
-    ]
-    new, was = asdict(masked(spec)), asdict(masked(before)) if old else {}
-    fields, was = {name: new[name] for name in names}, {name: was[name] for name in names if was}
-    count = (
-        round(86400 / schedule.every_seconds, 2)
-        if schedule.every_seconds
-        else int(bool(schedule.at))
-    )
-    count = _times_of_day(*schedule.fields.five.split()[:2]) if schedule.fields else count
-    next = iso_or_none(first, schedule.zone)
+def _program(spec: Spec) -> str | None:
+    """The program that a job needs on this machine, if that is plain to see."""
+    if not spec.exec or spec.nodes or "sh" not in spec.shell:
+        return None
+    first_word = PROGRAM.match(_command(spec))
+    if not first_word or first_word[1] in SHELL_WORDS:
+        return None
+    return first_word[1]
+
+
+def _label(plan: Plan, entry: FileEntry) -> str:
+    if entry.draft.spec.name:
+        return quoted(entry.draft.spec.name)
+    if plan.reading.is_crontab:
+        return f"line {plan.reading.line_of(entry.item, None)}"
+    return f"item {entry.item + 1}"
+
+
+def _command(spec: Spec) -> str:
+    if spec.http:
+        return spec.http.url
+    if isinstance(spec.exec, tuple):
+        return " ".join(spec.exec)
+    return spec.exec or ""
+
+
+def _show(old: Job | None, spec: Spec, first: int | None) -> Entry:
+    """Values are compared as they are and shown masked, so a changed secret is seen to change."""
+    before = old.spec if old else DEFAULT
+    differing = [each for each in FIELDS if getattr(spec, each.name) != getattr(before, each.name)]
+
+    def values(shown: Spec) -> dict[str, Any]:
+        return {each.encode_name: getattr(shown, each.name) for each in differing}
+
+    schedule = spec.schedule
     return Entry(
-        old.id if old else None, spec.name, spec.cron, command(spec), fields, was, count, next
+        id=old.id if old else None,
+        name=spec.name,
+        cron=spec.cron,
+        command=_command(spec),
+        fields=values(masked(spec)),
+        was=values(masked(before)) if old else {},
+        firings_per_day=schedule.firings_per_day,
+        next=iso_or_none(first, schedule.zone),
     )
-
-
-@lru_cache(2048)
-def _times_of_day(minute: str, hour: str) -> int:
-    times = CronSim(f"{minute} {hour} * * *", datetime.min)
-    return len(times.minutes) * len(times.hours)

@@ -1,7 +1,13 @@
-"""Keeps the jobs in step with the --crontab and --jobs files, and never mistakes half of a file for the whole."""
+"""Keeps the jobs in step with the --crontab and --jobs files.
 
+A file may be read while somebody is still writing it. Half of a file must not delete jobs, and half
+of a line must not run, so `Watcher._load` waits or refuses until the file can be taken as whole.
+"""
+
+import math
 import os
 import time
+import zlib
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,142 +16,151 @@ from minutely import log
 from minutely.core.jobs import set_unloaded
 from minutely.core.service import Service
 from minutely.errors import Refusal
-from minutely.sources.plan import Options, Outdated, Plan, check, read
+from minutely.sources import apply, entries, queries
+from minutely.sources.plan import Options, Plan
 from minutely.sources.preview import notes
-from minutely.sources.reading import read_file
+from minutely.sources.reading import Reading, crontab_format, read_file
 from minutely.store import events
-from minutely.store.rows import Job, Process, Source
-from minutely.store.session import Session
+from minutely.store.rows import Source
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 5
-OWN_JOBS = "WHERE source = ? AND deleted IS NULL"
 
 
-def watch(service: Service, path: Path | None, source: str, format: str) -> None:
+def watch(service: Service, path: Path | None, source: str) -> None:
+    """`source` is the flag's name, and `path` its value, if the daemon was given the flag."""
     if path:
-        watcher = Watcher(service, path, source, format)
+        watcher = Watcher(service, path, source)
+        watcher.refuse_bad_start()
         service.start_steps.append(watcher.start)
-        service.every(POLL_SECONDS, watcher.look)
+        service.every(POLL_SECONDS, watcher.poll)
     elif not service.store.is_shared:  # In a cluster, another node may have the file.
-        service.start_steps.append(partial(hold_jobs, service, source))
+        service.start_steps.append(partial(_start_without_flag, service, source))
 
 
-def hold_jobs(service: Service, source: str) -> None:
-    """The flag was left out. Its jobs must not run, which is an error until they are deleted or taken over."""
-    error = f"the daemon was started without {source}, so its jobs do not run; give the flag, or delete them"
-
-    def look() -> bool:
-        with service.store.read() as db:
-            has_jobs = bool(db.query(f"SELECT 1 FROM jobs {OWN_JOBS} LIMIT 1", source))
-            row = db.get(Source, source) or Source(source)
-        if row.error != (error if has_jobs else None):
-            with service.store.write() as db:
-                _note_error(
-                    db,
-                    source,
-                    error if has_jobs else None,
-                    f"{source} is not watched, and has no jobs left",
-                )
-        return has_jobs
-
-    with service.store.write() as db:
-        set_unloaded(db, db.find(Job, OWN_JOBS, source))
-    if look():
-        log.info(error, "source")
-        service.every(POLL_SECONDS, look)
-
-
-def record(service: Service, source: str, error: str | None, parks_all: bool = False) -> None:
-    with service.store.write() as db:
-        if parks_all:
-            set_unloaded(db, db.find(Job, OWN_JOBS, source))
-        _note_error(db, source, error, f"{source} loads again")
-
-
-def _note_error(db: Session, source: str, error: str | None, all_clear: str) -> None:
-    """Store whether the file loads, for alerts, metrics and the page."""
-    row = db.get(Source, source) or Source(source)
-    if row.error != error:
-        db.emit(events.NOTICE, events.Notice("source", source, error or all_clear, not error))
-        db.save(Source(source, error, row.jobs))
+def is_cut_off(text: str, loaded_before: str) -> bool:
+    """True if the text stops in the middle of a line of the text that last loaded."""
+    if not text or text.endswith("\n") or not loaded_before.startswith(text):
+        return False
+    rest = loaded_before[len(text) :]
+    return rest != "" and not rest.startswith("\n")
 
 
 class Watcher:
-    def __init__(self, service: Service, path: Path, source: str, format: str) -> None:
-        self.service, self.path, self.source, self.format = service, path, source, format
-        # The text that last loaded. Only by that can a cut-off file be told from a whole one, also after a restart.
-        self.copy = service.settings.data / f"minutely.loaded-{source.lstrip('-')}"
-        text = read_file(path)
-        self.version: object = None
-        self.changed_at, self.look_at = 0.0, 0.0
-        try:  # A file that is bad at the start ends the start, where nobody can miss it.
-            check(read(text, format), source, service.input_rules, time.time())
-        except Refusal as refusal:
-            raise refusal.at(str(path)) from None
+    def __init__(self, service: Service, path: Path, source: str) -> None:
+        self.service = service
+        self.path = path
+        self.source = source
+        self.version: object = None  # This changes whenever the file does.
+        self.changed_at = 0.0
+        self.load_at = 0.0  # This is infinite once the present version has been dealt with.
+        # Two small files outlive the process. One has the text that last loaded, by which a file
+        # that was cut off is known after a restart. The other names the boot that last started.
+        name = source.removeprefix("--")
+        self.copy_file = service.settings.data / f"minutely.loaded-{name}"
+        if service.store.is_shared:  # Several nodes may share a data folder.
+            name += f"-{zlib.crc32(service.settings.node.encode()):08x}"
+        self.boot_file = service.settings.data / f"minutely.boot-{name}"
 
-    def start(self) -> None:
-        self.version, self.changed_at = self._stat(), time.monotonic()
-        with (
-            self.service.store.read() as db
-        ):  # A worker that replaces another is no start: its jobs were going on.
-            is_starting = all(node.boot != self.service.process.boot for node in db.find(Process))
-        self._try(is_starting)
-
-    def look(self) -> None:
-        if (version := self._stat()) != self.version:
-            self.version, self.changed_at, self.look_at = version, time.monotonic(), 0
-        elif time.monotonic() >= self.look_at:
-            self._try()
-
-    def _try(self, is_starting: bool = False) -> None:
+    def refuse_bad_start(self) -> None:
+        """A bad file keeps the daemon from starting, where nobody can miss the error."""
+        if not self._is_starting():
+            return
         try:
-            self.look_at = self._load(read_file(self.path), is_starting)
+            reading = self._read(read_file(self.path))
+            entries.check(reading, self.source, self.service.input_rules, time.time())
         except Refusal as refusal:
-            if isinstance(refusal, Outdated):
-                raise  # It is tried again.
-            error = f"{self.path}: {refusal}".replace("\n", "; ")
-            error += "; its jobs do not run until it loads" if is_starting else ""
-            record(self.service, self.source, error, parks_all=is_starting)
-            log.info(error if is_starting else f"{error}; the jobs from before go on", "source")
-            self.look_at = float("inf")
+            raise refusal.at(str(self.path)) from None
 
-    def _load(self, text: str, is_starting: bool) -> float:
-        """Returns when to look again, if it is too early to tell that the file is whole."""
-        is_unfinished = not text.endswith("\n")
-        if text and is_unfinished and self._is_cut_off(text):
-            raise Refusal(
-                "it stops in the middle of a line; if that is meant, end it with a newline"
-            )
-        plan = Plan(
-            self.service, read(text, self.format, is_watched=True), Options(self.source, prune=True)
-        )
+    def start(self) -> bool:
+        """Load the file before anything fires. False asks to be called again."""
+        self.version = self._stat()
+        self.changed_at = time.monotonic()
+        try:
+            self._load_or_report(self._is_starting())
+        except apply.Outdated:
+            return False
+        _remember(self.boot_file, self.service.process.boot)
+        return True
+
+    def poll(self) -> None:
+        """A changed file is loaded at the next poll, if it has not changed again by then."""
+        version = self._stat()
+        if version != self.version:
+            self.version = version
+            self.changed_at = time.monotonic()
+            self.load_at = 0
+        elif time.monotonic() >= self.load_at:
+            with suppress(apply.Outdated):  # The next poll makes a new plan.
+                self._load_or_report(is_starting=False)
+
+    def _is_starting(self) -> bool:
+        """False in a worker that replaces another. Its daemon's jobs are running, and go on."""
+        return _recall(self.boot_file) != self.service.process.boot
+
+    def _read(self, text: str) -> Reading:
+        if self.source == "--jobs":
+            return entries.read(text, "yaml")
+        return entries.read(text, crontab_format(self.path, text) or "crontab", is_watched=True)
+
+    def _load_or_report(self, is_starting: bool) -> None:
+        try:
+            self._load(is_starting)
+        except apply.Outdated:
+            raise
+        except Refusal as refusal:
+            error = f"{self.path}: {refusal}".replace("\n", "; ")
+            if is_starting:
+                error += "; its jobs do not run until it loads"
+                _unload_jobs(self.service, self.source)
+            _record_error(self.service, self.source, error)
+            log.info(error if is_starting else f"{error}; the jobs from before go on", "source")
+            self.load_at = math.inf
+
+    def _load(self, is_starting: bool) -> None:
+        """Apply the file if it is whole. If it is too early to tell, set when to try again.
+
+        At a start, no job may fire that has not been found in the file. Yet none is deleted
+        before the file is known to be whole, so such jobs are kept, but not loaded.
+        """
+        text = read_file(self.path)
+        plan = self._plan(text)
+        settled_at = self.changed_at + SETTLE_SECONDS
+        has_fewer_jobs = len(plan.entries) < len(plan.own)
+        may_be_partial = has_fewer_jobs or not text.endswith("\n")
+        if self._is_being_written(plan):
+            if is_starting:
+                _unload_jobs(self.service, self.source)
+        elif is_starting and has_fewer_jobs:
+            apply.carry_out(self.service, plan, defers_deletions=True)
+            self.load_at = settled_at
+        elif not is_starting and may_be_partial and time.monotonic() < settled_at:
+            self.load_at = settled_at
+        else:
+            self._apply(plan, text)
+
+    def _plan(self, text: str) -> Plan:
+        if not text.endswith("\n") and is_cut_off(text, _recall(self.copy_file)):
+            message = "it stops in the middle of a line; if that is meant, end it with a newline"
+            raise Refusal(message)
+        plan = apply.load_plan(self.service, self._read(text), Options(self.source, prune=True))
         if plan.own and not text.strip():
             raise Refusal("it is empty; to delete all its jobs, leave a comment in it")
-        if (plan.own and self._has_writer()) or self._stat() != self.version:
-            record(self.service, self.source, plan.row.error, parks_all=is_starting)
-            return 0
-        is_suspect = len(plan.drafts) < len(plan.own) or (is_unfinished and not is_starting)
-        if is_suspect and (is_starting or time.monotonic() < self.changed_at + SETTLE_SECONDS):
-            if (
-                is_starting
-            ):  # Nothing may run that the file does not hold, and yet nothing is deleted.
-                plan.apply(parks=True)
-            return self.changed_at + SETTLE_SECONDS
-        plan.apply()
-        record(self.service, self.source, None)
-        with suppress(OSError):  # As on a full disk.
-            self.copy.touch(0o600)
-            self.copy.write_text(text, "utf-8")
-        for message in (f"loaded {len(plan.drafts)} jobs from {self.path}", *notes(plan)[:20]):
-            log.info(message, "source")
-        return float("inf")
+        return plan
 
-    def _is_cut_off(self, text: str) -> bool:
-        before = self.copy.read_text("utf-8", "replace") if self.copy.exists() else ""
-        return (
-            before.startswith(text) and not before[len(text) :].startswith("\n") and before != text
-        )
+    def _apply(self, plan: Plan, text: str) -> None:
+        apply.carry_out(self.service, plan)
+        _record_recovery(self.service, self.source, f"{self.source} loads again")
+        _remember(self.copy_file, text)
+        log.info(f"loaded {len(plan.entries)} jobs from {self.path}", "source")
+        apply.log_notes(notes(plan))
+        self.load_at = math.inf
+
+    def _is_being_written(self, plan: Plan) -> bool:
+        # Looking for a writer is slow, and a source that has no jobs yet has none to lose.
+        if plan.own and _is_open_for_writing(self.path):
+            return True
+        return self._stat() != self.version
 
     def _stat(self) -> object:
         try:
@@ -154,13 +169,77 @@ class Watcher:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
-    def _has_writer(self) -> bool:
-        import psutil
 
-        real_path = os.path.realpath(self.path)
-        files = (
-            file
-            for process in psutil.process_iter(["open_files"])
-            for file in process.info["open_files"] or ()
-        )
-        return any(file.path == real_path and getattr(file, "mode", "r") != "r" for file in files)
+def _is_open_for_writing(path: Path) -> bool:
+    import psutil  # A daemon that watches no file does not need the memory that this takes.
+
+    real_path = os.path.realpath(path)
+    for process in psutil.process_iter(["open_files"]):
+        for file in process.info["open_files"] or ():
+            if file.path == real_path and getattr(file, "mode", "r") != "r":
+                return True
+    return False
+
+
+def _remember(file: Path, text: str) -> None:
+    with suppress(OSError):  # A full disk must not keep a file from loading.
+        file.touch(0o600)
+        file.write_text(text, "utf-8")
+
+
+def _recall(file: Path) -> str:
+    try:
+        return file.read_text("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def _start_without_flag(service: Service, source: str) -> None:
+    """The flag's jobs must not run, which is an error until they are deleted or taken over."""
+
+    def has_jobs() -> bool:
+        with service.store.read() as db:
+            return queries.has_jobs(db, source)
+
+    def recover_when_jobs_are_gone() -> None:
+        if not has_jobs():
+            _record_recovery(service, source, f"{source} is not watched, and has no jobs left")
+
+    if not has_jobs():
+        recover_when_jobs_are_gone()
+        return
+    error = (
+        f"the daemon was started without {source}, so its jobs do not run; "
+        "give the flag, or delete them"
+    )
+    _unload_jobs(service, source)
+    _record_error(service, source, error)
+    log.info(error, "source")
+    service.every(POLL_SECONDS, recover_when_jobs_are_gone)
+
+
+def _unload_jobs(service: Service, source: str) -> None:
+    with service.store.write() as db:
+        set_unloaded(db, queries.jobs_of(db, source))
+
+
+def _record_error(service: Service, source: str, error: str) -> None:
+    _record(service, source, error, events.Notice("source", source, error))
+
+
+def _record_recovery(service: Service, source: str, text: str) -> None:
+    _record(service, source, None, events.Notice("source", source, text, is_over=True))
+
+
+def _record(service: Service, source: str, error: str | None, notice: events.Notice) -> None:
+    """Store whether the file loads, for alerts, metrics and the page."""
+    with service.store.read() as db:  # Mostly nothing has changed, and that needs no write lock.
+        row = db.get(Source, source) or Source(source)
+    if row.error == error:
+        return
+    with service.store.write() as db:
+        row = db.get(Source, source) or Source(source)
+        if row.error != error:  # Another node may have been quicker.
+            row.error = error
+            db.save(row)
+            db.emit(events.NOTICE, notice)

@@ -35,7 +35,7 @@ def test_each_line_of_a_system_crontab_runs_as_its_user_in_its_home(daemon, name
     account = pwd.getpwnam(name)
     groups = " ".join(map(str, os.getgrouplist(name, account.pw_gid)))
     folder = os.path.realpath(account.pw_dir) if os.path.isdir(account.pw_dir) else "/"
-    (job,) = daemon.ok("PUT", "/crontab", f"@daily {name} {SHOW}\n".encode())
+    (job,) = daemon.ok("PUT", "/crontab?format=system", f"@daily {name} {SHOW}\n".encode())
     assert printed(daemon, job) == f"{name} {groups} {account.pw_dir} {name} {name} {folder}"
 
 
@@ -86,6 +86,6 @@ def test_a_data_folder_that_others_may_enter_gives_nothing_away(in_the_open):
 def test_a_daemon_that_is_not_root_refuses_other_accounts(lite, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: pwd.getpwnam("nobody").pw_uid)
     error = lite.request(
-        "PUT", "/crontab?dry_run=true", b"@daily nobody true\n@daily root true\n"
+        "PUT", "/crontab?dry_run=true&format=system", b"@daily nobody true\n@daily root true\n"
     ).json
     assert error["error"] == 'line 2: only a daemon that is root can run commands as "root"'

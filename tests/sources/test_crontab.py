@@ -47,7 +47,8 @@ def test_a_crontab_as_people_save_it(lite, home, text):
 
 
 def test_variables_apply_to_the_lines_below(lite):
-    text = "@hourly a\nSHELL=/bin/bash\nCRON_TZ=Asia/Tokyo\nHOME=/srv\n@every 5m b\nCRON_TZ=UTC 30 0 9 * * ? 2099 c\n"
+    text = "@hourly a\nSHELL=/bin/bash\nCRON_TZ=Asia/Tokyo\nHOME=/srv\n"
+    text += "@every 5m b\nCRON_TZ=UTC 30 0 9 * * ? 2099 c\n"
     first, second, third = put(lite, text)
     fields = ("shell", "timezone", "cron", "cwd")
     assert [first[name] for name in (*fields, "env")] == ["/bin/sh", "UTC", "@hourly", "~", {}]
@@ -61,9 +62,9 @@ def test_cronies_additions(lite):
     )
     assert (quiet["cron"], quiet["exec"]) == ("0 9 * * *", "date")
     assert (quiet["jitter"], delayed["jitter"], prompt["jitter"]) == (0, 300, 0)
-    assert [(job["user"], job["exec"]) for job in put(lite, f"@daily {ME} -n date\n")] == [
-        (ME, "date")
-    ]
+    assert [
+        (job["user"], job["exec"]) for job in put(lite, f"# format: system\n@daily {ME} -n date\n")
+    ] == [(ME, "date")]
 
 
 def test_commands_that_are_taken_as_written(lite):
@@ -90,6 +91,12 @@ def test_commands_that_are_taken_as_written(lite):
             "notinstalled data.txt",
         ),
         *("echo 'dix\xa0%' größe", "A=1 date", "backup --full"),
+        *(
+            "echo 👩\u200d💻 ❤\ufe0f\u200d🔥",
+            "echo 🏴\U000e0067\U000e0062\U000e007f",
+            "echo می\u200cروم",
+        ),
+        *("deploy ./run.sh", "monitor --all", "echo a\\\\"),
     ]
     for command in commands:
         (job,) = put(lite, f"* * * * * {command}\n")
@@ -100,10 +107,16 @@ def test_commands_that_are_taken_as_written(lite):
     ("line", "code", "says"),
     [
         ("* * * * * mail -s hi root%body", "ambiguous", "bare %"),
-        ("* * * * * root echo hi", "ambiguous", "line 2 has none"),
+        ("* * * * * root echo hi", "ambiguous", "# format: system"),
         ("*/5 * * * * * echo hi", "too_frequent", ""),
         ("0 5 * * * * echo hi", "ambiguous", "sixth field"),
         ("0 0 9 * * 1 echo hi", "ambiguous", ""),
+        ("0 9 * * * mon check", "ambiguous", '"0 9 * ? * mon" for seconds first'),
+        ("@every 1h 30m true", "ambiguous", "no spaces"),
+        ("@at 2090-03-01 09:00 true", "ambiguous", "no spaces"),
+        ("@daily rm a\u200d", "ambiguous", "U+200D"),
+        ("@daily rm -r a \\", "invalid", "ends after a backslash"),
+        ("@daily rm -r a \\\n0 9 * * * b", "ambiguous", "a job of its own"),
         ("* * * * echo hi", "invalid", "weekday"),
         ("* * * * *", "invalid", "command"),
         ("-", "invalid", "command"),
@@ -132,32 +145,49 @@ def test_every_bad_line_is_named(lite):
     assert [line[:7] for line in error["error"].splitlines()] == ["line 1:", "line 3:", "line 4:"]
 
 
-def test_the_user_column_is_decided_once_for_the_file(lite):
-    jobs = put(
-        lite, f"17 *\t* * *\t{ME}\tcd / && run-parts /etc/cron.hourly\n@daily {ME} nothere x\n"
-    )
-    assert [(job["user"], job["exec"], job["cwd"]) for job in jobs] == [
-        (ME, "cd / && run-parts /etc/cron.hourly", "~"),
-        (ME, "nothere x", "~"),
-    ]
-    assert put(lite, "@daily deploy ./run.sh\n@daily /bin/true\n")[0]["exec"] == "deploy ./run.sh"
-    missing = refusal(lite, f"@daily {ME} /bin/true\n@daily nosuchuser ./run.sh\n")
-    assert missing["error"] == 'line 2: there is no account "nosuchuser" on this machine'
+def test_a_line_continues_after_a_backslash(lite):
+    text = "# C:\\\nDIR=C:\\\n0 9 * \\\n* * echo one \\\r\n  two\\\nthree\n@daily printf %s\n"
+    assert refusal(lite, text)["line"] == 7
+    job, _ = put(lite, text.replace("%s", "x"))
+    assert (job["cron"], job["exec"]) == ("0 9 * * *", "echo one   twothree")
 
 
 @pytest.mark.parametrize(
-    "command", ["deploy ./run.sh", "someuser /usr/local/bin/not-here", "someuser cd / && ls"]
+    ("cron", "command"),
+    [
+        ("0 9 * ? * mon", "check"),
+        ("0 0 9 * * MON-FRI", "check"),
+        ("0 0 9 * * MON *", "check"),
+        ("0 9 * * *", "command mon check"),
+    ],
 )
-def test_a_doubtful_column_is_refused_until_the_format_is_stated(lite, command):
-    text = f"@daily {command}\n"
+def test_where_a_schedule_ends(lite, cron, command):
+    (job,) = put(lite, f"{cron} {command}\n")
+    assert (job["cron"], job["exec"]) == (cron, command)
+
+
+def test_a_system_crontab_has_a_user_column(lite):
+    text = f"17 *\t* * *\t{ME}\tcd / && run-parts /etc/cron.hourly\n@daily {ME} nothere x\n"
+    assert [(job["user"], job["exec"], job["cwd"]) for job in put(lite, text, "format=system")] == [
+        (ME, "cd / && run-parts /etc/cron.hourly", "~"),
+        (ME, "nothere x", "~"),
+    ]
+    missing = refusal(lite, f"@daily {ME} /bin/true\n@daily nosuchuser ./run.sh\n", "format=system")
+    assert missing["error"] == 'line 2: there is no account "nosuchuser" on this machine'
+
+
+@pytest.mark.parametrize("command", ["./run.sh", "/usr/local/bin/not-here", "cd / && ls", "db now"])
+def test_a_command_that_starts_with_an_account_is_refused_until_the_format_is_stated(lite, command):
+    text = f"@daily {ME} {command}\n"
     assert (refusal(lite, text)["code"], refusal(lite, text)["line"]) == ("ambiguous", 1)
-    assert put(lite, text, "format=user")[0]["exec"] == command
-    assert put(lite, "# format: user\n" + text)[0]["exec"] == command
-    assert "no account" in refusal(lite, text, "format=system")["error"]
+    assert put(lite, text, "format=user")[0]["exec"] == f"{ME} {command}"
+    assert put(lite, "# format: user\n" + text)[0]["exec"] == f"{ME} {command}"
+    assert put(lite, "# format: system\r\n" + text)[0]["exec"] == command
 
 
 def test_the_notes_name_what_has_no_effect_or_will_fail(lite):
-    text = 'MAILTO=me\nMAILFROM=""\nTZ=Asia/Tokyo\n@daily php8.9 a\n@daily cd /\n@daily ls\nPATH=$PATH:/opt\n'
+    text = 'MAILTO=me\nMAILFROM=""\nTZ=Asia/Tokyo\n'
+    text += "@daily php8.9 a\n@daily cd /\n@daily ls\nPATH=$PATH:/opt\n"
     notes = put(lite, text, "dry_run=true")["notes"]
     assert len(notes) == 4
     for note, says in zip(
@@ -189,22 +219,12 @@ def test_an_empty_body_deletes_nothing(lite, body):
     assert lite.get("/jobs") == before
 
 
-def test_a_line_that_changes_in_place_keeps_its_job_and_what_the_api_set(app, tmp_path):
-    job = put(app, "A=1\nB=2\nRANDOM_DELAY=1\n@daily first\n@daily env\n@daily last\n")[1]
-    settings = {"timeout": 5, "paused": True, "cwd": str(tmp_path), "name": "mine"}
-    app.ok("PATCH", f"/jobs/{job['id']}", settings | {"env": {"C": "3"}})
-    job = put(app, "A=9\n@daily first\n@daily env -u X\n@daily last\n")[1]
-    assert job.items() >= (settings | {"id": 2, "exec": "env -u X", "jitter": 0}).items()
-    seen = set(app.output(app.wait(app.fire(job))).split())
-    assert seen & {b"A=9", b"B=2", b"C=3"} == {b"A=9", b"C=3"}
-
-
 @pytest.mark.parametrize(
     ("after", "ids"),
     [
-        ("@daily php b -v\n@hourly sync x y\n", [2, 3]),  # One goes, and its neighbour changes.
-        ("@daily php new\n@daily php a -v\n@daily php b\n@hourly sync x y\n", [4, 1, 2, 3]),
-        ("@daily php a\n@daily php b\n@weekly sync x y z\n", [1, 2, 3]),
+        ("@daily php b -v\n@hourly sync x y\n", [4, 3]),
+        ("@daily php new\n@daily php a -v\n@daily php b\n@hourly sync x y\n", [4, 5, 2, 3]),
+        ("@daily php a\n@daily php b\n@weekly sync x y\n", [1, 2, 3]),
         ("@daily php a\n@daily php b\n@weekly other\n", [1, 2, 4]),
         ("@hourly sync x y\n@daily php b\n@daily php a\n", [3, 2, 1]),
     ],
@@ -215,7 +235,13 @@ def test_which_job_a_line_keeps(lite, after, ids):
 
 
 @pytest.mark.parametrize(
-    "text", [CLEAN, "# jobs\n*/5 * * * * true\n", "0 1 * * * rm -r a\n0 2 * * * rm -r b\n"]
+    "text",
+    [
+        CLEAN,
+        "# jobs\n*/5 * * * * true\n",
+        "# jobs\n0 9 1 JAN * true\n",
+        "0 1 * * * rm -r a\n0 2 * * * rm -r b\n",
+    ],
 )
 def test_a_crontab_that_lost_its_line_breaks_to_curl_is_refused(lite, text):
     before = put(lite, "0 0 9 * * ? 2099 date")
@@ -256,16 +282,13 @@ def test_another_crontab_under_the_same_name_overwrites_no_job(lite):
     assert [job["exec"] for job in lite.get("/jobs")] == ["echo alice backup", "echo bob cleans up"]
 
 
-def test_an_account_before_a_word_that_is_no_program_is_in_doubt(lite):
-    assert refusal(lite, "@daily nobody shopdb now\n")["code"] == "ambiguous"
-
-
 @pytest.mark.parametrize(
     ("after", "ids"),
     [
         ("DB=shop\n0 2 * * * echo dump\nDB=blog\n0 3 * * * echo dump\n", [1, 2]),
         ("DB=shop\n0 2 * * * echo dump\nDB=blog\n0 1 * * * echo dump\n", [1, 2]),
-        ("DB=blog\n0 3 * * * echo dump all\n", [2]),
+        ("DB=blog\n0 3 * * * echo dump\n", [2]),
+        ("DB=blog\n0 2 * * * echo dump all\n", [3]),
     ],
 )
 def test_twins_keep_their_jobs_when_their_lines_change(lite, after, ids):

@@ -1,6 +1,8 @@
 """apply, check and export."""
 
 import json
+import os
+import pwd
 
 
 def test_apply_prints_the_plan_and_carries_it_out(daemon):
@@ -40,7 +42,8 @@ def test_a_crontab_comes_through_a_pipe(daemon):
 def test_check_needs_no_daemon(daemons, tmp_path):
     absent, path = daemons(), tmp_path / "jobs.yml"
     path.write_text(
-        "- name: a\n  cron: 0 9 1 1 *\n  exec: date\n  env: {KEY: '***'}\n  notify: ['***1']\n"
+        "- name: a\n  cron: 0 9 1 1 *\n  exec: date\n"
+        "  env: {KEY: '***', PIN: {secret: '***'}}\n  notify: ['***1']\n"
     )
     good = absent.cli("check", path)
     assert (good.returncode, "-01-01T09:00:00+00:00" in good.stdout) == (0, True)
@@ -56,3 +59,20 @@ def test_check_needs_no_daemon(daemons, tmp_path):
     assert "not UTF-8" in absent.cli("check", path).stderr
     assert "No such file" in absent.cli("check", "typo").stderr
     assert not absent.data.exists()
+
+
+def test_a_file_in_cron_d_has_a_user_column(daemon):
+    me = pwd.getpwuid(os.geteuid()).pw_name
+    path = daemon.folder / "cron.d" / "certbot"
+    path.parent.mkdir()
+    path.write_text(f"0 */12 * * * {me} test -x /usr/bin/certbot\n")
+    assert "# format: system" in daemon.cli("apply", "-", input=path.read_text()).stderr
+    daemon.cli("apply", path, check=True)
+    assert [(job["user"], job["exec"][:4]) for job in daemon.get("/jobs")] == [(me, "test")]
+
+
+def test_a_letter_that_is_not_utf_8_gives_its_line(daemons, tmp_path, lite):
+    data = b"\xef\xbb\xbf@daily true\r\n\r\n# caf\xe9\r\n"
+    (tmp_path / "tab").write_bytes(data)
+    assert "line 3: this is not UTF-8" in daemons().cli("check", tmp_path / "tab").stderr
+    assert lite.request("PUT", "/crontab", data).json["line"] == 3

@@ -36,6 +36,8 @@ def apply(app, text, query=""):
     [
         CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        ("# jobs\n" + CLEAN).replace("\n", "\r"),
+        CLEAN.replace("retries: 2", 'retries: "2"'),
         "\ufeff" + CLEAN.rstrip(),
         "# jobs\n\n---\n" + CLEAN.replace("\n", "  # why\n") + "...\n",
         "".join(f"    {line}  \n\n" for line in CLEAN.splitlines()),
@@ -54,8 +56,10 @@ def test_a_job_file_as_people_save_it_is_the_same_as_a_clean_one(lite, text):
 
 def test_bare_words_are_text_unless_the_field_takes_none(lite):
     text = """
-    - {cron: "@daily", exec: [sleep, 1], cwd: ~, when: false, paused: TRUE, shards: [1, 02], note: 1.50, timeout: 1.5}
-    - {cron: "@daily", http: {url: "http://localhost:9092/", body: {n: 1, ok: true, text: "1", no: null}}}
+    - {cron: "@daily", exec: [sleep, 1], cwd: ~, when: false, paused: TRUE,
+       shards: [1, 02], note: 1.50, timeout: 1.5}
+    - {cron: "@daily",
+       http: {url: "http://localhost:9092/", body: {n: 1, ok: true, text: "1", no: null}}}
     """
     first, second = apply(lite, text).json
     typed = {
@@ -69,8 +73,37 @@ def test_bare_words_are_text_unless_the_field_takes_none(lite):
     assert second["http"]["body"] == {"n": 1, "ok": True, "text": "1", "no": None}
 
 
+CALL = '- cron: "@daily"\n  http:\n    url: http://localhost:9092/\n'
+
+
+def test_a_body_is_read_as_yaml_1_2(lite):
+    values = {
+        **{"1e+06": 1e6, "1e3": 1000.0, "1.5E-3": 0.0015, ".5": 0.5, "1.": 1.0},
+        **{"+1": 1, "010": 10, "0o17": 15, "0x1F": 31, "True": True, "FALSE": False},
+        **{"~": None, "Null": None, "": None, "'1e3'": "1e3", "'~'": "~"},
+        **{word: word for word in ("no", "tRue", "1_000", "1:30", "0b1", "2030-01-01", "1e")},
+    }
+    lines = "".join(f"    - {word}\n" for word in values)
+    (job,) = apply(lite, f"{CALL}    body:\n{lines}").json
+    assert json.dumps(job["http"]["body"]) == json.dumps(list(values.values()))
+
+
+@pytest.mark.parametrize("word", [".inf", ".nan", "1e999", pytest.param("9" * 5000, id="long")])
+def test_a_number_that_json_cannot_hold_is_refused(lite, word):
+    error = apply(lite, f"{CALL}    body: [{word}]\n").json
+    assert (error["line"], "quotes" in error["error"]) == (4, True)
+
+
+@pytest.mark.parametrize("null", ["null", "~", "NULL", ""])
+def test_null_resets_a_field_of_a_call(lite, null):
+    lines = "".join(f"    {name}: {null}\n" for name in ("method", "headers", "body"))
+    assert apply(lite, CALL + lines).json == apply(lite, CALL).json
+    assert lite.get("/jobs/1")["http"]["method"] == "GET"
+
+
 def test_anchors_share_settings(lite):
-    text = '- &base {name: a, cron: "@daily", exec: x, retries: 3, env: &env {A: b}}\n- {<<: *base, name: b, env: *env}'
+    text = '- &base {name: a, cron: "@daily", exec: x, retries: 3, env: &env {A: b}}\n'
+    text += "- {<<: *base, name: b, env: *env}"
     assert [(job["name"], job["retries"]) for job in apply(lite, text).json] == [("a", 3), ("b", 3)]
 
 
@@ -136,7 +169,12 @@ def test_nesting_and_aliases_are_bounded(lite):
 
 
 @pytest.mark.parametrize(
-    "text", [CLEAN, json.dumps(JOBS), "A=b\nTZ=UTC 0 9 * * 1 root -n date +%F\n@every 5m root x\n"]
+    "text",
+    [
+        CLEAN,
+        json.dumps(JOBS),
+        "# format: system\nA=b\nTZ=UTC 0 9 * * 1 root -n date +%F\n@every 5m root x\n",
+    ],
 )
 def test_a_mangled_file_is_read_or_refused(lite, text):
     chance = random.Random(1)

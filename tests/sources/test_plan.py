@@ -126,7 +126,11 @@ def test_anothers_job_is_not_taken_without_a_word(app):
 def test_jobs_without_names_are_not_made_twice(app):
     jobs = [job(None, exec="a"), job(None, exec="a"), job(None, exec="b x")]
     assert put(app, jobs) == put(app, jobs)
-    assert [each["id"] for each in put(app, [*jobs[:2], job(None, exec="b x -v")])] == [1, 2, 3]
+    assert [each["id"] for each in put(app, [*jobs[:2], job(None, exec="b x", retries=1)])] == [
+        1,
+        2,
+        3,
+    ]
     assert [each["id"] for each in put(app, [job("now-named", exec="a")])] == [1]
 
 
@@ -152,7 +156,12 @@ def fill(app):
         None,
         http={
             "url": "http://localhost:9092/",
-            "body": {"n": 1, "s": "1", "e": "", "list": [None, 1e-7]},
+            "body": {
+                "n": 1,
+                "s": "1",
+                "e": "",
+                "list": [None, 1e-7, 1e30, "1e3", "0o7", "09", "~"],
+            },
         },
     )
     app.ok("PUT", "/crontab", b"@daily from a crontab\n")
@@ -160,7 +169,9 @@ def fill(app):
 
 def test_an_export_changes_nothing_on_its_own_daemon(app):
     fill(app)
-    app.add("echo $KEY", name="secret", env={"KEY": "value"}, notify=["http://localhost:9092/hook"])
+    app.add(
+        "echo $WORD", name="secret", env={"WORD": "value"}, notify=["http://localhost:9092/hook"]
+    )
     before = [each | {"source": None} for each in app.get("/jobs")]
     text = export(app)
     assert not [
@@ -207,7 +218,7 @@ def test_an_export_loads_on_another_daemon_which_names_the_secrets_that_it_needs
         daemon.request("PUT", "/apply?source=f", export(lite)).json["error"].splitlines()
     )
     assert 'env "KEY", env "OTHER" is masked' in first
-    assert 'env "A", ping "URL", notify "***1" is masked' in second
+    assert 'env "A", notify "***1", ping is masked' in second
 
 
 def test_a_one_off_job_that_ran_does_not_run_again_from_a_file(lite, daemon):
@@ -220,3 +231,16 @@ def test_a_one_off_job_that_ran_does_not_run_again_from_a_file(lite, daemon):
     assert len(lite.runs()) == 1
     daemon.ok("PUT", "/apply?source=f", export(lite))
     assert daemon.until(daemon.runs)[0]["state"] == "skipped"
+
+
+def test_a_stored_secret_stays_masked_in_plans_and_exports_and_keeps_its_value(lite):
+    jobs = [job("a", exec='test "$PIN" = can"ary"', env={"PIN": {"secret": "canary"}})]
+    assert b"canary" not in lite.request("PUT", "/jobs?source=f&dry_run=true", jobs).body
+    put(lite, jobs)
+    text = export(lite)
+    assert (b"secret: '***'" in text, b"canary" in text) == (True, False)
+    edited = text.replace(b"@daily", b"@weekly")
+    (change,) = lite.ok("PUT", "/apply?source=f&dry_run=true", edited)["change"]
+    assert change["fields"] == {"cron": "@weekly"}
+    lite.ok("PUT", "/apply?source=f", edited)
+    assert lite.wait(lite.fire("a"))["state"] == "succeeded"

@@ -1,9 +1,10 @@
 """--crontab and --jobs."""
 
+import sys
 import time
 
 import pytest
-from harness import lines, until
+from harness import ROOT, lines, until
 
 from minutely.sources import watcher
 
@@ -32,8 +33,9 @@ def test_the_file_is_followed_and_half_of_it_deletes_nothing(embed, database, tm
         ("", "is empty"),
         (whole[:-5], "middle of a line"),
         (whole + "oops\n", "line 3"),
+        (whole + "\n# café\n", "line 4: this is not UTF-8"),
     ):
-        path.write_text(text)
+        path.write_text(text, "latin-1")
         until(lambda: complaint in (error(app) or ""))
         assert jobs(app) == before
     with path.open("w") as slow_writer:
@@ -141,7 +143,8 @@ def test_a_forgotten_flag_is_reported_until_its_jobs_are_gone(embed, tmp_path, r
         ("--crontab", "* * * * * echo cache/old >> ran\n@daily backup\n"),
         (
             "--jobs",
-            "- cron: '* * * * *'\n  exec: echo cache/old >> ran\n- {cron: '@daily', exec: backup}\n",
+            "- cron: '* * * * *'\n  exec: echo cache/old >> ran\n"
+            "- {cron: '@daily', exec: backup}\n",
         ),
     ],
 )
@@ -163,18 +166,59 @@ def test_a_file_that_was_cut_off_is_not_believed_after_a_restart(
     assert (jobs(app), lines(tmp_path / "ran")) == (before, ["cache/old"])
 
 
-def test_the_jobs_of_a_broken_file_go_on_when_the_worker_is_replaced(daemons, tmp_path):
+GUNICORN = [sys.executable, "-m", "gunicorn", "--no-control-socket", "--pythonpath", str(ROOT)]
+GUNICORN += ["-b", "127.0.0.1:{port}", "-w", "4"]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [None, [*GUNICORN, "-c", str(ROOT / "gunicorn.conf.py"), "app:app"], [*GUNICORN, "app:app"]],
+    ids=["app.py", "gunicorn", "gunicorn-without-config"],
+)
+def test_the_jobs_of_a_broken_file_go_on_when_the_workers_are_replaced(daemons, tmp_path, program):
     (tmp_path / "tab").write_text("@hourly true\n")
-    daemon = daemons("--crontab", "tab").start()
+    daemon = daemons(program=program, env={"MINUTELY_CRONTAB": "tab"}).start()
+    until(lambda: "loaded 1 jobs" in daemon.log)
     (tmp_path / "tab").write_text("oops\n")
     until(lambda: "the jobs from before go on" in daemon.log)
-    daemon.processes()[-1].kill()
-    until(lambda: daemon.log.count("the jobs from before go on") == 2)
+    for worker in daemon.processes()[1:]:
+        worker.kill()
+    until(lambda: daemon.log.count("from before go on") == 2 or daemon.process.poll() is not None)
     assert daemon.ready().get("/jobs/1")["next"]
+    assert daemon.wait(daemon.fire(1))["state"] == "succeeded"
 
 
-def test_a_new_command_in_a_paused_line_gets_a_note(lite):
-    lite.ok("PUT", "/crontab", b"0 3 * * * echo prune\n")
-    lite.ok("PATCH", "/jobs/1", {"paused": True})
-    plan = lite.ok("PUT", "/crontab?dry_run=true", b"0 3 * * * date\n")
-    assert plan["notes"] == ["job 1 has a new command, and stays paused"]
+@pytest.mark.parametrize("trouble", ["no flag", "open for writing"])
+def test_waiting_takes_no_write_lock(embed, tmp_path, quick, monkeypatch, trouble):
+    path = tmp_path / "jobs"
+    path.write_text("- {cron: '@daily', exec: date}\n")
+    app = embed(None, "--jobs", path)
+    app.until(lambda: app.get("/jobs"))
+    if trouble == "no flag":
+        app.restart(jobs=None)
+        until(lambda: error(app))
+    callers = []
+
+    def write(*arguments, **options):
+        callers.append(sys._getframe(1).f_globals["__name__"])
+        return real_write(*arguments, **options)
+
+    real_write = app.store.write
+    monkeypatch.setattr(app.store, "write", write)
+    with path.open("a") as writer:
+        print("- {cron: '@daily', exec: id}", file=writer, flush=True)
+        time.sleep(0.5)
+        assert [name for name in callers if name.startswith("minutely.sources")] == []
+
+
+def test_a_job_that_is_paused_in_its_file_while_that_is_not_loaded_stays_paused(embed, tmp_path):
+    path = tmp_path / "jobs"
+    path.write_text("- {name: a, cron: '@daily', exec: date}\n")
+    app = embed(None, "--jobs", path)
+    app.until(lambda: app.get("/jobs"))
+    app.restart(jobs=None)
+    until(lambda: error(app))
+    path.write_text("- {name: a, cron: '@daily', exec: date, paused: true}\n")
+    app.restart(jobs=path)
+    until(lambda: not error(app))
+    assert app.get("/jobs/a")["paused"]

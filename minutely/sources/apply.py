@@ -1,0 +1,202 @@
+"""Makes a plan from what the database holds, and carries it out: all or none.
+
+Planning a large file takes a while, so it is done without the write lock. Once the lock is taken,
+a check makes sure that the plan still holds.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from minutely import log
+from minutely.core.jobs import check_account, lookup_jobs, mark_deleted, save_jobs, set_unloaded
+from minutely.core.service import Service
+from minutely.errors import Refusal
+from minutely.sources import matching, queries
+from minutely.sources.entries import Entry, check
+from minutely.sources.plan import Options, Plan, make_plan, notes_on_deletions
+from minutely.sources.reading import Reading
+from minutely.store.rows import Job, Source
+from minutely.store.session import Session
+
+MAX_LOGGED_NOTES = 100
+
+
+class Outdated(Refusal):
+    """The jobs have changed since the plan was made. A new plan may work."""
+
+
+class RollBack(Exception):
+    """Ends a transaction without its commit."""
+
+
+def load_plan(service: Service, reading: Reading, options: Options) -> Plan:
+    """Check a file, find its jobs, and decide what to do. One error lists all the bad lines."""
+    entries = check(reading, options.source, service.input_rules, service.store.clock())
+    with service.store.read() as db:
+        order = _order(db, options.source)
+        own = _own_jobs(db, options.source, order)
+        _match_by_name(db, entries)
+        if reading.is_crontab:
+            matching.match_crontab(entries, own)
+        elif options.source:
+            matching.match_job_file(entries, own, queries.jobs_not_of(db, options.source))
+    plan = make_plan(reading, options, entries, own)
+    plan.old_order = order
+    _check_accounts(plan)
+    reading.raise_errors()
+    return plan
+
+
+def carry_out(service: Service, plan: Plan, defers_deletions: bool = False) -> list[Job]:
+    """Return the job of each entry. With `defers_deletions`, missing jobs only stop firing."""
+    with _writing(service, plan, plan.to_save, plan.missing) as db:
+        saved = _save(db, plan, plan.to_save, [] if defers_deletions else plan.to_delete)
+        if defers_deletions:
+            set_unloaded(db, _current(db, plan.missing))
+        jobs = _jobs_of_entries(plan, saved)
+        if plan.options.source:
+            _record_source(db, plan.options.source, plan.to_save, saved, jobs)
+    service.wake()
+    if not defers_deletions:
+        log_notes(notes_on_deletions(plan))
+    return jobs
+
+
+def dry_run(service: Service, plan: Plan) -> None:
+    """Raise the errors that only saving can find, such as a cycle. This uses the plan up.
+
+    Only the jobs that could have such an error are saved, and the transaction is rolled back.
+    """
+    parents = {link for entry in plan.to_save for link in entry.draft.spec.after}
+    linked = [entry for entry in plan.to_save if _is_checked_on_saving(entry, parents)]
+    if not linked and not any(job.is_followed for job in plan.to_delete):
+        return
+    with suppress(RollBack), _writing(service, plan, linked, plan.to_delete) as db:
+        _save(db, plan, linked, plan.to_delete)
+        raise RollBack
+
+
+def log_notes(notes: Sequence[str]) -> None:
+    for note in notes[:MAX_LOGGED_NOTES]:
+        log.info(note, "source")
+    if len(notes) > MAX_LOGGED_NOTES:
+        log.info(f"and {len(notes) - MAX_LOGGED_NOTES} more such notes", "source")
+
+
+def _order(db: Session, source: str | None) -> tuple[int, ...]:
+    """The ids of a source's jobs, in the order of its file as that was last applied."""
+    row = db.get(Source, source)
+    return row.jobs if row else ()
+
+
+def _own_jobs(db: Session, source: str | None, order: tuple[int, ...]) -> list[Job]:
+    if not source:
+        return []
+    places = {job_id: place for place, job_id in enumerate(order)}
+    return sorted(queries.jobs_of(db, source), key=lambda job: places.get(job.id, len(places)))
+
+
+def _match_by_name(db: Session, entries: Sequence[Entry]) -> None:
+    named = [entry.draft for entry in entries if entry.draft.reference]
+    jobs = lookup_jobs(db, [str(draft.reference) for draft in named])
+    for draft in named:
+        draft.old = jobs.get(str(draft.reference))
+
+
+def _check_accounts(plan: Plan) -> None:
+    checked = set()
+    for entry in plan.to_save:
+        user = entry.draft.spec.user
+        old = entry.draft.old
+        if not user or user in checked or (old and old.spec.user == user):
+            continue
+        try:
+            check_account(user)
+            checked.add(user)
+        except Refusal as refusal:
+            plan.reading.add_error(refusal, entry.item)
+
+
+def _is_checked_on_saving(entry: Entry, parents: set[int | str]) -> bool:
+    """Saving checks links, conditions, revisions and changes of name."""
+    draft = entry.draft
+    if draft.spec.after or draft.spec.when or draft.revision or draft.spec.name in parents:
+        return True
+    old = draft.old
+    return old is not None and (bool(old.spec.after) or old.name != draft.spec.name)
+
+
+@contextmanager
+def _writing(
+    service: Service, plan: Plan, entries: Sequence[Entry], missing: Sequence[Job]
+) -> Iterator[Session]:
+    """Take the write lock, and make sure that these entries and jobs are as the plan saw them."""
+    service.store.wait_for_quiet(len(entries) + len(missing))
+    drafts = [entry.draft for entry in entries]
+    seen = [*missing, *(draft.old for draft in drafts if draft.old)]
+    new_names = [draft.reference for draft in drafts if draft.reference and not draft.old]
+    with service.store.write() as db:
+        is_reordered = _order(db, plan.options.source) != plan.old_order
+        if is_reordered or _has_any_changed(db, seen) or lookup_jobs(db, new_names):
+            raise Outdated("its jobs were changed meanwhile; try again", "conflict")
+        yield db
+
+
+def _has_any_changed(db: Session, seen: Sequence[Job]) -> bool:
+    def version(job: Job) -> object:
+        return job.revision, job.source, job.deleted
+
+    return list(map(version, _current(db, seen))) != list(map(version, seen))
+
+
+def _current(db: Session, jobs: Sequence[Job]) -> list[Job]:
+    """This transaction's rows of jobs that an earlier one has read."""
+    return list(db.get_many(Job, [job.id for job in jobs]).values())
+
+
+def _save(
+    db: Session, plan: Plan, entries: Sequence[Entry], to_delete: Sequence[Job]
+) -> dict[int, Job]:
+    """Return the saved jobs, by their places in the file."""
+    drafts = [entry.draft for entry in entries]
+    for draft in drafts:
+        if draft.old:
+            draft.old = db.get(Job, draft.old.id)
+    try:
+        saved = save_jobs(db, drafts)
+        mark_deleted(db, _current(db, to_delete))
+        db.dispatch_events()  # The receivers check the links.
+    except Refusal as refusal:
+        raise _locate(refusal, plan.reading, entries) from None
+    return {entry.item: job for entry, job in zip(entries, saved, strict=True)}
+
+
+def _locate(refusal: Refusal, reading: Reading, entries: Sequence[Entry]) -> Refusal:
+    """An error from saving counts only the saved entries. Give it the line in the file instead."""
+    is_about_only_entry = len(entries) == 1 and refusal.field
+    if "item" not in refusal.place and not is_about_only_entry:
+        return refusal
+    message = re.sub(r"^item \d+: ", "", str(refusal))
+    entry = entries[refusal.place.get("item", 0)]
+    return reading.locate(Refusal(message, refusal.code, refusal.field), entry.item)
+
+
+def _jobs_of_entries(plan: Plan, saved: dict[int, Job]) -> list[Job]:
+    jobs = (saved.get(entry.item) or entry.draft.old for entry in plan.entries)
+    return [job for job in jobs if job]
+
+
+def _record_source(
+    db: Session, source: str, entries: Sequence[Entry], saved: dict[int, Job], jobs: Sequence[Job]
+) -> None:
+    """Make the source the owner of the saved entries, and store the order of all its jobs."""
+    set_unloaded(db, list(saved.values()), is_unloaded=False)
+    for entry in entries:
+        job = saved[entry.item]
+        job.source = source
+        job.fields_from_file = entry.fields_from_file
+        db.save(job)
+    row = db.get(Source, source) or Source(source)
+    row.jobs = tuple(job.id for job in jobs)
+    db.save(row)
