@@ -22,16 +22,13 @@ groups:
         annotations:
           summary: "{{ $labels.name }} should have fired, and has not."
 
-      # This also finds a job that hangs or is always skipped. The last line spares jobs that are seldom due.
+      # This also finds a job that hangs or is always skipped. The day counts from the first due
+      # time that no success has followed, so a weekend on which the job is not due sets off nothing.
       - alert: MinutelyJobNoSuccessForADay
-        expr: |
-          time() - minutely_job_last_success_timestamp_seconds > 25 * 3600
-          and time() - minutely_job_created_timestamp_seconds > 25 * 3600
-          and minutely_job_paused == 0
-          and changes(minutely_job_next_timestamp_seconds[2d]) >= 2
+        expr: time() - minutely_job_unmet_due_timestamp_seconds > 24 * 3600
         for: 15m
         annotations:
-          summary: "{{ $labels.name }} is due every day, and has not succeeded for a day."
+          summary: "{{ $labels.name }} was due over a day ago, and has not succeeded since."
 
       - alert: MinutelyJobFileBroken
         expr: minutely_source_error == 1

@@ -1,12 +1,19 @@
-"""Alerts, pings, statistics and metrics."""
+"""Alerts, pings, statistics and metrics.
 
-import logging
+An alert goes this way: an event -> alerts.py -> outbox.py -> delivery.py -> receivers.py.
+Only the alerts about the daemon's own health go past the database, from health.py.
+"""
 
 from minutely.core.service import Service
-from minutely.monitor import checks, stats
-from minutely.monitor.alerts import Alerts, forget_quiet_hours
+from minutely.monitor import checks, queries, stats, through_apprise
+from minutely.monitor.alerts import Alerts
 from minutely.monitor.delivery import DeliveryWorker
+from minutely.monitor.health import HealthAlerts
+from minutely.monitor.late import QueueWatch
+from minutely.monitor.outbox import Outbox
+from minutely.monitor.pings import Pings
 from minutely.monitor.routes import routes
+from minutely.monitor.running import RunningWatch
 from minutely.store import events
 from minutely.store.session import Session
 
@@ -15,32 +22,54 @@ def plug(service: Service) -> None:
     for url in service.settings.notify:
         checks.check_receiver(url)
     service.blueprints.append(routes)
-    service.store.subscribe(events.RUN_ENDED, stats.count_runs)
-    service.store.subscribe(events.RUN_REOPENED, stats.take_back_runs)
-    service.store.subscribe(events.FLOW_RESULT, stats.count_flows)
+    store = service.store
+    store.subscribe(events.RUN_ENDED, stats.count_runs)
+    store.subscribe(events.RUN_REOPENED, stats.take_back_runs)
+    store.subscribe(events.FLOW_RESULT, stats.count_flows)
+    store.subscribe(events.CLOCK_SET_BACK, _follow_clock)
 
-    logging.getLogger(
-        "apprise"
-    ).propagate = False  # Its warnings may quote a URL, which is a secret.
-    courier = DeliveryWorker(service)
-    alerts = Alerts(service, courier.wake)
-    service.store.subscribe(events.JOB_SAVED, forget_quiet_hours)
-    service.store.subscribe(events.RUN_STARTED, alerts.on_start)
-    service.store.subscribe(events.ATTEMPT_ENDED, alerts.on_attempt_end)
-    service.store.subscribe(events.RUN_ENDED, alerts.on_end)
-    service.store.subscribe(events.FIRING_SUCCEEDED, alerts.on_success)
-    service.store.subscribe(events.NOTICE, alerts.on_other_news)
-    service.store.subscribe(events.CLOCK_SET_BACK, follow_clock)
-
-    def look_around() -> None:
-        alerts.look_at_running()
-        courier.dispatch()
-
-    service.every(1, look_around)
-    service.stop_steps.append(courier.finish)
+    delivery = DeliveryWorker(store)
+    outbox = Outbox(delivery.wake)
+    _plug_alerts(service, outbox)
+    _plug_pings(service, outbox)
+    # A lone daemon that runs nothing may be a restored copy, whose alerts would be false.
+    if service.settings.max_running or store.is_shared:
+        _plug_senders(service, delivery)
 
 
-def follow_clock(db: Session, steps: list[float]) -> None:
-    """The clock was ahead. No alert waits for that time, and no day starts with counts."""
-    db.change("UPDATE alerts SET next_try_at = 0")
-    db.change("DELETE FROM tallies WHERE slot > ?", int(db.now + 86400) // stats.SLOT_SECONDS)
+def _plug_alerts(service: Service, outbox: Outbox) -> None:
+    alerts = Alerts(service, outbox)
+    service.store.subscribe(events.JOB_SAVED, alerts.on_jobs_saved)
+    service.store.subscribe(events.ATTEMPT_ENDED, alerts.on_attempts_ended)
+    service.store.subscribe(events.RUN_ENDED, alerts.on_runs_ended)
+    service.store.subscribe(events.FIRING_SUCCEEDED, alerts.on_firings_succeeded)
+    service.store.subscribe(events.NOTICE, alerts.on_notices)
+    service.every(1, RunningWatch(service, alerts).check)
+    service.every(2, QueueWatch(service, outbox).check)
+    service.every(600, alerts.forget_removed_jobs)
+
+
+def _plug_pings(service: Service, outbox: Outbox) -> None:
+    pings = Pings(outbox)
+    service.store.subscribe(events.RUN_STARTED, pings.on_runs_started)
+    service.store.subscribe(events.RUN_ENDED, pings.on_runs_ended)
+    service.store.subscribe(events.FIRING_SUCCEEDED, pings.on_firings_succeeded)
+
+
+def _plug_senders(service: Service, delivery: DeliveryWorker) -> None:
+    through_apprise.capture_its_log()
+    service.start_steps.append(delivery.start)
+    service.stop_steps.append(delivery.finish)
+    service.every(1, delivery.wake)
+    for url in service.settings.notify:
+        health_alerts = HealthAlerts(service.settings, url)
+        service.health.listeners.append(health_alerts.on_change)
+        # This goes first, since any other step of the start may be what is stuck.
+        service.start_steps.insert(0, health_alerts.start)
+        service.stop_steps.append(health_alerts.finish)
+
+
+def _follow_clock(db: Session, steps: list[float]) -> None:
+    """The clock was ahead. No alert must wait until it gets there again."""
+    queries.make_all_alerts_due(db)
+    stats.forget_the_future(db)

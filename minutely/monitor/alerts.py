@@ -1,243 +1,127 @@
-"""Which news is worth an alert or a ping. Each is stored with the result that caused it, so none is lost."""
+"""Turns what happens to runs, nodes and job files into alerts. decisions.py has the rules."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import msgspec
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from minutely.core.service import Service
 from minutely.http import views
-from minutely.monitor.receivers import Alert
-from minutely.monitor.stats import name_of
+from minutely.monitor import decisions, messages, queries
+from minutely.monitor.outbox import Outbox
+from minutely.monitor.rows import AlertState
 from minutely.store import events
-from minutely.store.events import JobEdit
-from minutely.store.rows import Job, KeptOutput, Run
+from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 from minutely.store.spec import Secret
 
-QUIET_SECONDS = 3600
-MAX_ALERTS_BEFORE_RECOVERY = 6
-OUTPUT_BYTES, OUTPUT_LINES = 1200, 20
-CUT_OFF = {"crash": "lost", "lease": "lost", "shutdown": "shutdown"}
-EVENT_OF_CAUSE = {"timeout": "timeout", "overlap": "skipped", "gate": "skipped", "missed": "missed"}
-WORDS = {
-    "failure": "failed",
-    "timeout": "timed out",
-    "lost": "was lost",
-    "shutdown": "was cut off",
-    "skipped": "was skipped",
-    "missed": "missed its time",
-    "slow": "is taking far longer than usual",
-    "recovery": "has recovered",
-}
-News = list[tuple[str, Run]]
+EVENT_OF_INTERRUPTION = {"crash": "lost", "lease": "lost", "shutdown": "shutdown"}
+
+
+class RunEvent(NamedTuple):
+    event: str
+    run: Run
 
 
 class Alerts:
-    def __init__(self, service: Service, wake_courier: Callable[[], None]) -> None:
-        self.service, self.settings, self.wake_courier = service, service.settings, wake_courier
+    def __init__(self, service: Service, outbox: Outbox) -> None:
+        self._settings = service.settings
+        self._store = service.store
+        self._outbox = outbox
 
-    def on_start(self, db: Session, runs: list[Run]) -> None:
-        self._ping(db, [("start", run) for run in runs if not run.shard and not run.retried])
-
-    def on_attempt_end(self, db: Session, attempts: list[Run]) -> None:
-        """A run that was cut off is news even if it fails over."""
-        cut_off = [(CUT_OFF[run.cause], run) for run in attempts if run.cause in CUT_OFF]
-        ended = {
-            id for id, run in db.get_many(Run, (run.id for _, run in cut_off)).items() if run.ended
-        }
-        self._alert(
-            db,
-            [
-                (event, run)
-                for event, run in cut_off
-                if run.id in ended or db.job_of(run).spec.failover
-            ],
-        )
-
-    def on_end(self, db: Session, runs: list[Run]) -> None:
-        bad = [run for run in runs if run.ended and run.state != "succeeded"]
-        news = [(_event_of(run), run) for run in bad]
-        self._alert(db, [(event, run) for event, run in news if event])
-        tried = [run for run in bad if run.first_started or run.state == "failed"]
-        self._ping(
-            db, [(str(run.exit_code) if run.cause == "exit" else "fail", run) for run in tried]
-        )
-
-    def on_success(self, db: Session, runs: list[Run]) -> None:
-        self._alert(db, [("recovery", run) for run in runs if db.job_of(run).troubles])
-        self._ping(db, [("0", run) for run in runs if not db.job_of(run).failing])
-
-    def on_other_news(self, db: Session, news: list[events.Notice]) -> None:
-        """About a node or a job file. Whoever announces it does so once."""
-        for event, subject, text, is_over in news:
-            node, page = (
-                (subject, "nodes") if event == "node_down" else (self.settings.node, "jobs")
-            )
-            body = dict.fromkeys(("job", "name", "project", "run"))
-            body |= {
-                "event": "recovery" if is_over else event,
-                "text": text,
-                "output": "",
-                "node": node,
-            }
-            self._store(db, self.settings.notify, body | self._link(page))
-
-    def look_at_running(self) -> None:
-        """For what cannot wait until a run ends, since it may never."""
-        with self.service.store.read() as db:
-            running = db.find(Run, "WHERE owner = ? AND state <> 'queued'", self.service.process.id)
-            db.get_many(Job, (run.job for run in running))
-            events = {
-                run.id: event
-                for run in running
-                if self._receivers(db.job_of(run)) and (event := _worry(db, run))
-            }
-        if events:
-            with self.service.store.write() as db:
-                self._alert(
-                    db,
-                    [
-                        (events[id], run)
-                        for id, run in db.get_many(Run, events).items()
-                        if run.owner
-                    ],
-                )
-
-    def _alert(self, db: Session, news: News) -> None:
-        db.get_many(Job, (run.job for _, run in news))
-        news = [
-            (event, run)
-            for event, run in news
-            if self._receivers(db.job_of(run)) and _is_news(db, event, run)
+    def on_attempts_ended(self, db: Session, attempts: list[Run]) -> None:
+        """An attempt that was cut off alerts even if it fails over, but not if it is retried."""
+        interrupted = [attempt for attempt in attempts if attempt.cause in EVENT_OF_INTERRUPTION]
+        runs = db.get_many(Run, (attempt.id for attempt in interrupted))
+        troubles = [
+            RunEvent(EVENT_OF_INTERRUPTION[attempt.cause or ""], attempt)
+            for attempt in interrupted
+            if runs[attempt.id].ended or db.job_of(attempt).spec.failover
         ]
-        runs = [run for _, run in news]
-        for (event, run), view, output in zip(
-            news, views.runs(db, runs), _last_lines(db, runs), strict=True
-        ):
+        self.consider(db, troubles)
+
+    def on_runs_ended(self, db: Session, runs: list[Run]) -> None:
+        troubles = []
+        for run in runs:
+            # Another receiver of the event may have opened the run again.
+            event = decisions.event_of_end(run) if run.ended else None
+            if event:
+                troubles.append(RunEvent(event, run))
+        self.consider(db, troubles)
+
+    def on_firings_succeeded(self, db: Session, runs: list[Run]) -> None:
+        self.consider(db, [RunEvent("recovery", run) for run in runs if self.is_heard(db, run)])
+
+    def on_notices(self, db: Session, notices: list[events.Notice]) -> None:
+        """Alert about a node or a job file. Whoever emits a notice does so only once."""
+        for notice in notices:
+            event = "recovery" if notice.is_over else notice.kind
+            if notice.kind == "node_down":
+                subject = f"node {notice.subject}"
+                body = messages.about_daemon(self._settings, event, notice.text, page="nodes")
+                body["node"] = notice.subject
+            else:
+                subject = notice.kind
+                text = messages.without_quoted_lines(notice.text)
+                body = messages.about_daemon(self._settings, event, text, page="jobs")
+            self._outbox.add(db, self._settings.notify, subject, body)
+
+    def on_jobs_saved(self, db: Session, edits: list[events.JobEdit]) -> None:
+        """A new receiver has not heard of the job's troubles, so each may alert again at once."""
+        changed = [
+            edit.job.id
+            for edit in edits
+            if edit.before and edit.before.notify != edit.job.spec.notify
+        ]
+        for state in db.get_many(AlertState, changed).values():
+            state.troubles = dict.fromkeys(state.troubles, 0)
+            db.save(state)
+
+    def consider(self, db: Session, candidates: list[RunEvent]) -> None:
+        """Store an alert for each of these events that is worth one."""
+        db.get_many(Job, (run.job for _, run in candidates))
+        heard = [each for each in candidates if self.is_heard(db, each.run)]
+        chosen = _worth_an_alert(db, heard)
+        if not chosen:
+            return
+        runs = [run for _, run in chosen]
+        shown = views.runs(db, runs)
+        outputs = messages.last_lines(db, runs)
+        for (event, run), view, output in zip(chosen, shown, outputs, strict=True):
             job = db.job_of(run)
-            told = f"{name_of(job)} {WORDS[event]} (run {run.id})"
-            text = f"{told}: {run.reason}" if run.reason else told
-            body = {
-                "event": event,
-                "text": text,
-                "job": job.id,
-                "name": job.spec.name,
-                "project": job.project,
-            }
-            body |= {
-                "run": msgspec.to_builtins(view),
-                "output": output,
-                "node": run.node or self.settings.node,
-            }
-            self._store(db, self._receivers(job), body | self._link(f"runs/{run.id}"))
+            body = messages.about_run(self._settings, event, job, view, output)
+            self._outbox.add(db, self._receivers(job), f"job {job.id}", body)
 
-    def _ping(self, db: Session, news: News) -> None:
-        news = [(signal, run) for signal, run in news if db.job_of(run).spec.ping]
-        for (signal, run), output in zip(
-            news, _last_lines(db, [run for _, run in news]), strict=True
-        ):
-            body = {
-                "event": "ping",
-                "signal": signal,
-                "job": run.job,
-                "text": run.reason,
-                "output": output,
-            }
-            # Behind any alert, so that many pings to a host that is down hold up none.
-            self._store(db, [db.job_of(run).spec.ping or ""], body, next_try_at=db.now)
+    def is_heard(self, db: Session, run: Run) -> bool:
+        """Tell whether anybody receives the alerts of this run's job."""
+        return bool(self._receivers(db.job_of(run)))
 
-    def _store(
-        self, db: Session, receivers: Sequence[Secret], body: dict[str, Any], next_try_at: float = 0
-    ) -> None:
-        for receiver in receivers:
-            url = receiver if isinstance(receiver, str) else receiver.file
-            db.save(
-                Alert(
-                    db.next_number("alert"),
-                    url,
-                    next_try_at,
-                    db.now,
-                    body,
-                    is_file=not isinstance(receiver, str),
-                )
-            )
-        if self.wake_courier not in db.after_commit:
-            db.after_commit.append(self.wake_courier)
+    def forget_removed_jobs(self) -> None:
+        with self._store.read() as db:
+            ids = queries.orphaned_alert_states(db)
+        if ids:
+            with self._store.write() as db:
+                queries.delete_alert_states(db, ids)
 
     def _receivers(self, job: Job) -> Sequence[Secret]:
-        return self.settings.notify if job.spec.notify is None else job.spec.notify
-
-    def _link(self, page: str) -> dict[str, Any]:
-        return (
-            {"url": f"{self.settings.public_url.rstrip('/')}/#/{page}"}
-            if self.settings.public_url
-            else {}
-        )
+        if job.spec.notify is None:
+            return self._settings.notify
+        return job.spec.notify
 
 
-def forget_quiet_hours(db: Session, edits: list[JobEdit]) -> None:
-    """A new receiver has not heard of the trouble yet."""
-    for job, before, _ in edits:
-        if before and before.notify != job.spec.notify:
-            job.troubles |= {event: 0 for event in job.troubles if event in WORDS}
-            db.save(job)
-
-
-def _event_of(run: Run) -> str | None:
-    if run.state == "failed" or (run.cause == "replaced" and run.is_failure):
-        return "failure"
-    if run.cause == "replaced" and run.first_started and run.origin != "manual":
-        return "timeout"  # Its period ran out. Without this, a job that always hangs would never say a word.
-    return EVENT_OF_CAUSE.get(run.cause or "")
-
-
-def _is_news(db: Session, event: str, run: Run) -> bool:
-    job = db.job_of(run)
-    lately = tuple(moment for moment in job.alerted if _is_lately(db, moment))
-    troubled_firing = job.troubles.get("firing", 0)
-    db.save(job)
-    if event == "recovery":
-        # No false all-clear: not from a run that was fired before the trouble, nor from a job that flaps.
-        if (
-            not job.troubles
-            or run.flow < troubled_firing
-            or len(lately) >= MAX_ALERTS_BEFORE_RECOVERY
-        ):
-            return False
-        job.troubles = {}
-    else:
-        job.troubles["firing"] = max(troubled_firing, run.flow)
-        if _is_lately(db, job.troubles.get(event, 0)):
-            return False
-        job.troubles[event] = db.now
-    job.alerted = (*lately, db.now)
-    return True
-
-
-def _is_lately(db: Session, moment: float) -> bool:
-    return (
-        abs(db.now - moment) < QUIET_SECONDS
-    )  # A moment may lie ahead, if the clock was set back.
-
-
-def _worry(db: Session, run: Run) -> str | None:
-    """A lost command may live on. A slow one takes twice the longest recent success, and a margin for a hiccup."""
-    job = db.job_of(run)
-    is_slow = job.successes >= 3 and db.now - (run.started or db.now) > 2 * job.peak_seconds + 10
-    event = "lost" if run.state == "lost" else "slow" if is_slow else None
-    return event if event and not _is_lately(db, job.troubles.get(event, 0)) else None
-
-
-def _last_lines(db: Session, runs: list[Run]) -> list[str]:
-    """Kept output is masked already."""
-    ids = [run.id for run in runs if run.output_size]
-    ends: dict[tuple[str, ...], bytes] = defaultdict(bytes)
-    for piece in sorted(
-        db.find(KeptOutput, "WHERE run IN ?", ids) if ids else [], key=lambda piece: piece.size
-    ):
-        attempt = tuple(piece.id.split(".")[:2])
-        ends[attempt] = (ends[attempt] + piece.head + piece.tail)[-OUTPUT_BYTES:]
-    texts = [ends[str(run.id), str(run.attempt)].decode(errors="replace") for run in runs]
-    return ["".join(text.splitlines(keepends=True)[-OUTPUT_LINES:]) for text in texts]
+def _worth_an_alert(db: Session, candidates: list[RunEvent]) -> list[RunEvent]:
+    """Choose the events that alert, and store what each job's receivers will then know."""
+    states = queries.alert_states(db, (run.job for _, run in candidates))
+    chosen = []
+    for event, run in candidates:
+        state = states[run.job]
+        if event != "recovery":
+            decision = decisions.decide_trouble(state, event, run.flow, db.now)
+        elif decisions.ends_trouble(run, db.job_of(run), state):
+            decision = decisions.decide_recovery(state, db.now)
+        else:
+            continue
+        if decision.state != state:
+            states[run.job] = decision.state
+            db.save(decision.state)
+        if decision.should_alert:
+            chosen.append(RunEvent(event, run))
+    return chosen

@@ -1,112 +1,179 @@
-"""Delivers stored alerts: in order for each receiver, and each on a thread, so that a slow one holds up no other."""
+"""Delivers the alerts and pings of the outbox.
+
+A receiver gets one alert at a time, oldest first, and each delivery has a thread, so a slow
+receiver holds up no other. An alert that fails waits for its next try. Alerts about other subjects
+pass it, but those about the same subject do not: a failure that arrived after its recovery would
+leave the receiver with a false state. If the alert keeps failing, and the receiver accepts the
+newest one of that subject, the older ones are dropped.
+"""
 
 import threading
 import time
-from contextlib import suppress
+from collections import deque
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from minutely import log
-from minutely.core.service import Service
-from minutely.errors import Outage, Refusal
-from minutely.http.outgoing import explain
-from minutely.monitor.receivers import TIMEOUT_SECONDS, Alert, send
+from minutely.errors import Outage
+from minutely.monitor import decisions, queries, receivers
+from minutely.monitor.decisions import Result
+from minutely.monitor.receivers import Outcome
+from minutely.monitor.rows import Alert
+from minutely.store.database import Store
 from minutely.store.session import Session
 
 MAX_AT_ONCE = 64
-MAX_DELAY_SECONDS = 300
-GIVE_UP_SECONDS = 86400
-PING_GIVE_UP_SECONDS = 300  # A later one would say that the job ran then.
-MAX_REJECTIONS = 5
+CLAIM_SECONDS = 2 * receivers.TIMEOUT_SECONDS
+REST_SECONDS = 1  # A receiver that fails gets one retry in this time, however many alerts wait.
 LAST_ALERTS_SECONDS = 2
-DUE = "SELECT id FROM alerts WHERE id IN (SELECT MIN(id) FROM alerts GROUP BY url) AND next_try_at <= ? ORDER BY next_try_at"
+
+
+class Delivery(NamedTuple):
+    alert: Alert
+    newest: Alert | None  # This one has the same subject, and is tried if `alert` fails.
+
+
+class Report(NamedTuple):
+    alert: Alert
+    outcome: Outcome
+    superseded_by: Alert | None = None
 
 
 class DeliveryWorker:
-    def __init__(self, service: Service) -> None:
-        self.store, self.stopped = service.store, service.stopped
-        # A daemon that runs nothing may be a restored copy, whose news would be false for the real one.
-        self._is_held = not service.settings.max_running and not service.store.is_shared
-        self._lock = threading.Lock()
-        self._under_way: set[int] = set()
-        self._results: list[tuple[Alert, int, str]] = []
+    """One thread claims deliveries and records their outcomes. Only `_reports` is shared."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._thread: threading.Thread | None = None
+        self._woken = threading.Event()
+        self._stop_at: float | None = None
+        self._reports: deque[Report] = deque()
+        self._busy_urls: set[str] = set()
+        self._failed_at: dict[str, float] = {}
+
+    def start(self) -> None:
+        thread = threading.Thread(target=self._work, name="alerts", daemon=True)
+        thread.start()
+        self._thread = thread
 
     def wake(self) -> None:
-        with suppress(RuntimeError):  # No thread can be had now; the next look finds the alert.
-            threading.Thread(target=self.dispatch, name="alerts", daemon=True).start()
-
-    def dispatch(self) -> None:
-        """Record the deliveries that are over, and start the next. An outage of the database only delays them."""
-        with self._lock, suppress(Outage):
-            if self.stopped.is_set() or self._is_held:
-                return
-            if results := self._results[:]:
-                with self.store.write() as db:
-                    _record(db, results)
-                del self._results[: len(results)]
-                self._under_way -= {alert.id for alert, _, _ in results}
-            for alert in self._claim():
-                threading.Thread(
-                    target=self._deliver, args=[alert], name="alert", daemon=True
-                ).start()
-                self._under_way.add(alert.id)
+        self._woken.set()
 
     def finish(self) -> None:
-        """Give the last alerts a moment to leave. Those that do not are sent after the next start."""
-        self.dispatch()
-        deadline = time.monotonic() + LAST_ALERTS_SECONDS
-        while (self._under_way or self._lock.locked()) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        """Give the last alerts a moment to leave. The others are sent after the next start."""
+        self._stop_at = time.monotonic() + LAST_ALERTS_SECONDS
+        self.wake()
+        if self._thread:
+            self._thread.join(LAST_ALERTS_SECONDS)
 
-    def _claim(self) -> list[Alert]:
-        with self.store.read() as db:
-            due = [id for (id,) in db.query(DUE, db.now) if id not in self._under_way]
-        if not (ids := due[: MAX_AT_ONCE - len(self._under_way)]):
-            return []
-        with self.store.write() as db:
-            claimed = db.find(Alert, "WHERE id IN ? AND next_try_at <= ?", ids, db.now)
-            for alert in claimed:
-                alert.next_try_at = (
-                    db.now + 2 * TIMEOUT_SECONDS
-                )  # Until then, no other node sends it.
-                db.save(alert)
-        return claimed
+    def _work(self) -> None:
+        while True:
+            self._woken.wait()
+            self._woken.clear()
+            stop_at = self._stop_at
+            if stop_at and time.monotonic() > stop_at:
+                return
+            self._dispatch()
+            if stop_at and not self._busy_urls:
+                return
 
-    def _deliver(self, alert: Alert) -> None:
+    def _dispatch(self) -> None:
+        """Record the deliveries that are over, and start the next."""
         try:
-            status = send(alert)
-            self._results.append((alert, status, f"status {status}"))
+            self._record_reports()
+            for delivery in self._claim():
+                self._start(delivery)
+        except Outage:
+            pass  # This only delays the alerts, and the health check reports it.
         except Exception as error:
-            self._results.append(
-                (alert, 0, str(error) if isinstance(error, Refusal) else explain(error))
-            )
-        self.dispatch()
+            log.exception(error)
+
+    def _record_reports(self) -> None:
+        reports = list(self._reports.copy())
+        if not reports:
+            return
+        with self._store.write() as db:
+            _record(db, reports)
+        for report in reports:
+            self._reports.popleft()
+            self._busy_urls.discard(report.alert.url)
+            if report.outcome.result is not Result.DELIVERED:
+                self._failed_at[report.alert.url] = db.now
+
+    def _claim(self) -> list[Delivery]:
+        """Take the alerts that are to be sent now, so that no other node sends them too."""
+        with self._store.read() as db:
+            ids = self._choose(db)
+        if not ids:
+            return []
+        with self._store.write() as db:
+            alerts = queries.alerts_still_due(db, ids)
+            deliveries = _with_newest(db, alerts)
+            for alert, newest in deliveries:
+                alert.next_try_at = db.now + CLAIM_SECONDS * (2 if newest else 1)
+                db.save(alert)
+        return deliveries
+
+    def _choose(self, db: Session) -> list[int]:
+        """Choose an alert for each receiver that is free. One that rests gets only new alerts."""
+        self._failed_at = {
+            url: moment
+            for url, moment in self._failed_at.items()
+            if abs(db.now - moment) < REST_SECONDS
+        }
+        ids = []
+        for due in queries.due_alerts(db):
+            id = due.oldest_untried if due.url in self._failed_at else due.oldest
+            if id is not None and due.url not in self._busy_urls:
+                ids.append(id)
+        return ids[: MAX_AT_ONCE - len(self._busy_urls)]
+
+    def _start(self, delivery: Delivery) -> None:
+        self._busy_urls.add(delivery.alert.url)
+        thread = threading.Thread(target=self._deliver, args=[delivery], name="alert", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # The machine has no thread to give, and the alert may say why.
+            self._deliver(delivery)
+
+    def _deliver(self, delivery: Delivery) -> None:
+        alert, newest = delivery
+        report = Report(alert, receivers.send(alert))
+        has_failed = report.outcome.result is not Result.DELIVERED
+        if has_failed and newest and receivers.send(newest).result is Result.DELIVERED:
+            report = report._replace(superseded_by=newest)
+        self._reports.append(report)
+        self.wake()
 
 
-def _record(db: Session, results: list[tuple[Alert, int, str]]) -> None:
-    over = []
-    for alert, status, problem in results:
-        event, is_delivered = alert.body["event"], 200 <= status < 300
-        alert.tries += 1
-        is_rejected = (
-            300 <= status < 500
-            and status not in (408, 429)
-            and (alert.tries >= MAX_REJECTIONS or alert.done)
-        )
-        is_too_late = db.now - alert.created > (
-            PING_GIVE_UP_SECONDS if event == "ping" else GIVE_UP_SECONDS
-        )
-        if is_over := is_delivered or is_rejected or is_too_late:
-            over.append(alert.id)
+def _with_newest(db: Session, alerts: list[Alert]) -> list[Delivery]:
+    """Pair each alert that keeps failing with the newest one that waits behind it."""
+    stuck = [alert for alert in alerts if decisions.may_be_superseded(alert)]
+    newest_of_subject = queries.newest_alerts(db, [alert.subject for alert in stuck])
+    deliveries = {alert.id: Delivery(alert, None) for alert in alerts}
+    for alert in stuck:
+        newest = newest_of_subject[alert.url, alert.subject]
+        if newest.id != alert.id:
+            deliveries[alert.id] = Delivery(alert, newest)
+    return list(deliveries.values())
+
+
+def _record(db: Session, reports: list[Report]) -> None:
+    """Delete the alerts that are done with, and give each other one the time of its next try."""
+    finished = []
+    for alert, outcome, superseded_by in reports:
+        tries = alert.tries + 1
+        delay = decisions.retry_delay(outcome.result, tries, db.now - alert.created, alert.is_ping)
+        will_retry = delay is not None and not superseded_by
+        if superseded_by:
+            queries.delete_alerts_before(db, superseded_by)
+            finished.append(superseded_by.id)
+        elif delay is None:
+            finished.append(alert.id)
         else:
-            alert.next_try_at = db.now + min(2 ** (alert.tries - 1), MAX_DELAY_SECONDS)
-            db.save(alert)
-        if not is_delivered:
-            what = (
-                f"job={alert.body['job']} cannot deliver its"
-                if alert.body["job"]
-                else "cannot deliver a"
-            )
-            outcome = "giving up" if is_over else "will try again"
-            log.info(
-                f"{what} {event} alert: {problem}; {outcome}", "undelivered", job=alert.body["job"]
-            )
-    db.change("DELETE FROM alerts WHERE id IN ?", over)
+            db.save(replace(alert, tries=tries, next_try_at=db.now + delay))
+        if outcome.result is not Result.DELIVERED:
+            db.after_commit.append(partial(receivers.log_failure, alert, outcome, will_retry))
+    queries.delete_alerts(db, finished)

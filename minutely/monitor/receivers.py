@@ -1,111 +1,56 @@
-"""An alert in the form that its receiver expects. What a command printed must not become a mention or markup."""
+"""One try to deliver one alert or ping."""
 
-import html
-import re
-import threading
-from typing import Any
+from contextlib import closing
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from msgspec import field
-from msgspec.json import encode
-
-from minutely.core.secrets import reveal
-from minutely.http.outgoing import Client, Request
-from minutely.monitor.checks import HEALTHCHECKS
-from minutely.store.rows import Row
-from minutely.store.spec import SecretFile
+from minutely import log
+from minutely.core import secrets
+from minutely.errors import Refusal
+from minutely.http.outgoing import Client, Response, explain
+from minutely.monitor import decisions, formats, through_apprise
+from minutely.monitor.decisions import Result
+from minutely.monitor.rows import Alert
 
 TIMEOUT_SECONDS = 10
-SLACK = re.compile(r"https://hooks\.slack(-gov)?\.com/services/", re.IGNORECASE)
-DISCORD = re.compile(
-    r"https://(\w+\.)?discord(app)?\.com/api/(v\d+/)?webhooks/\d+/[^/]+/?$", re.IGNORECASE
-)
-NTFY = re.compile(r"https?://([^/]*@)?ntfy\.", re.IGNORECASE)
-JSON = {"Content-Type": "application/json"}
-TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 
 
-class Alert(Row):
-    table = "alerts"
-    columns = ("url", "next_try_at")
-
-    id: int
-    url: str
-    next_try_at: float = field(name="turn")  # When it may next be tried.
-    created: float
-    body: dict[str, Any]
-    tries: int = 0
-    is_file: bool = False  # `url` is the path of a file that holds it.
-    done: tuple[int, ...] = ()  # Which of an Apprise URL's services need not be tried again.
+class Outcome(NamedTuple):
+    result: Result
+    problem: str  # This is for the log, so it never holds the receiver's URL.
 
 
-def send(alert: Alert) -> int:
-    """Returns the HTTP status."""
-    url = reveal(SecretFile(alert.url)).strip() if alert.is_file else alert.url
-    if not url.lower().startswith(("http://", "https://")) and "signal" not in alert.body:
-        return _send_through_apprise(url, alert)
-    client = Client()
-    timer = threading.Timer(TIMEOUT_SECONDS, client.cut)
-    timer.daemon = True
-    timer.start()
+def send(alert: Alert) -> Outcome:
+    """Try once. This raises nothing: whatever goes wrong is in the outcome."""
     try:
-        return client.send(_request(url, alert.body), TIMEOUT_SECONDS)
-    finally:
-        timer.cancel()
-        client.close()
+        url = secrets.read_file(alert.url).strip() if alert.is_file else alert.url
+        if alert.is_ping or formats.is_web_url(url):
+            return _post(url, alert)
+        return Outcome(through_apprise.send(url, alert), "Apprise could not send it")
+    except Refusal as refusal:
+        return Outcome(Result.FAILED, str(refusal))
+    except Exception as error:
+        return Outcome(Result.FAILED, explain(error))
 
 
-def _request(url: str, body: dict[str, Any]) -> Request:
-    # Format 1 has alerts without the newer fields, and jobs with a healthchecks URL in notify.
-    message = "\n".join(filter(None, [(body["text"] or "")[:400], body.get("output", "").rstrip()]))
-    link = body.get("url", "")
-    if "signal" in body or HEALTHCHECKS.match(url):
-        signal = body.get("signal", "0" if body["event"] == "recovery" else "fail")
-        parts = urlsplit(url)
-        path = f"{parts.path.rstrip('/').removesuffix('/fail')}/{signal}"
-        return Request("POST", parts._replace(path=path).geturl(), TEXT, message.encode())
-    message += f"\non {body['node']}" if "node" in body else ""
-    if SLACK.match(url):
-        text = html.escape(f"{message}\n{link}".rstrip(), quote=False)
-        return Request(
-            "POST", url, JSON, encode({"text": text, "mrkdwn": False, "unfurl_links": False})
-        )
-    if DISCORD.match(url):
-        block = message.replace("`", "'")  # Only a backtick could end the code block.
-        content = f"```\n{block}\n```{link and f'<{link}>'}"[:2000]
-        return Request(
-            "POST", url, JSON, encode({"content": content, "allowed_mentions": {"parse": []}})
-        )
-    if NTFY.match(url):
-        headers = TEXT | {"Title": f"minutely: {body['event']}"} | ({"Click": link} if link else {})
-        return Request(
-            "POST", url, headers, message.encode()[:4000].decode(errors="ignore").encode()
-        )
-    return Request("POST", url, JSON, encode(body))
-
-
-def _send_through_apprise(url: str, alert: Alert) -> int:
-    """Apprise cannot say which of a service's targets failed. So only an outage is tried again, which hits all."""
-    import apprise
-
-    body = alert.body
-    output = re.sub("[@<]", "\\g<0>\N{ZERO WIDTH SPACE}", body.get("output", "").rstrip())
-    text = "\n".join(
-        filter(
-            None, [body["text"], output, body.get("node") and f"on {body['node']}", body.get("url")]
-        )
+def log_failure(alert: Alert, outcome: Outcome, will_retry: bool) -> None:
+    job = alert.body["job"]
+    start = f"job={job} cannot deliver its" if job else "cannot deliver the"
+    end = "will try again" if will_retry else "giving up"
+    log.info(
+        f"{start} {alert.body['event']} alert: {outcome.problem}; {end}", "undelivered", job=job
     )
-    kind = apprise.NotifyType.SUCCESS if body["event"] == "recovery" else apprise.NotifyType.FAILURE
-    services, status = apprise.Apprise(url), 200
-    for number, service in enumerate(services):
-        if number not in alert.done:
-            result = apprise.Apprise(service).notify(
-                text, f"minutely: {body['event']}", kind, "text"
-            )
-            outage = "connection error" if len(service) > 1 else "connection error|error=(5..|429)"
-            if result or not any(
-                re.search(outage, entry.message, re.IGNORECASE) for entry in result.logs()
-            ):
-                alert.done += (number,)
-            status = status if result else 400
-    return 503 if len(alert.done) < len(services) else status if services else 400
+
+
+def _post(url: str, alert: Alert) -> Outcome:
+    with closing(Client()) as client:
+        response = client.fetch(formats.request_for(url, alert.body), TIMEOUT_SECONDS)
+    return Outcome(decisions.result_of_status(response.status), _describe(response))
+
+
+def _describe(response: Response) -> str:
+    """Name only the server of a redirect, since the path of a webhook is its secret."""
+    if not response.location:
+        return response.describe()
+    target = urlsplit(response.location)
+    return response._replace(location=f"{target.scheme}://{target.netloc}").describe()

@@ -8,14 +8,14 @@ from flask import Blueprint, Response, current_app, g, jsonify
 from msgspec import Struct
 
 from minutely.core import search
-from minutely.core.drafts import MASK
+from minutely.core.secrets import MASK
 from minutely.http import views
 from minutely.http.groups import all_groups
 from minutely.http.inputs import read_query
 from minutely.http.web import Role, documented, reading, service
-from minutely.monitor import metrics, stats
+from minutely.monitor import metrics, queries, stats
 from minutely.schedule import times
-from minutely.store.rows import FORMAT, Job, Node, Run, Source
+from minutely.store.rows import FORMAT
 
 routes = Blueprint("monitor", __name__)
 
@@ -53,29 +53,19 @@ def show_overview() -> Response:
     """The caller's role, and what needs attention now."""
     with reading() as db:
         conditions = search.flags(db)
-        counts = {
-            flag: db.value(
-                f"SELECT COUNT(*) FROM jobs WHERE deleted IS NULL AND {conditions[flag]}"
-            )
-            for flag in ("failing", "paused", "running", "overdue")
-        }
-        projects = db.query(
-            "SELECT DISTINCT project FROM jobs WHERE project IS NOT NULL AND deleted IS NULL"
+        overview = Overview(
+            role=g.role,
+            timezone=service().settings.timezone,
+            jobs=search.count_jobs(db),
+            failing=queries.count_jobs_where(db, conditions["failing"]),
+            paused=queries.count_jobs_where(db, conditions["paused"]),
+            running=queries.count_jobs_where(db, conditions["running"]),
+            overdue=queries.count_jobs_where(db, conditions["overdue"]),
+            projects=queries.projects(db),
+            sources=[{"name": source.id, "error": source.error} for source in queries.sources(db)],
+            nodes_down=[node.id for node in queries.nodes(db) if node.is_down],
         )
-        return jsonify(
-            Overview(
-                role=g.role,
-                timezone=service().settings.timezone,
-                jobs=search.count_jobs(db),
-                projects=sorted(project for (project,) in projects),
-                sources=[
-                    {"name": source.id, "error": source.error}
-                    for source in db.find(Source, "ORDER BY id")
-                ],
-                nodes_down=[server.id for server in db.find(Node, "ORDER BY id") if server.is_down],
-                **counts,
-            )
-        )
+    return jsonify(overview)
 
 
 @routes.get("/metrics")
@@ -83,34 +73,41 @@ def show_overview() -> Response:
 def show_metrics() -> Response:
     """Metrics for Prometheus."""
     with reading() as db:
-        return Response(
-            "".join(metrics.families(db)), content_type="text/plain; version=0.0.4; charset=utf-8"
-        )
+        text = metrics.render(db)
+    return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 @routes.get("/dump")
 @documented(returns=dict[str, Any])
 def dump() -> Response:
     """The whole state, without secrets, for a bug report."""
+    state: dict[str, Any] = {
+        "settings": _settings_without_secrets(),
+        "nodes": _nodes(),
+        "groups": all_groups(),
+        "format": FORMAT,
+    }
+    with reading() as db:
+        state["now"] = times.iso(db.now)
+        state["alerts_undelivered"] = queries.count_undelivered(db)
+        state["jobs"] = views.jobs(queries.all_jobs(db))
+        state["runs"] = views.runs(db, queries.unfinished_runs(db))
+    return jsonify(state)
+
+
+def _settings_without_secrets() -> dict[str, Any]:
     settings = service().settings
     shown = {
         name: str(value) if isinstance(value, Path) else value
         for name, value in asdict(settings).items()
     }
-    shown |= {"database": settings.database and MASK, "notify": [MASK] * len(settings.notify)}
-    state = {
-        "settings": shown,
-        "nodes": cast("Response", current_app.view_functions["nodes.list_nodes"]()).json,
-        "groups": all_groups(),
-    }
-    with reading() as db:
-        return jsonify(
-            state
-            | {
-                "now": times.iso(db.now),
-                "format": FORMAT,
-                "alerts_undelivered": db.value("SELECT COUNT(*) FROM alerts"),
-                "jobs": views.jobs(db.find(Job, "WHERE deleted IS NULL ORDER BY id")),
-                "runs": views.runs(db, db.find(Run, "WHERE ended IS NULL")),
-            }
-        )
+    if settings.database:
+        shown["database"] = MASK
+    shown["notify"] = [MASK for _ in settings.notify]
+    return shown
+
+
+def _nodes() -> Any:
+    """Ask the route GET /nodes, since one feature does not import another."""
+    list_nodes = current_app.view_functions["nodes.list_nodes"]
+    return cast("Response", list_nodes()).json

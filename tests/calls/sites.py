@@ -1,4 +1,7 @@
-"""A web server on loopback for the daemon to call. It is a proxy too, and then answers for every host itself."""
+"""A web server on loopback for the daemon to call.
+
+It is a proxy too, and then answers for every host itself.
+"""
 
 import json
 import shlex

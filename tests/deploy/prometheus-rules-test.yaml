@@ -43,32 +43,21 @@ tests:
 
   - interval: 5m
     input_series:
-      - {series: 'minutely_job_last_success_timestamp_seconds{name="hung"}', values: 1x600}
-      - {series: 'minutely_job_created_timestamp_seconds{name="hung"}', values: 1x600}
-      - {series: 'minutely_job_paused{name="hung"}', values: 0x600}
-      - {series: 'minutely_job_next_timestamp_seconds{name="hung"}', values: 86400x287 172800x287 259200x24}
-      - {series: 'minutely_job_last_success_timestamp_seconds{name="sound"}', values: 1x287 86400x287 172800x24}
-      - {series: 'minutely_job_created_timestamp_seconds{name="sound"}', values: 1x600}
-      - {series: 'minutely_job_paused{name="sound"}', values: 0x600}
-      - {series: 'minutely_job_next_timestamp_seconds{name="sound"}', values: 86400x287 172800x287 259200x24}
-      - {series: 'minutely_job_last_success_timestamp_seconds{name="weekly"}', values: 1x600}
-      - {series: 'minutely_job_created_timestamp_seconds{name="weekly"}', values: 1x600}
-      - {series: 'minutely_job_paused{name="weekly"}', values: 0x600}
-      - {series: 'minutely_job_next_timestamp_seconds{name="weekly"}', values: 172800x575 777600x24}
-      - {series: 'minutely_job_last_success_timestamp_seconds{name="new"}', values: _x570 0x30}
-      - {series: 'minutely_job_created_timestamp_seconds{name="new"}', values: _x570 171000x30}
-      - {series: 'minutely_job_paused{name="new"}', values: _x570 0x30}
-      - {series: 'minutely_job_next_timestamp_seconds{name="new"}', values: _x570 171060+300x30}
-      - {series: 'minutely_job_last_success_timestamp_seconds{name="paused"}', values: 1x600}
-      - {series: 'minutely_job_created_timestamp_seconds{name="paused"}', values: 1x600}
-      - {series: 'minutely_job_paused{name="paused"}', values: 0x200 1x400}
-      - {series: 'minutely_job_next_timestamp_seconds{name="paused"}', values: 60+300x200}
+      - {series: 'minutely_job_unmet_due_timestamp_seconds{name="hung"}', values: _x287 86400x313}
+      # Each of its daily runs takes an hour.
+      - {series: 'minutely_job_unmet_due_timestamp_seconds{name="sound"}', values: _x288 86400x11 _x276 172800x11}
+      # It ran each hour on Friday, and is next due on Monday.
+      - {series: 'minutely_job_last_success_timestamp_seconds{name="weekdays"}', values: 0+300x200 61200x400}
+      - {series: 'minutely_job_next_timestamp_seconds{name="weekdays"}', values: 300+300x200 291600x400}
+      - {series: 'minutely_job_created_timestamp_seconds{name="weekdays"}', values: 1x600}
+      - {series: 'minutely_job_paused{name="weekdays"}', values: 0x600}
     alert_rule_test:
+      - {alertname: MinutelyJobNoSuccessForADay, eval_time: 47h}
       - alertname: MinutelyJobNoSuccessForADay
         eval_time: 49h
         exp_alerts:
           - exp_labels: {name: hung}
-            exp_annotations: {summary: "hung is due every day, and has not succeeded for a day."}
+            exp_annotations: {summary: "hung was due over a day ago, and has not succeeded since."}
 
   - interval: 5m
     input_series:

@@ -7,6 +7,8 @@ import pytest
 from harness import ROOT, lines, soon, until
 from relay import Relay
 
+from minutely.monitor import decisions
+
 
 def delivered(app):
     app.until(lambda: not app.get("/dump")["alerts_undelivered"])
@@ -63,7 +65,7 @@ def test_only_the_last_of_the_retries_alerts(app, receivers):
     assert [alert["run"]["attempt"] for alert in hook.got] == [3]
 
 
-def test_a_run_far_longer_than_its_history_alerts_while_it_runs(lite, receivers):
+def test_a_run_far_longer_than_its_history_alerts_while_it_runs(lite, receivers, monkeypatch):
     hook = receivers()
     job = lite.add("echo stuck; while [ -e hang ]; do sleep 0.05; done", notify=[hook.url])
     for _ in range(3):
@@ -71,7 +73,7 @@ def test_a_run_far_longer_than_its_history_alerts_while_it_runs(lite, receivers)
     (lite.folder / "hang").touch()
     run = lite.fire(job)
     lite.until(lambda: lite.output(run))
-    lite.tick(lite.now + 30)
+    monkeypatch.setattr(decisions, "SLOW_MARGIN_SECONDS", 0)
     (alert,) = lite.until(lambda: hook.got)
     assert (alert["event"], alert["run"]["state"], alert["output"]) == (
         "slow",

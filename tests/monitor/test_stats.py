@@ -55,7 +55,7 @@ def test_each_job_has_what_a_rule_needs(app):
 
     now = pytest.approx(app.now, abs=30)
     fresh = {"last_success": 0, "last_failure": 0, "created": now, "paused": 0}
-    assert of("1", "backup --all", "") == fresh | {"next": at("2030-01-01T03:00Z")}
+    assert of("1", "backup", "") == fresh | {"next": at("2030-01-01T03:00Z")}
     assert of("2", "job 2", "") == fresh | {"last_failure": now, "paused": 1}
     app.ok("DELETE", "/jobs/2")
     assert b'job_id="2"' not in app.request("GET", "/metrics").body
@@ -65,7 +65,8 @@ def test_promtool_accepts_the_metrics_and_the_rules_use_only_those(lite):
     if not shutil.which("promtool"):
         pytest.skip("promtool is not installed")
     lite.execute("true", cron="@daily", name="é\\", project='"')
-    lite.ok("PUT", "/crontab", b"@daily true\n")
+    lite.ok("PUT", "/crontab", b"@hourly false\n")
+    lite.settle(lite.now + 3600)
     text = lite.request("GET", "/metrics").body.decode()
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
     used = set(re.findall(r"minutely_\w+", (ROOT / "deploy/prometheus-rules.yaml").read_text()))
@@ -149,7 +150,8 @@ def test_the_dump_has_the_state_and_no_secret(embed, database, sites):
 
 
 def test_a_firing_whose_shards_have_all_succeeded_in_the_end_is_not_failing(lite):
-    command = "if [ $MINUTELY_SHARD = 0 ]; then until [ -e go ]; do sleep 0.01; done; else test -e mended; fi"
+    wait_for_go = "until [ -e go ]; do sleep 0.01; done"
+    command = f"if [ $MINUTELY_SHARD = 0 ]; then {wait_for_go}; else test -e mended; fi"
     lite.fire(lite.add(command, shards=2))
     lite.wait({"id": 2}, "failed")
     (lite.folder / "mended").touch()

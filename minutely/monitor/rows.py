@@ -1,0 +1,47 @@
+"""The rows that alerts keep in the database."""
+
+from typing import Any
+
+from msgspec import field
+
+from minutely.store.rows import Row
+
+Body = dict[str, Any]
+
+
+class Alert(Row):
+    """An alert or a ping that is still to be delivered to one receiver."""
+
+    table = "alerts"
+    columns = ("url", "subject", "next_try_at", "tries")
+
+    id: int
+    url: str
+    next_try_at: float = field(name="turn")
+    created: float
+    body: Body
+    subject: str = ""  # This is what it is about, such as "job 3". One subject's alerts keep order.
+    tries: int = 0
+    is_file: bool = False  # If this is true, `url` is the path of a file that holds the URL.
+    # An Apprise URL may stand for several services. These ones need not be tried again.
+    done: tuple[int, ...] = ()
+
+    @property
+    def is_ping(self) -> bool:
+        return "signal" in self.body
+
+
+class AlertState(Row):
+    """What the receivers of one job have been told. The id is that of the job."""
+
+    table = "alert_states"
+
+    id: int
+    # This has the time of the last alert of each event, until the job recovers.
+    troubles: dict[str, float] = field(default_factory=dict)
+    troubled_firing: int = 0  # This is the flow of the latest firing that had a trouble.
+    alerted: tuple[float, ...] = ()  # These are the times of the alerts of the last hour.
+
+
+# No job has the id 0. That row says whether the `late` alert, which is about all jobs, stands.
+QUEUE_STATE_ID = 0
