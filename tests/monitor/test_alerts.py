@@ -97,8 +97,8 @@ def test_a_hung_or_failing_receiver_delays_nothing_and_is_tried_again(daemon, re
 
 def test_a_lost_run_alerts_and_alerts_outlive_a_crash(daemon, receivers):
     hook = receivers(*[500] * 1000)
-    daemon.execute("false", notify=[hook.url])
-    daemon.fire(daemon.add("echo $$ > pid; exec sleep 300", notify=[hook.url]))
+    fail_then_hang = "mkdir once && exit 1; echo $$ > pid; exec sleep 300"
+    daemon.fire(daemon.execute(fail_then_hang, notify=[hook.url])["job"])
     (pid,) = until(lambda: lines(daemon.folder / "pid"))
     keeper = daemon.keeper()
     daemon.kill()
