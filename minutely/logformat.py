@@ -1,4 +1,7 @@
-"""An entry of the log as text or as JSON. Either way, what a command prints cannot pass for another line."""
+"""An entry of the log as text or as JSON.
+
+In both forms, what a command prints cannot pass for a line of the daemon or of another job.
+"""
 
 import time
 from functools import lru_cache
@@ -7,42 +10,60 @@ from typing import Any
 from msgspec.json import encode
 
 # Control characters could redraw a terminal, and so forge or hide a line.
-PRINTABLE = bytes(
-    ord("?") if (byte < 32 and byte not in b"\t\n") or byte == 127 else byte for byte in range(256)
-)
-is_json = False
+CONTROL_CHARACTERS = bytes(byte for byte in (*range(32), 127) if byte not in b"\t\n")
+TO_PRINTABLE = bytes.maketrans(CONTROL_CHARACTERS, b"?" * len(CONTROL_CHARACTERS))
+LABEL_FIELDS = ("job", "name", "run")  # They say whose line it is, so they come first.
+
+is_json = False  # Set from --log-format.
 
 
 def render(moment: float, event: str, fields: dict[str, Any]) -> bytes:
-    if "message" in fields:
-        lines: bytes = fields["message"].encode(errors="replace")
-    else:
-        lines = fields.get("lines", b"").replace(b"\r\n", b"\n").removesuffix(b"\r")
+    """One entry as whole lines. It is a message, a command's output, or an event of a run."""
+    stamp = _stamp(int(moment))
     if is_json:
-        return _as_json(_stamp(int(moment)), event, fields, lines)
-    start = _stamp(int(moment)).encode() + b" "
-    if "message" not in fields:
-        pairs = [
-            b"%s=%s" % (name.encode(), encode(value))
-            for name, value in fields.items()
-            if name != "lines"
-        ]
-        label_length = list(fields).index("run") + 1
-        label, details = b" ".join(pairs[:label_length]), b" ".join(pairs[label_length:])
-        if event != "output":
-            return b"%s%s %s %s\n" % (start, label, event.encode(), details)
-        start += label + b" | "
-    return start + lines.translate(PRINTABLE).replace(b"\n", b"\n" + start) + b"\n"
+        return _as_json(stamp, event, fields)
+    return _as_text(stamp.encode(), event, fields)
 
 
-def _as_json(stamp: str, event: str, fields: dict[str, Any], lines: bytes) -> bytes:
-    entry = {"time": stamp, "event": event} | {
-        name: value for name, value in fields.items() if name != "lines"
-    }
-    text = lines.decode(errors="replace")
+def _as_text(stamp: bytes, event: str, fields: dict[str, Any]) -> bytes:
+    if "message" in fields:
+        return _with_prefix(stamp + b" ", _message(fields))
+    label = _pairs({name: value for name, value in fields.items() if name in LABEL_FIELDS})
     if event == "output":
-        return b"".join(encode(entry | {"line": line}) + b"\n" for line in text.split("\n"))
-    return encode(entry | {"message": text} if text else entry) + b"\n"
+        return _with_prefix(b"%s %s | " % (stamp, label), _output(fields))
+    details = _pairs({name: value for name, value in fields.items() if name not in LABEL_FIELDS})
+    return b"%s %s %s %s\n" % (stamp, label, event.encode(), details)
+
+
+def _as_json(stamp: str, event: str, fields: dict[str, Any]) -> bytes:
+    entry = {"time": stamp, "event": event} | fields
+    if event == "output":
+        del entry["lines"]
+        lines = _output(fields).decode(errors="replace").split("\n")
+        return b"".join(encode(entry | {"line": line}) + b"\n" for line in lines)
+    if "message" in fields:
+        entry["message"] = _message(fields).decode()
+    return encode(entry) + b"\n"
+
+
+def _message(fields: dict[str, Any]) -> bytes:
+    message: str = fields["message"]
+    return message.encode(errors="replace")
+
+
+def _output(fields: dict[str, Any]) -> bytes:
+    lines: bytes = fields["lines"]
+    return lines.replace(b"\r\n", b"\n").removesuffix(b"\r")
+
+
+def _pairs(fields: dict[str, Any]) -> bytes:
+    return b" ".join(b"%s=%s" % (name.encode(), encode(value)) for name, value in fields.items())
+
+
+def _with_prefix(prefix: bytes, lines: bytes) -> bytes:
+    """Put the prefix before each of the lines."""
+    printable = lines.translate(TO_PRINTABLE)
+    return prefix + printable.replace(b"\n", b"\n" + prefix) + b"\n"
 
 
 @lru_cache(maxsize=1)

@@ -1,83 +1,143 @@
-"""Serving with gunicorn, and stopping on a signal."""
+"""Serving with gunicorn. Its master process forks a worker, and replaces one that dies."""
 
-import atexit
 import errno
 import gc
 import logging
 import os
 import resource
-import signal
 import socket
 import sys
-import threading
 import time
 from collections.abc import Callable
-from types import FrameType
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
+from gunicorn.arbiter import Arbiter
 
-from minutely import log, logformat, settings
+from minutely import log, logformat, settings, shutdown
 from minutely.core.service import Service
-from minutely.errors import Explained, Refusal, quoted
+from minutely.errors import Explained, Outage, Refusal, quoted
+from minutely.http import worker as workers
 from minutely.settings import Settings
+from minutely.store.folder import DATABASE_FILE
 
-OPEN_FILES = 4096  # For 400 clients, and a pipe or a connection for each run.
+OPEN_FILES = 4096  # For 400 clients and the daemon's own files. Each slot adds one more.
+PORT_WAIT_SECONDS = 3
 
 
 def serve(
     arguments: list[str], build: Callable[[Settings], Flask], start: Callable[[Flask], Flask]
 ) -> None:
-    """The master builds the app, so that a bad setting ends the start. Each worker that it forks shares it."""
+    """Build the app in the master, and start it in the worker.
+
+    So a bad setting is refused before anything runs, and the worker shares the master's memory.
+    """
     try:
         chosen = settings.load(arguments)
-        listener, app = _listen(chosen.bind), build(chosen)
-    except Explained as refusal:
-        error = logformat.render(time.time(), "error", {"message": str(refusal)}).decode().rstrip()
-        sys.exit(error if logformat.is_json else f"minutely: {refusal}")
-
-    class Server(BaseApplication):  # type: ignore[misc]
-        def load_config(self) -> None:
-            own = {
-                "bind": f"fd://{listener.detach()}",
-                "when_ready": _ignore_reloads,
-                # gunicorn touches a file there each second. In memory, that wakes no disk.
-                "worker_tmp_dir": "/dev/shm"
-                if os.access("/dev/shm", os.W_OK)
-                else str(chosen.data),
-            }
-            for name, value in (options(chosen) | own).items():
-                self.cfg.set(name, value)
-
-        def load(self) -> Flask:
-            return start(app)
-
+        listener = _listen(chosen.bind)
+        app = build(chosen)
+    except Explained as error:
+        _refuse_to_start(error)
+    config = _common_options(chosen) | {
+        "bind": f"fd://{listener.detach()}",
+        "when_ready": lambda master: workers.ignore_reload_signals(),
+        "worker_tmp_dir": _folder_for_signs_of_life(chosen),
+    }
+    # Otherwise the worker's garbage collector would write to the pages that it shares with the
+    # master, and each would be copied.
     gc.collect()
-    gc.freeze()  # Or the worker's collector would write to, and so copy, the pages that it shares with the master.
-    Server().run()
+    gc.freeze()
+    Master(Application(config, partial(start, app))).run()
 
 
 def options(chosen: Settings) -> dict[str, Any]:
-    """gunicorn's settings. Call it in the master."""
-    os.environ.setdefault(
-        "MINUTELY_BOOT", os.urandom(6).hex()
-    )  # A reload calls this again, and is no new boot.
-    os.environ["MINUTELY_AT_STOP"] = chosen.at_stop
+    """gunicorn's settings for `gunicorn app:app`, where each worker builds its own app."""
+
+    def post_fork(master: Arbiter, worker: workers.Worker) -> None:
+        """Only a first worker may create the database. A later one would hide that it is gone."""
+        path = chosen.data / DATABASE_FILE
+        if worker.is_replacement and not chosen.database and not path.exists():
+            workers.exit_to_be_replaced(Outage(f"the database {path} was deleted"))
+
+    return _common_options(chosen) | {"post_fork": post_fork}
+
+
+def stop_on_signals(service: Service) -> None:
+    """Make this process, which is about to schedule, ready for that. Call it on the main thread."""
+    logging.captureWarnings(True)
+    # A large request must not keep the interpreter's lock from the scheduler for long.
+    sys.setswitchinterval(0.0005)
+    _allow_open_files(OPEN_FILES + service.settings.max_running)
+    shutdown.Shutdown(service).install()
+
+
+class Application(BaseApplication):  # type: ignore[misc]
+    """How a program tells gunicorn its settings and its app."""
+
+    def __init__(self, config: dict[str, Any], start: Callable[[], Flask]) -> None:
+        self._config = config
+        self._start = start
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._config.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        return self._start()
+
+
+class Master(Arbiter):  # type: ignore[misc]
+    def spawn_worker(self) -> None:
+        """gunicorn would exit when it cannot fork. This master tries again in a second."""
+        try:
+            super().spawn_worker()
+        except OSError as error:
+            is_in_master = os.getpid() == self.pid  # The call also returns in the new worker.
+            if not is_in_master or error.errno not in (errno.EAGAIN, errno.ENOMEM):
+                raise
+            self.log.error("cannot start a new worker: %s", error.strerror)
+
+
+class LogHandler(logging.Handler):
+    """Passes on to our log what gunicorn and the other libraries have to say."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._master_pid = os.getpid()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = log.mask(record.getMessage())
+        if record.exc_info and record.exc_info[1]:
+            message += f": {log.describe(record.exc_info[1])}"
+        if os.getpid() == self._master_pid:
+            log.write_without_thread(message, "server")
+        else:
+            log.info(message, "server")
+
+
+def _common_options(chosen: Settings) -> dict[str, Any]:
+    """Call it in the master, whose environment the workers inherit."""
+    # A reload of gunicorn comes here again, and is no new boot.
+    os.environ.setdefault("MINUTELY_BOOT", os.urandom(6).hex())
+    os.environ["MINUTELY_AT_STOP"] = chosen.at_stop  # Only the master can see that it is PID 1.
     to_our_log = {"handlers": ["log"], "level": "WARNING", "propagate": False}
     return {
         "bind": chosen.bind,
         "worker_class": "minutely.http.worker.Worker",
-        "threads": 300,  # Made as they are needed. A slow client holds one, and so holds up nobody else.
+        "threads": 300,  # Made as needed. A slow client holds one, and so holds up nobody else.
         "worker_connections": 400,
         "graceful_timeout": int(chosen.grace) + 20,
         "timeout": 120,  # A worker that is starting may have to wait for the database.
         "control_socket_disable": True,
-        "forwarder_headers": "",  # Else a SCRIPT_NAME header can cause a 500.
+        "forwarder_headers": "",  # Otherwise a SCRIPT_NAME header can cause a 500.
         "worker_exit": _exit_worker,
         "logconfig_dict": {
-            "handlers": {"log": {"()": _LogHandler}},
+            "handlers": {"log": {"()": LogHandler}},
             "root": to_our_log,
             "loggers": {"gunicorn.error": to_our_log, "gunicorn.access": to_our_log},
         },
@@ -85,108 +145,55 @@ def options(chosen: Settings) -> dict[str, Any]:
     }
 
 
-def stop_on_signals(service: Service) -> None:
-    """A signal goes to the scheduler first, and to the server once that has stopped. Until then the API answers."""
-    chosen, stop_serving = service.settings, signal.getsignal(signal.SIGTERM)
-    logging.captureWarnings(True)
-    sys.setswitchinterval(
-        0.0005
-    )  # A large request must not keep the GIL from the scheduler for long.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < (wanted := OPEN_FILES + chosen.max_running):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(wanted, hard) if hard >= 0 else wanted, hard)
-        )
-
-    def on_signal(number: int, frame: FrameType | None) -> None:
-        if service.stopped.is_set():
-            stop_serving(signal.SIGTERM, frame) if callable(stop_serving) else sys.exit()
-            return
-        is_gentle = number == signal.SIGTERM
-        grace, ends_commands = (
-            chosen.grace if is_gentle else 0,
-            chosen.at_stop == "end" or not is_gentle,
-        )
-        if not service.process.is_draining:
-            threading.Thread(target=signal_again, args=[grace, ends_commands], daemon=True).start()
-            service.supervisor.calls_may_last_until = time.monotonic() + 10
-        service.supervisor.drain(grace, ends_commands)
-
-    def signal_again(grace: float, ends_commands: bool) -> None:
-        if runs := service.supervisor.describe():
-            log.info(
-                f"stopping; waiting up to {grace:g} s for {runs}{', then ending them' * ends_commands}",
-                "stop",
-            )
-        service.stopped.wait()
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT):
-        signal.signal(number, on_signal)
-    service.quit = lambda: os.kill(
-        os.getppid() if "MINUTELY_BOOT" in os.environ else os.getpid(), signal.SIGTERM
-    )
-    atexit.register(_close, service)
-
-
-def _close(service: Service) -> None:
-    """Also when a server ends with no signal, as a worker does whose master was killed. The commands go on."""
-    service.supervisor.drain(0, ends_commands=False)
-    service.stopped.wait(10)
-    service.store.finish()
+def _exit_worker(master: Arbiter, worker: workers.Worker) -> None:
+    """gunicorn calls this in a worker that is ending, and in the master for one that has gone."""
+    if worker.pid != os.getpid():
+        return
+    if worker.booted:
+        shutdown.close(worker.wsgi.extensions["minutely"])
+        os._exit(0)  # All is on disk. A client that has stalled must not hold up the exit.
     log.flush()
 
 
-def _exit_worker(master: Any, worker: Any) -> None:
-    if worker.pid == os.getpid() and worker.booted:
-        _close(worker.wsgi.extensions["minutely"])
-        os._exit(0)  # All is on disk. A client that has stalled must not hold up the exit.
+def _refuse_to_start(error: Exception) -> NoReturn:
+    if logformat.is_json:
+        line = logformat.render(time.time(), "error", {"message": str(error)})
+        sys.exit(line.decode().rstrip())
+    sys.exit(f"minutely: {error}")
 
 
-def _ignore_reloads(master: Any) -> None:
-    for number in (
-        signal.SIGHUP,
-        signal.SIGUSR2,
-    ):  # People send these to reload a crontab, which needs none.
-        signal.signal(number, lambda number, frame: None)
+def _folder_for_signs_of_life(chosen: Settings) -> str:
+    """A worker touches a file there each second. In memory, that wakes no disk."""
+    return "/dev/shm" if os.access("/dev/shm", os.W_OK) else str(chosen.data)
 
 
-class _LogHandler(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self.master = os.getpid()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage() + (
-            f" ({record.exc_info[0].__name__})" if record.exc_info and record.exc_info[0] else ""
-        )
-        if os.getpid() == self.master:  # It forks, so it may have no thread to write the log.
-            os.write(1, logformat.render(time.time(), "server", {"message": message}))
-        else:
-            log.info(message, "server")
+def _allow_open_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listen(bind: str) -> socket.socket:
-    deadline = (
-        time.monotonic() + 3
-    )  # The worker of a daemon that was killed just now may still hold the port.
+    """The worker of a daemon that was just killed may still hold the port, so wait a little."""
+    host, port = _parse_address(bind)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    deadline = time.monotonic() + PORT_WAIT_SECONDS
     while True:
         try:
-            address = urlsplit(f"//{bind}")
-            if address.port is None:
-                raise ValueError
-            family = socket.AF_INET6 if ":" in (address.hostname or "") else socket.AF_INET
-            return socket.create_server(
-                (address.hostname or "", address.port), family=family, backlog=2048
-            )
-        except ValueError:
-            raise Refusal(
-                f'--bind is HOST:PORT, such as "127.0.0.1:9092", not {quoted(bind)}'
-            ) from None
+            return socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
-                problem = str(error.strerror).partition(" (")[0]
-                raise Refusal(
-                    f"cannot listen on {bind}: {problem}; choose another --bind"
-                ) from None
-            time.sleep(0.05)
+                cause = str(error.strerror).partition(" (")[0]
+                raise Refusal(f"cannot listen on {bind}: {cause}; choose another --bind") from None
+        time.sleep(0.05)
+
+
+def _parse_address(bind: str) -> tuple[str, int]:
+    with suppress(ValueError):
+        address = urlsplit(f"//{bind}")
+        host = address.hostname or ""
+        if address.port is not None:
+            return host, address.port
+    raise Refusal(f'--bind is HOST:PORT, such as "127.0.0.1:9092", not {quoted(bind)}')

@@ -1,4 +1,7 @@
-"""The daemon's settings. Each is a flag of `minutely serve` and a MINUTELY_ variable."""
+"""The daemon's settings. Each is a flag of `minutely serve` and a MINUTELY_ variable.
+
+The client's commands import this module too, so what only the daemon needs is imported late.
+"""
 
 import os
 import re
@@ -14,11 +17,14 @@ from minutely.errors import Refusal, quoted
 
 DEFAULT_BIND = "127.0.0.1:9092"
 TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN")
-OTHER_VARIABLES = (
-    *TOKENS,
-    *(f"{name}_FILE" for name in TOKENS),
-    "JOB",
-)  # A command gets the last, and may serve.
+# These are no flags. Each command gets MINUTELY_JOB, and a command may itself start a daemon.
+OTHER_VARIABLES = (*TOKENS, *(f"{name}_FILE" for name in TOKENS), "JOB")
+SIZE = re.compile(r"(?P<number>\d{1,15}(\.\d+)?) ?(?P<unit>[KMGT]I?)?B?")
+BYTES_IN_UNIT = {
+    "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12,
+    "KI": 2**10, "MI": 2**20, "GI": 2**30, "TI": 2**40,
+}  # fmt: skip
+MIN_HISTORY_BYTES = 1000  # So "2", with its unit forgotten, does not delete all the history.
 
 
 @dataclass(frozen=True)
@@ -44,23 +50,39 @@ class Settings:
     timezone: str
 
 
+def load(arguments: list[str], reads_variables: bool = True) -> Settings:
+    """Read the flags and, for those that are not given, the environment."""
+    prefix = None
+    if reads_variables:
+        prefix = "MINUTELY"
+        _refuse_misspelt_variables()
+    try:
+        settings = parser.main(
+            arguments, "minutely serve", standalone_mode=False, auto_envvar_prefix=prefix
+        )
+    except click.ClickException as error:
+        raise Refusal(error.format_message()) from None
+    if not isinstance(settings, Settings):  # click has printed the help.
+        raise SystemExit(0)
+    return settings
+
+
 def default_data() -> Path:
     return platformdirs.user_state_path("minutely")
 
 
 def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
-    """There is no flag for it, since every user of a machine can read its command lines."""
+    """The token in this variable, or in the file that VARIABLE_FILE names.
+
+    There is no flag for a token, since every user of a machine can read its command lines.
+    """
     token = os.environ.get(variable)
-    if token is None and (path := os.environ.get(f"{variable}_FILE")):
-        try:
-            token = Path(path).read_text("utf-8-sig")
-        except (OSError, ValueError) as error:
-            raise Refusal(
-                f"cannot read {variable}_FILE {quoted(path)}: {type(error).__name__}"
-            ) from None
-    if token is not None and not (
-        (token := token.strip()) and token.isascii() and token.isprintable()
-    ):
+    if token is None:
+        token = _read_file_named_by(f"{variable}_FILE")
+    if token is None:
+        return None
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):
         raise Refusal(
             f"{variable} is empty, or not one line of ASCII; set one, or unset the variable"
         )
@@ -121,64 +143,66 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 )
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
-    from minutely import logformat
-    from minutely.core.checks import check_node_name, check_web_address
+    from minutely import log, logformat
     from minutely.schedule import times
 
-    logformat.is_json = options["log_format"] == "json"
-    if options["public_url"]:
-        check_web_address(options["public_url"], "--public-url")
-    if (
-        not 0 < len(options["node"]) <= 128
-        or not options["node"].isprintable()
-        or "/" in options["node"]
-    ):
-        raise Refusal('--node is a name without "/", such as "worker-1"')
+    logformat.is_json = options["log_format"] == "json"  # First, for the refusals below.
+    log.hide(options["notify"])
     options["grace"] = times.duration(options["grace"], "grace")
-    options["at_stop"] = options["at_stop"] or ("end" if os.getpid() == 1 else "leave")
-    options["history_size"] = _bytes(options["history_size"])
+    options["history_size"] = _parse_history_size(options["history_size"])
     options["labels"] = tuple(options["labels"].replace(",", " ").split())
-    for name in (options["node"], *options["labels"]):
+    if options["at_stop"] is None:
+        # When PID 1 exits, the kernel kills the commands, so they cannot be left running.
+        options["at_stop"] = "end" if os.getpid() == 1 else "leave"
+    settings = Settings(**options, timezone=times.local_zone_name())
+    _check(settings)
+    return settings
+
+
+def _check(settings: Settings) -> None:
+    from minutely.core.checks import check_node_name, check_web_address
+
+    if settings.public_url:
+        check_web_address(settings.public_url, "--public-url")
+    node = settings.node
+    if not 0 < len(node) <= 128 or not node.isprintable() or "/" in node:
+        raise Refusal('--node is a name without "/", such as "worker-1"')
+    for name in (node, *settings.labels):
         check_node_name(name, "--node")
-    if options["database"] == "":  # As from a shell variable that is not set.
+    if settings.database == "":  # This is what a shell variable that is not set gives.
         raise Refusal("--database is empty; give a PostgreSQL URL, or leave it out for SQLite")
-    return Settings(**options, timezone=times.local_zone_name())
 
 
-def _bytes(text: str) -> int:
-    size = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([KMGT])(I)?)?B?", text.upper())
-    count = (
-        float(size[1]) * (1024 if size[3] else 1000) ** " KMGT".index(size[2] or " ") if size else 0
+def _parse_history_size(text: str) -> int:
+    match = SIZE.fullmatch(text.upper())
+    if match:
+        size = int(float(match["number"]) * BYTES_IN_UNIT.get(match["unit"], 1))
+        if size >= MIN_HISTORY_BYTES:
+            return size
+    raise Refusal(
+        f'--history-size is a size of 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}'
     )
-    if count < 1000:  # So "2", with its unit forgotten, does not delete all the history.
-        raise Refusal(
-            f'--history-size is a size of 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}'
-        )
-    return int(count)
+
+
+def _read_file_named_by(variable: str) -> str | None:
+    path = os.environ.get(variable)
+    if not path:
+        return None
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise Refusal(f"cannot read {variable} {quoted(path)}: {type(error).__name__}") from None
 
 
 def _refuse_misspelt_variables() -> None:
-    """Only near misses, since others set variables with this prefix too: Kubernetes does for a service."""
-    from difflib import get_close_matches
+    """Only a near miss is refused, since others use the prefix too, as Kubernetes does."""
+    known = [str(option.name).upper() for option in parser.params] + list(OTHER_VARIABLES)
+    for variable in os.environ:
+        name = variable.removeprefix("MINUTELY_")
+        if name == variable or name in known:
+            continue
+        from difflib import get_close_matches
 
-    known = [*(str(option.name).upper() for option in parser.params), *OTHER_VARIABLES]
-    for name in [
-        name.removeprefix("MINUTELY_") for name in os.environ if name.startswith("MINUTELY_")
-    ]:
-        if name not in known and (near := get_close_matches(name, known, 1, cutoff=0.85)):
-            raise Refusal(f"MINUTELY_{name} is no setting; the nearest is MINUTELY_{near[0]}")
-
-
-def load(arguments: list[str], reads_variables: bool = True) -> Settings:
-    prefix = "MINUTELY" if reads_variables else None
-    if reads_variables:
-        _refuse_misspelt_variables()
-    try:
-        settings = parser.main(
-            arguments, "minutely serve", standalone_mode=False, auto_envvar_prefix=prefix
-        )
-    except click.ClickException as error:
-        raise Refusal(error.format_message()) from None
-    if not isinstance(settings, Settings):  # --help
-        raise SystemExit(0)
-    return settings
+        nearest = get_close_matches(name, known, n=1, cutoff=0.85)
+        if nearest:
+            raise Refusal(f"{variable} is no setting; the nearest is MINUTELY_{nearest[0]}")
