@@ -4,109 +4,146 @@ import random
 import time
 from collections.abc import Sequence
 
-from minutely.cluster import load
+from minutely.cluster import load, queries
 from minutely.core import lifecycle
 from minutely.core.queue import Slots
 from minutely.core.service import Service
-from minutely.store.rows import Cause, Node, Process, Run
+from minutely.store.rows import Cause, Process, Run
 from minutely.store.session import Session
 
-SILENT_SECONDS = 3
+SILENT_SECONDS = 3  # A process gets no new runs after this, well before it is taken for dead.
 
 
 class ClusterSlots(Slots):
+    """The room on all the nodes, during one transaction."""
+
     def __init__(self, service: Service, db: Session) -> None:
         super().__init__(db, service.process)
         self.service = service
-        nodes = [
-            service.process if node.id == service.process.id else node
-            for node in db.find(Process, "ORDER BY id")
-        ]
-        disabled = {server.id for server in db.find(Node) if not server.enabled}
-        self.working = [
-            node
-            for node in nodes
-            if node.slots and not node.is_draining and node.name not in disabled
-        ]
-        self.nodes = [node for node in self.working if self._is_heard(node)]
-        self._by_lane: dict[str | None, list[Process]] = {}
+        # This process knows its own state better than its row does.
+        processes = [self.me if row.id == self.me.id else row for row in queries.processes(db)]
+        disabled = {node.id for node in queries.nodes(db) if not node.enabled}
+        self.willing = [process for process in processes if is_willing(process, disabled)]
+        self.nodes = [process for process in self.willing if self._is_responsive(process)]
+        self._by_queue_key: dict[str | None, list[Process]] = {}
 
     def nodes_for(self, run: Run) -> list[Process]:
-        if run.queue_key not in self._by_lane:
-            suited = [node for node in self.working if suits(node, self.db.job_of(run).spec.nodes)]
-            pinned = [node for node in suited if node.name == run.preferred_node]
-            self._by_lane[run.queue_key] = [node for node in pinned or suited if node in self.nodes]
-        return self._by_lane[run.queue_key]
+        """Those that may run it now. The answer is the same for all runs with one queue key."""
+        if run.queue_key not in self._by_queue_key:
+            suited = self._suited(run, self.willing)
+            # The run waits for its preferred node, even while that one is briefly silent.
+            preferred = [each for each in _not_stuck(suited) if each.name == run.preferred_node]
+            candidates = preferred or suited
+            self._by_queue_key[run.queue_key] = [each for each in candidates if each in self.nodes]
+        return self._by_queue_key[run.queue_key]
 
     def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
-        if self._gives_way(run, free_nodes):
+        """The one that is to run it, or None if the run must wait for the load to fall."""
+        if self._waits_for_load(run, free_nodes):
             return None
-        node = self._choose([node for node in free_nodes if not node.is_overloaded] or free_nodes)
-        if (
-            not run.parents
-            or run.flow_node is None
-            or (run.flow_node == run.preferred_node and not self.db.job_of(run).spec.nodes)
-        ):
-            run.flow_node = node.name
-        return node
+        calm = [process for process in free_nodes if not process.is_overloaded]
+        chosen = self._choose(calm or free_nodes)
+        if self._decides_node_of_flow(run):
+            run.flow_node = chosen.name
+        return chosen
 
     def spread(self, shards: list[Run]) -> None:
-        """A server for each shard, evenly. The odd shards move round, so that no server always gets them."""
-        db, nodes, start = self.db, self.nodes, 0
+        """Deal the shards out over the nodes. Each firing starts at the next node, for fairness."""
+        available = _not_stuck(self.nodes)
+        first = 0
         for run in shards:
-            servers = sorted(
-                {node.name for node in nodes if suits(node, db.job_of(run).spec.nodes)}
-            )
-            start = start if run.shard else db.next_number("placement")
-            run.preferred_node = servers[(start + run.shard) % len(servers)] if servers else None
+            if run.shard == 0:
+                first = self.db.next_number("placement")
+            names = sorted({process.name for process in self._suited(run, available)})
+            run.preferred_node = names[(first + run.shard) % len(names)] if names else None
             if not run.ended:
-                lifecycle.enqueue(db, run)
+                lifecycle.enqueue(self.db, run)
 
     def obstacle(self, run: Run) -> tuple[Cause, str]:
-        wanted = self.db.job_of(run).spec.nodes
-        if not run.owner and not self.nodes_for(run):
+        """Why this queued run has not started."""
+        if run.owner:
+            return "slot", "is about to start"
+        if not self.nodes_for(run):
+            wanted = self.db.job_of(run).spec.nodes
             return "node", f"waits for a node that is up and enabled{_in_words(wanted)}"
         cause, reason = super().obstacle(run)
-        if cause != "slot" or not (run.owner or (free := self.free_nodes(run))):
+        free_nodes = self.free_nodes(run)
+        if cause != "slot" or not free_nodes:
             return cause, reason
-        if not run.owner and self._gives_way(run, free):
+        if self._waits_for_load(run, free_nodes):
             return "load", "has a low priority, and waits while CPU or memory is short"
         return "slot", "is about to start"
 
-    def _gives_way(self, run: Run, nodes: list[Process]) -> bool:
-        """A priority below 0 rises to 0 by waiting, so nothing starves."""
-        if run.priority >= 0 or (run.queue_rank or 0) <= self.db.now:
+    def _suited(self, run: Run, processes: list[Process]) -> list[Process]:
+        wanted = self.db.job_of(run).spec.nodes
+        return [process for process in processes if suits(process, wanted)]
+
+    def _decides_node_of_flow(self, run: Run) -> bool:
+        """A flow's first run does. So does a step that was free to follow the flow's node."""
+        if not run.parents or run.flow_node is None:
+            return True
+        return run.flow_node == run.preferred_node and not self.db.job_of(run).spec.nodes
+
+    def _waits_for_load(self, run: Run, processes: list[Process]) -> bool:
+        """A priority below 0 gives way to a load. It rises to 0 by waiting, so nothing starves."""
+        has_risen = (run.queue_rank or 0) <= self.db.now
+        if run.priority >= 0 or has_risen:
             return False
-        if not self.db.store.is_shared:  # A lone node has no heartbeat to measure it.
-            load.measure(self.service.process, self.service.settings.max_load)
-        return all(node.is_overloaded for node in nodes)
+        if not self.db.store.is_shared:  # A lone node has no heartbeat that measures its load.
+            load.measure(self.me, self.service.settings.max_load)
+        return all(process.is_overloaded for process in processes)
 
-    def _choose(self, nodes: list[Process]) -> Process:
-        if len(nodes) == 1 or self.service.settings.placement == "random":
-            return random.choice(nodes) if nodes[1:] else nodes[0]
-        if self.service.settings.placement == "round-robin":
-            return nodes[self.db.next_number("placement") % len(nodes)]
-        # Between equals this node wins, since it can start the run at once.
-        return min(
-            nodes,
-            key=lambda node: (self.on_node[node.id] / node.slots, node is not self.me, node.cpu),
-        )
+    def _choose(self, processes: list[Process]) -> Process:
+        if len(processes) == 1:
+            return processes[0]
+        policy = self.service.settings.placement
+        if policy == "random":
+            return random.choice(processes)
+        if policy == "round-robin":
+            return processes[self.db.next_number("placement") % len(processes)]
+        return min(processes, key=self._busyness)
 
-    def _is_heard(self, node: Process) -> bool:
-        if node is self.service.process:
+    def _busyness(self, process: Process) -> tuple[float, bool, float]:
+        """Between equal shares of slots this process wins, since it can start the run at once."""
+        share_in_use = self.on_node[process.id] / process.slots
+        return share_in_use, process is not self.me, process.cpu
+
+    def _is_responsive(self, process: Process) -> bool:
+        if process is self.me:
             return time.monotonic() < self.service.supervisor.lease_until
-        return not self.db.store.is_shared or self.db.now - node.seen < SILENT_SECONDS
+        return not self.db.store.is_shared or self.db.now - process.seen < SILENT_SECONDS
 
 
-def suits(node: Process, wanted: Sequence[str]) -> bool:
-    names = (node.name, *node.labels)
+def is_willing(process: Process, disabled_names: set[str]) -> bool:
+    """Whether this process takes new runs at all."""
+    return process.slots > 0 and not process.is_draining and process.name not in disabled_names
+
+
+def suits(process: Process, wanted: Sequence[str]) -> bool:
+    """Whether a job's `nodes` allow this process, by its node's name or one of its labels."""
+    names = {process.name, *process.labels}
+    allowed, excluded = _split(wanted)
+    if names.intersection(excluded):
+        return False
+    return not allowed or bool(names.intersection(allowed))
+
+
+def _not_stuck(processes: list[Process]) -> list[Process]:
+    return [process for process in processes if not process.is_stuck]
+
+
+def _split(wanted: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names that a job's `nodes` allow, and those that they exclude with "!"."""
     allowed = [name for name in wanted if not name.startswith("!")]
-    return all(f"!{name}" not in wanted for name in names) and (
-        not allowed or any(name in allowed for name in names)
-    )
+    excluded = [name[1:] for name in wanted if name.startswith("!")]
+    return allowed, excluded
 
 
 def _in_words(wanted: Sequence[str]) -> str:
-    allowed = " or ".join(name for name in wanted if not name.startswith("!"))
-    excluded = " or ".join(name[1:] for name in wanted if name.startswith("!"))
-    return (allowed and f" and is {allowed}") + (excluded and f" and is not {excluded}")
+    allowed, excluded = _split(wanted)
+    words = ""
+    if allowed:
+        words += " and is " + " or ".join(allowed)
+    if excluded:
+        words += " and is not " + " or ".join(excluded)
+    return words

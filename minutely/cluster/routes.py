@@ -1,11 +1,11 @@
-"""/nodes."""
+"""The calls under /nodes."""
 
 from collections import Counter
 
 from flask import Blueprint, Response, jsonify
 from msgspec import Struct
 
-from minutely.cluster import load
+from minutely.cluster import load, queries
 from minutely.errors import Refusal, quoted
 from minutely.http.inputs import read_body
 from minutely.http.web import documented, reading, service, writing
@@ -37,67 +37,84 @@ class NodeChange(Struct, forbid_unknown_fields=True):
 @routes.get("/nodes")
 @documented(returns=list[NodeView])
 def list_nodes() -> Response:
-    """List the servers, alive or not."""
-    return jsonify(_all_nodes())
+    """List the nodes, alive or not."""
+    return jsonify(_view_all())
 
 
 @routes.patch("/nodes/<name>")
 @documented(body=NodeChange, returns=NodeView)
 def change_node(name: str) -> Response:
-    """Enable or disable a server. A disabled one finishes its commands and starts no others."""
-    body = read_body(NodeChange)
+    """Enable or disable a node. A disabled node finishes its commands and starts no others."""
+    change = read_body(NodeChange)
     with writing() as db:
-        server = _find_server(db, name)
-        server.enabled = body.enabled
-        db.save(server)
-    return jsonify(next(node for node in _all_nodes() if node.name == name))
+        node = _get_or_404(db, name)
+        node.enabled = change.enabled
+        db.save(node)
+    return jsonify(next(view for view in _view_all() if view.name == name))
 
 
 @routes.delete("/nodes/<name>")
 @documented(returns=NodeView)
 def forget_node(name: str) -> Response:
-    """Forget a server that is gone."""
+    """Forget a node that is gone."""
     with writing() as db:
-        server = _find_server(db, name)
-        if any(node.name == name for node in db.find(Process)):
+        node = _get_or_404(db, name)
+        if any(process.name == name for process in queries.processes(db)):
             raise Refusal(f"{quoted(name)} is alive; stop it first", "conflict")
-        db.change("DELETE FROM nodes WHERE id = ?", name)
-    return jsonify(NodeView(name, server.enabled))
+        queries.delete_node(db, name)
+    return jsonify(NodeView(name, node.enabled))
 
 
-def _find_server(db: Session, name: str) -> Node:
-    if server := db.get(Node, name):
-        return server
-    raise Refusal(f"there is no server {quoted(name)}; GET /nodes lists them", "not_found")
+def _get_or_404(db: Session, name: str) -> Node:
+    node = db.get(Node, name)
+    if node is None:
+        raise Refusal(f"there is no node {quoted(name)}; GET /nodes lists them", "not_found")
+    return node
 
 
-def _all_nodes() -> list[NodeView]:
+def _view_all() -> list[NodeView]:
+    """One view for each process, and one for each node that has none."""
     with reading() as db:
-        nodes, servers = db.find(Process, "ORDER BY id"), db.find(Node, "ORDER BY id")
-        held = (
-            "SELECT owner, state, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, state"
-        )
-        counts = Counter({(owner, state): count for owner, state, count in db.query(held)})
-    if not db.store.is_shared:  # A lone node writes no heartbeat, so that an idle disk can rest.
-        load.measure(me := service().process, service().settings.max_load)
-        for node in nodes:
-            node.cpu, node.memory, node.is_overloaded = me.cpu, me.memory, me.is_overloaded
-    leader, found = min(nodes, key=lambda node: (node.started, node.id), default=None), []
-    for server in servers:
-        found += [
-            NodeView(
-                *(
-                    server.id,
-                    server.enabled,
-                    not node.is_away,
-                    node is leader,
-                    node.is_draining,
-                    node.is_overloaded,
-                ),
-                *(node.labels, node.cpu, node.memory, node.slots),
-                *(counts[node.id, "running"], counts[node.id, "queued"]),
-            )
-            for node in nodes
-            if node.name == server.id
-        ] or [NodeView(server.id, server.enabled)]
-    return found
+        nodes = queries.nodes(db)
+        processes = queries.processes(db)
+        run_counts = queries.count_runs_by_owner_and_state(db)
+    if not db.store.is_shared:
+        _fill_in_own_load(processes)
+    leader = min(processes, key=lambda process: (process.started, process.id), default=None)
+    views = []
+    for node in nodes:
+        own = [process for process in processes if process.name == node.id]
+        if not own:
+            views.append(NodeView(node.id, node.enabled))
+        for process in own:
+            views.append(_view(node, process, process is leader, run_counts))
+    return views
+
+
+def _view(
+    node: Node, process: Process, is_leader: bool, run_counts: Counter[tuple[str, str]]
+) -> NodeView:
+    return NodeView(
+        name=node.id,
+        enabled=node.enabled,
+        alive=not process.is_away,
+        leader=is_leader,
+        draining=process.is_draining,
+        overloaded=process.is_overloaded,
+        labels=process.labels,
+        cpu=process.cpu,
+        memory=process.memory,
+        slots=process.slots,
+        running=run_counts[process.id, "running"],
+        queued=run_counts[process.id, "queued"],
+    )
+
+
+def _fill_in_own_load(processes: list[Process]) -> None:
+    """A lone node writes no heartbeat, so that an idle disk can rest. Its row has no load."""
+    me = service().process
+    load.measure(me, service().settings.max_load)
+    for process in processes:
+        process.cpu = me.cpu
+        process.memory = me.memory
+        process.is_overloaded = me.is_overloaded

@@ -1,11 +1,11 @@
-"""One use of the database: rows in, rows out, and the news of what happened to them."""
+"""One use of the database: rows in, rows out, and the events of what happened to them."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -15,33 +15,45 @@ from minutely.store.events import Event, Item
 from minutely.store.rows import FORMAT, Job, Meta, Row, Run
 
 if TYPE_CHECKING:
-    from minutely.store.database import Store
+    from minutely.store.database import Receiver, Store
 
 R = TypeVar("R", bound=Row)
 CLOCK_STEP_SECONDS = 2
+META_ID = 1
 
 
 class Connection(Protocol):
-    """In SQL, ? is a value and `IN ?` takes a list. A change may wait, and travel with the next query.
+    """What a session needs of SQLite or of PostgreSQL.
 
-    Some queries write `state || ''` or `id + 0`. That keeps the database from that column's index, for a better one.
+    In SQL, `?` stands for a value and `IN ?` takes a list. Some queries write `state || ''` or
+    `id + 0`. That keeps the database from using that column's index, so it takes a better one.
     """
 
     def begin(self) -> tuple[int, str]:
         """Take the write lock, and return the format and the document of the meta row."""
 
     def begin_setup(self) -> bool:
-        """Keep other daemons out, and tell whether the database is empty."""
+        """Keep other daemons out, and tell whether the tables have yet to be made."""
 
-    def query(self, sql: str, values: Sequence[Any]) -> list[Any]: ...
-    def change(self, sql: str, values: Sequence[Any]) -> None: ...
-    def insert(self, table: str, columns: Sequence[str], rows: list[Any], clause: str) -> None: ...
+    def query(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        """Run a statement now, and return its rows."""
+
+    def change(self, sql: str, values: Sequence[Any]) -> None:
+        """Run a statement that returns nothing. It may wait, and travel with the next query."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: list[Any], clause: str) -> None:
+        """Insert many rows as one change. The clause says what to do on a conflict."""
+
     def rollback(self) -> None: ...
+
     def close(self) -> None: ...
 
 
 class Session:
-    """A row is loaded once. Saved rows are written in batches, before the next query."""
+    """Loads and saves rows. It loads each row once, so all code sees the same object.
+
+    Saved rows are written in batches, before the next query.
+    """
 
     def __init__(self, store: "Store", connection: Connection) -> None:
         self.store = store
@@ -51,17 +63,23 @@ class Session:
         self.is_changed = False
         self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
+        # The scheduler sets this after a bug, so that the job which caused it fails alone.
+        self.on_receiver_error: Callable[[Exception], None] | None = None
         self._emitted: dict[Event[Any], list[Any]] = defaultdict(list)
-        self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(
-            dict
-        )  # None for a row that is not there.
+        # The rows by type and id. A row that was looked for and not found is None.
+        self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(dict)
         self._unwritten: dict[type[Row], dict[Any, Row]] = defaultdict(dict)
 
     def begin(self) -> None:
-        found, document = self.connection.begin()
-        check_format(found)
-        meta = self._loaded[Meta][1] = _decoder(Meta).decode(document)
-        self.now, self.now_monotonic = round(self.store.clock(), 6), time.monotonic()
+        """Take the write lock. `now` is then the time of the whole transaction."""
+        stored_format, document = self.connection.begin()
+        check_format(stored_format)
+        meta = _decoder(Meta).decode(document)
+        if meta.uid != self.store.uid:
+            raise Outage("the database now holds another installation; restart the daemon")
+        self._loaded[Meta][META_ID] = meta
+        self.now = round(self.store.clock(), 6)
+        self.now_monotonic = time.monotonic()
         if self.now < meta.time - CLOCK_STEP_SECONDS:
             self.emit(events.CLOCK_SET_BACK, meta.time - self.now)
             self.dispatch_events()
@@ -69,19 +87,21 @@ class Session:
 
     def commit(self) -> None:
         self.dispatch_events()
+        # After a failed write, only one that really writes can show that the trouble is over.
         if self.is_changed or self._unwritten or self.store.write_error:
             self.meta.time = self.now
             self.next_number("write")
             self.save(self.meta)
         for step in self.before_commit:
-            self.query("SELECT 1")  # All the writing is done first.
+            self.query("SELECT 1")  # This sends the changes that are still waiting.
             step()
         self.query("COMMIT")
+        self.store.check()  # A commit to a file that was deleted meanwhile counts for nothing.
         for step in self.after_commit:
             step()
 
     def emit(self, event: Event[Item], item: Item) -> None:
-        """Note an event. Its receivers get it at the next dispatch, at the latest before the commit."""
+        """Note an event. Its receivers get it at the next dispatch, or else at the commit."""
         self._emitted[event].append(item)
 
     def dispatch_events(self) -> None:
@@ -90,16 +110,21 @@ class Session:
             event = next(iter(self._emitted))
             items = self._emitted.pop(event)
             for receiver in self.store.receivers[event]:
-                receiver(self, items)
+                if self.on_receiver_error:
+                    self._dispatch_one_by_one(receiver, items, self.on_receiver_error)
+                else:
+                    receiver(self, items)
 
     @property
     def meta(self) -> Meta:
-        meta: Meta = self._loaded[Meta].get(1) or self.get_many(Meta, [1])[1]
+        meta: Meta = self._loaded[Meta].get(META_ID) or self.get_many(Meta, [META_ID])[META_ID]
         return meta
 
     def next_number(self, counter: str, step: int = 1) -> int:
-        counters, self.is_changed = self.meta.counters, True
+        """Move a counter of the meta row on, and return its new value."""
+        counters = self.meta.counters
         counters[counter] = counters.get(counter, 0) + step
+        self.is_changed = True
         return counters[counter]
 
     def query(self, sql: str, *values: Any) -> list[Any]:
@@ -107,20 +132,23 @@ class Session:
         return self.connection.query(sql, values)
 
     def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or None if there is no row."""
         rows = self.query(sql, *values)
         return rows[0][0] if rows else None
 
     def find(self, kind: type[R], clause: str = "", *values: Any) -> list[R]:
+        """The rows that a clause such as `WHERE job = ? ORDER BY id` selects."""
         self.flush()
         return self._select(kind, clause, values)
 
     def find_each(self, kind: type[R], clause: str, cases: Sequence[Sequence[Any]]) -> list[R]:
-        """Up to 500 searches that differ only in their values, in one round trip."""
-        parts = [f"SELECT id FROM (SELECT id FROM {kind.table} {clause}) AS part"] * len(cases)
+        """Make up to 500 searches that differ only in their values, in one round trip."""
+        if not cases:
+            return []
+        one_search = f"SELECT id FROM (SELECT id FROM {kind.table} {clause}) AS part"
+        all_searches = " UNION ALL ".join([one_search] * len(cases))
         values = [value for case in cases for value in case]
-        return (
-            self.find(kind, f"WHERE id IN ({' UNION ALL '.join(parts)})", *values) if cases else []
-        )
+        return self.find(kind, f"WHERE id IN ({all_searches})", *values)
 
     def search(
         self,
@@ -131,26 +159,31 @@ class Session:
         offset: int = 0,
         among: str = "TRUE",
     ) -> list[R]:
-        """Each filter is a condition and its value; those whose value is None are left out."""
+        """One page of rows. Each filter is a condition and its value; a value of None skips it."""
         used = {condition: value for condition, value in filters.items() if value is not None}
-        clause = f"WHERE {' AND '.join([among, *used])} ORDER BY {order} LIMIT ? OFFSET ?"
+        conditions = " AND ".join([among, *used])
+        clause = f"WHERE {conditions} ORDER BY {order} LIMIT ? OFFSET ?"
         return self.find(kind, clause, *used.values(), limit, offset)
 
     def get(self, kind: type[R], id: Any) -> R | None:
         return self._loaded[kind].get(id) or self.get_many(kind, [id]).get(id)
 
     def get_many(self, kind: type[R], ids: Iterable[Any]) -> dict[Any, R]:
-        ids, loaded = list(ids), self._loaded[kind]
-        if missing := {id: None for id in ids if id not in loaded and id is not None}:
+        """The rows that exist, by id. One query loads all those that are not loaded yet."""
+        wanted = list(ids)
+        loaded = self._loaded[kind]
+        missing = {id: None for id in wanted if id not in loaded and id is not None}
+        if missing:
             loaded.update(missing)
             self._select(kind, "WHERE id IN ?", [list(missing)])
-        return {id: loaded[id] for id in ids if loaded.get(id)}
+        return {id: loaded[id] for id in wanted if loaded.get(id)}
 
     def loaded(self, kind: type[R]) -> list[R]:
+        """The rows of this type that the session has loaded or saved so far."""
         return [row for row in self._loaded[kind].values() if row]
 
     def job_of(self, run: Run) -> Job:
-        """A job's row outlives its runs."""
+        """There always is one, since a job's row outlives its runs."""
         job: Job = self._loaded[Job].get(run.job) or self.get_many(Job, [run.job])[run.job]
         return job
 
@@ -170,25 +203,48 @@ class Session:
             self.connection.insert(table, columns, rows, clause)
 
     def flush(self) -> None:
+        """Write the rows that were saved, with one statement for each table."""
         while self._unwritten:
             kind, rows = self._unwritten.popitem()
-            columns, read_columns, clause = _upsert(kind)
-            values = [(as_json(row), *read_columns(row)) for row in rows.values()]
-            self.insert(kind.table, columns, values, clause)
+            upsert = _upsert(kind)
+            values = [(as_json(row), *upsert.read_columns(row)) for row in rows.values()]
+            self.insert(kind.table, upsert.columns, values, upsert.clause)
+
+    def _dispatch_one_by_one(
+        self, receiver: "Receiver", items: list[Any], on_error: Callable[[Exception], None]
+    ) -> None:
+        for item in items:
+            try:
+                receiver(self, [item])
+            except Exception as error:
+                if isinstance(error, (Outage, *self.store.errors)):
+                    raise  # The transaction cannot go on.
+                on_error(error)
 
     def _select(self, kind: type[R], clause: str, values: Sequence[Any]) -> list[R]:
-        loaded, decode = self._loaded[kind], _decoder(kind).decode
-        rows = self.connection.query(f"SELECT id, doc FROM {kind.table} {clause}", values)
-        loaded.update({id: decode(document) for id, document in rows if not loaded.get(id)})
-        return [loaded[id] for id, _ in rows]
+        loaded = self._loaded[kind]
+        decode = _decoder(kind).decode
+        found = self.connection.query(f"SELECT id, doc FROM {kind.table} {clause}", values)
+        for id, document in found:
+            if not loaded.get(id):
+                loaded[id] = decode(document)
+        return [loaded[id] for id, _ in found]
+
+
+class Upsert(NamedTuple):
+    """How to insert a row of one type, or to update the row that has its id."""
+
+    columns: Sequence[str]  # The first is the document.
+    read_columns: Callable[[Row], tuple[Any, ...]]  # Gives the values of the others.
+    clause: str
 
 
 def check_format(found: int) -> None:
     if found > FORMAT:
-        message = (
-            f"the database has format {found}, and this version reads {FORMAT}; upgrade minutely"
+        raise Outage(
+            f"the database has format {found}, and this version reads {FORMAT}; upgrade minutely",
+            "outdated",
         )
-        raise Outage(message, "outdated")
 
 
 def as_json(value: object) -> str:
@@ -201,8 +257,11 @@ def _decoder(kind: type[Row]) -> "msgspec.json.Decoder[Any]":
 
 
 @cache
-def _upsert(kind: type[Row]) -> tuple[Sequence[str], Callable[[Row], tuple[Any, ...]], str]:
+def _upsert(kind: type[Row]) -> Upsert:
     columns = (*kind.columns, *kind.constant_columns)
     updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *kind.columns))
+    # With only one name, attrgetter would give a bare value and no tuple.
     read_columns = attrgetter("id", *columns) if columns else lambda row: (row.id,)
-    return ("doc", "id", *columns), read_columns, f"ON CONFLICT (id) DO UPDATE SET {updates}"
+    return Upsert(
+        ("doc", "id", *columns), read_columns, f"ON CONFLICT (id) DO UPDATE SET {updates}"
+    )

@@ -1,17 +1,13 @@
 """Real daemons on one real PostgreSQL. What ran is counted by what the commands wrote."""
 
 import glob
-import os
-import shutil
 import signal
-import subprocess
 import threading
 import time
 from collections import Counter
 
-import psutil
 import pytest
-from harness import at, free_port, is_alive, lines, soon, until
+from harness import at, is_alive, lines, soon, until
 
 from minutely.cluster.membership import DEAD_SECONDS
 
@@ -244,10 +240,10 @@ def test_a_node_with_a_wrong_clock_keeps_the_databases_time(cluster, tmp_path):
 def test_one_command_moves_sqlite_to_postgres(daemon, postgres):
     url = postgres.new_database()
     daemon.add(
-        r"printf 'a\000b'; echo $KEY",
+        r"printf 'a\000b'; echo $WORD",
         name="first",
         cron="0 0 1 1 *",
-        env={"KEY": "kept"},
+        env={"WORD": "kept"},
         group="g",
     )
     daemon.add(name="second", after=["first"])
@@ -271,31 +267,13 @@ def test_one_command_moves_sqlite_to_postgres(daemon, postgres):
     assert (daemon.data / "token").read_text() == token
 
 
-@pytest.fixture
-def pgbouncer(postgres):
-    """A pool in transaction mode. Stopping it with a signal is, to its clients, a network gone silent."""
-    if not (program := shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")):
-        pytest.skip("PgBouncer is not installed")
-    port, config = free_port(), postgres.folder / "pgbouncer.ini"
-    config.write_text(
-        f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=minutely\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
-        f"listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
-    )
-    with subprocess.Popen(
-        [program, config], user=postgres.user, stderr=subprocess.DEVNULL
-    ) as process:
-        until(lambda: psutil.Process(process.pid).net_connections())
-        yield process, lambda url: url.replace(f":{postgres.port}/", f":{port}/")
-        process.kill()
-
-
 def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(
     daemons, postgres, pgbouncer
 ):
-    url, (pool, through_pool) = postgres.new_database(), pgbouncer
+    url = postgres.new_database()
     a, c = (
         daemons("--database", url, name="a").start(),
-        daemons("--database", through_pool(url), name="c").start(),
+        daemons("--database", pgbouncer.url(url), name="c").start(),
     )
     command = (
         "trap '' TERM; flock -n only-one sh -c 'echo $$ >> starts; exec sleep 300' || touch doubled"
@@ -304,10 +282,10 @@ def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(
     run = c.fire(job)
     until(lambda: lines(a.folder / "starts"))
     a.ok("PATCH", f"/jobs/{job['id']}", {"nodes": None})
-    pool.send_signal(signal.SIGSTOP)
+    pgbouncer.process.send_signal(signal.SIGSTOP)
     until(lambda: len(lines(a.folder / "starts")) == 2 or (a.folder / "doubled").exists(), 40)
     assert not (a.folder / "doubled").exists()
-    pool.send_signal(signal.SIGCONT)
+    pgbouncer.process.send_signal(signal.SIGCONT)
     assert c.execute("true", nodes=["c"])["state"] == "succeeded"
     assert [c.get(f"/runs/{run['id']}")[field] for field in ("state", "node", "attempt")] == [
         "running",
@@ -317,11 +295,10 @@ def test_a_node_that_is_cut_off_ends_its_command_before_it_starts_elsewhere(
 
 
 def test_a_database_that_never_answers_gives_503(embed, postgres, pgbouncer, monkeypatch):
-    pool, through_pool = pgbouncer
-    app = embed(through_pool(postgres.new_database()))
+    app = embed(pgbouncer.url(postgres.new_database()))
     with monkeypatch.context() as patch:
-        patch.setattr("minutely.cluster.postgres.ANSWER_SECONDS", 0.5)
-        pool.send_signal(signal.SIGSTOP)
+        patch.setattr("minutely.store.postgres.ANSWER_SECONDS", 0.5)
+        pgbouncer.process.send_signal(signal.SIGSTOP)
         assert "no answer within" in app.request("GET", "/jobs").json["error"]
-    pool.send_signal(signal.SIGCONT)
+    pgbouncer.process.send_signal(signal.SIGCONT)
     assert app.get("/jobs") == []

@@ -7,7 +7,10 @@ import pytest
 from harness import lines, until
 
 # The lock is held until the last process of an attempt is gone.
-ALONE = "trap '' TERM; exec 9> lock; flock -n 9 || touch doubled; echo $$ >> starts; until [ -e go ]; do sleep 0.1; done"
+ALONE = (
+    "trap '' TERM; exec 9> lock; flock -n 9 || touch doubled; "
+    "echo $$ >> starts; until [ -e go ]; do sleep 0.1; done"
+)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT
 
 import app as wiring
-from minutely.errors import Refusal
+from minutely.errors import Outage
 from minutely.store.rows import Group
 
 
@@ -29,14 +29,14 @@ def test_a_format_1_database_opens_whole_and_goes_on(embed, tmp_path):
     assert app.get("/stats")["states"]["succeeded"] == 1
     app.ok("PUT", "/groups/g", {"limit": 1})
     assert app.output(app.wait({"id": 2})) == b"2\n"
-    assert app.output(app.steps(app.fire("first"))["first"]).startswith(b"kept\n")
+    assert app.output(app.steps(app.fire("first"))["first"]).startswith(b"***\n")
     assert app.add()["id"] == 4
 
 
 def test_a_newer_format_is_refused(app):
     with app.store.write() as db:
         db.change("UPDATE meta SET format = 99")
-    with pytest.raises(Refusal, match="format 99"):
+    with pytest.raises(Outage, match="format 99"):
         app.restart()
 
 

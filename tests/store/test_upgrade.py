@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import ROOT, lines, until
 
-FORMAT_1_COMMIT, FORMAT_2_COMMIT = "a93505a", "7595245"
+FORMAT_1_COMMIT, FORMAT_2_COMMIT = "a93505a", "f82829f"
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_queued_and_waiting_runs_go_on_and_the_old_release_keeps_out(old, daemon
     stored = new.get("/jobs")
     new.stop()
     assert old.launch().process.wait(30) == 1
-    assert "the database has format 2, and this version reads 1; upgrade minutely" in old.log
+    assert "the database has format 3, and this version reads 1; upgrade minutely" in old.log
     assert new.start().get("/jobs") == stored
 
 
@@ -109,19 +109,24 @@ def test_a_command_and_its_flow_go_on_through_an_upgrade(old, daemons):
 
 
 @pytest.mark.parametrize("old", [FORMAT_2_COMMIT], indirect=True)
-@pytest.mark.parametrize("database", ["postgres"], indirect=True)
-def test_a_node_that_starts_beside_a_busy_older_one_loses_none_of_its_jobs(old, daemons):
-    new = daemons(*old.flags, name="new").launch()
+def test_a_daemon_that_starts_beside_a_busy_older_one_is_refused_and_loses_no_job(old, daemons):
+    new = daemons(*old.flags).launch()
 
-    def add_until_it_serves(_):
+    def add_until_it_exits(_):
         ids = []
-        while new.process.poll() is None and "listening" not in new.log:
+        while new.process.poll() is None and new.log.count("listening") < 2:
             ids.append(old.add()["id"])
         return ids
 
     with ThreadPoolExecutor(3) as pool:
-        accepted = [id for ids in pool.map(add_until_it_serves, range(3)) for id in ids]
-    assert sorted(accepted) == [job["id"] for job in new.ready().get("/jobs")]
+        accepted = [id for ids in pool.map(add_until_it_exits, range(3)) for id in ids]
+    assert new.process.poll() == 1
+    assert "an older minutely is using the database" in new.log
+    old.stop()
+    assert sorted(accepted) == [job["id"] for job in new.start().get("/jobs")]
+    new.stop()
+    assert old.launch().process.wait(30) == 1
+    assert "the database has format 3, and this version reads 2; upgrade minutely" in old.log
 
 
 def test_a_running_node_stops_when_the_database_has_become_too_new(daemons, postgres):
