@@ -10,7 +10,7 @@ may read for a GET, and the full one otherwise. @documented is optional. It desc
 
 from flask import Blueprint, Response, jsonify
 
-from minutely.core import drafts, search
+from minutely.core import drafts
 from minutely.core.drafts import Draft
 from minutely.core.jobs import find_job, match_old_jobs, save_jobs
 from minutely.errors import Refusal
@@ -20,6 +20,7 @@ from minutely.http.inputs import JobChange, read_json, read_query
 from minutely.http.views import JobView
 from minutely.http.web import check_role, documented, reading, requires, service, writing
 from minutely.schedule import rules
+from minutely.store import search
 from minutely.store.spec import Spec
 
 routes = Blueprint("jobs", __name__)
@@ -53,7 +54,8 @@ def list_jobs() -> Response:
     """List the jobs, oldest first."""
     wanted = read_query(search.JobFilter)
     with reading() as db:
-        jobs = search.find_jobs(db, wanted)
+        workflow_of = find_job(db, wanted.workflow) if wanted.workflow else None
+        jobs = search.find_jobs(db, wanted, workflow_of)
     return jsonify(views.jobs(jobs))
 
 

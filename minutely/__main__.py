@@ -17,9 +17,10 @@ from minutely.sources.commands import COMMANDS
 
 
 def import_app() -> ModuleType:
-    """Installed, the root files sit inside the package, where they shadow nobody's modules."""
+    """Import app.py. Once installed, it sits inside the package, and so shadows no other app.py."""
     package = Path(__file__).parent
-    sys.path.insert(0, str(package / "_root" if (package / "_root").is_dir() else package.parent))
+    installed = package / "_root"
+    sys.path.insert(0, str(installed if installed.is_dir() else package.parent))
     import app
 
     return app
@@ -27,7 +28,7 @@ def import_app() -> ModuleType:
 
 @contextmanager
 def scratch_service() -> Iterator[Any]:
-    """The whole daemon on an empty database, with nothing running: to check jobs by its very rules."""
+    """A daemon on an empty database, with nothing running. `check` validates jobs with it."""
     with tempfile.TemporaryDirectory() as folder:
         chosen = settings.load(["--data", folder], reads_variables=False)
         service = import_app().build(chosen).extensions["minutely"]
@@ -35,13 +36,13 @@ def scratch_service() -> Iterator[Any]:
             yield service
 
 
+# The daemon reads its own flags, so they are all passed on, even --help.
 @cli.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def serve(arguments: tuple[str, ...]) -> None:
     """Run the daemon."""
-    import_app().main(
-        ["--data", str(click.get_current_context().find_root().params["data"]), *arguments]
-    )
+    data = click.get_current_context().find_root().params["data"]
+    import_app().main(["--data", str(data), *arguments])
 
 
 @cli.command()

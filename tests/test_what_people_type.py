@@ -75,7 +75,10 @@ def test_without_netlink_the_own_user_still_needs_no_token(daemons, tmp_path):
 def test_without_proc_a_timeout_ends_the_process_group(daemons, tmp_path):
     for name in ("app.py", "api.py", "cron.py"):
         shutil.copy(ROOT / name, tmp_path)
-    hide = "import os; exists = os.path.exists; os.path.exists = lambda path: '/proc' not in path and exists(path)\n"
+    hide = (
+        "import os; exists = os.path.exists\n"
+        "os.path.exists = lambda path: '/proc' not in path and exists(path)\n"
+    )
     (tmp_path / "exec.py").write_text(hide + (ROOT / "exec.py").read_text())
     daemon = daemons(program=WAYS["python app.py"]).start()
     assert daemon.execute("sleep 300 & echo $! > pid; wait", timeout=0.5)["state"] == "timed_out"

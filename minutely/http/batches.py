@@ -91,6 +91,7 @@ def _validate_deletion(item: Item, job: Job | None) -> Draft:
         message = 'to delete a job, send only its "id", "delete": true and perhaps its "revision"'
         raise Refusal(message, field="delete")
     deleting.check_revision(job, item.get("revision"))
+    job.has_invalid_schedule = False  # Or saving would try the schedule again, and refuse it.
     return Draft(replace(job.spec), old=job)
 
 

@@ -1,6 +1,5 @@
 """/groups: how many runs of a kind may run at once."""
 
-from collections import Counter
 from typing import Annotated
 
 from flask import Blueprint, Response, jsonify
@@ -8,6 +7,7 @@ from msgspec import Meta, Struct
 
 from minutely.core import checks, queue
 from minutely.errors import Refusal, quoted
+from minutely.http import queries
 from minutely.http.inputs import read_body
 from minutely.http.web import documented, reading, writing
 from minutely.store.rows import Group
@@ -49,7 +49,9 @@ def limit_group(name: str) -> Response:
     if not 0 < len(name.strip()) <= 128:
         raise Refusal("a group's name has 1 to 128 characters", field="group")
     with writing() as db:
-        name = name if db.get(Group, name) else name.strip()
+        # A job's group has no spaces at its ends. A limit that was stored with them can be edited.
+        if not db.get(Group, name):
+            name = name.strip()
         db.save(Group(name, body.limit))
     return jsonify(_find_group(name))
 
@@ -60,28 +62,28 @@ def forget_group(name: str) -> Response:
     """Forget a group's limit, which goes back to 1."""
     group = _find_group(name)
     with writing() as db:
-        db.change("DELETE FROM group_limits WHERE id = ?", name)
+        queries.delete_group_limit(db, name)
     return jsonify(group)
 
 
 def all_groups() -> list[GroupView]:
     with reading() as db:
-        active = "state IN ('queued', 'running') AND group_name IS NOT NULL"
-        rows = db.query(
-            f"SELECT group_name, state, COUNT(*) FROM runs WHERE {active} GROUP BY group_name, state"
-        )
-        counts = Counter({(name, state): count for name, state, count in rows})
+        counts = queries.count_runs_in_groups(db)
+        with_limit = {group.id for group in db.find(Group)}
+        with_runs = {name for name, _ in counts}
         return [
             GroupView(
-                name, queue.group_limit(db, name), counts[name, "running"], counts[name, "queued"]
+                name=name,
+                limit=queue.group_limit(db, name),
+                running=counts[name, "running"],
+                queued=counts[name, "queued"],
             )
-            for name in sorted(
-                {group.id for group in db.find(Group)} | {name for name, _ in counts}
-            )
+            for name in sorted(with_limit | with_runs)
         ]
 
 
 def _find_group(name: str) -> GroupView:
-    if found := next((group for group in all_groups() if group.name == name), None):
-        return found
+    for group in all_groups():
+        if group.name == name:
+            return group
     raise Refusal(f"there is no group {quoted(name)}; PUT gives it a limit", "not_found")

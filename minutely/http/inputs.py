@@ -7,6 +7,8 @@ from flask import g, request
 
 from minutely.core.checks import convert
 from minutely.errors import Refusal
+from minutely.http.web import service
+from minutely.schedule import times
 
 Shape = TypeVar("Shape", bound=msgspec.Struct)
 MAX_BODY_BYTES = 16 << 20
@@ -48,6 +50,13 @@ def _check_parameter(name: str, values: list[str]) -> None:
     # the jobs of one project would delete them all.
     if not values[0]:
         raise Refusal(f"{name} is empty; give it a value, or leave it out", field=name)
+
+
+def read_time(text: str | None, field: str) -> float | None:
+    """A time from a query. Without an offset, it is in the daemon's zone."""
+    if text is None:
+        return None
+    return times.moment(text, service().settings.timezone, field)
 
 
 def read_body(shape: type[Shape]) -> Shape:

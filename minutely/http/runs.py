@@ -1,5 +1,6 @@
 """/runs, and the calls that start them."""
 
+import datetime
 from typing import Annotated
 
 from flask import Blueprint, Response, jsonify
@@ -9,21 +10,15 @@ from minutely.core import lifecycle, outputs, steering
 from minutely.core.checks import as_id
 from minutely.core.jobs import find_job
 from minutely.errors import Refusal, quoted
-from minutely.http import views
-from minutely.http.inputs import read_body, read_query
+from minutely.http import queries, views
+from minutely.http.inputs import read_body, read_query, read_time
 from minutely.http.views import RunView
-from minutely.http.web import documented, reading, requires, service, writing
-from minutely.schedule import times
-from minutely.store.rows import Process, Run, State, Value
+from minutely.http.web import documented, reading, requires, writing
+from minutely.store.rows import Run, State, Value
 from minutely.store.session import Session
 from minutely.store.spec import Id, Priority
 
 routes = Blueprint("runs", __name__)
-# A run that has ended keeps the project that it was counted under.
-PROJECT = "COALESCE(project, (SELECT project FROM jobs WHERE jobs.id = runs.job), '')"
-# So that a search for the runs of a period need not go on through all the older ones.
-FIRST_GOING = """SELECT MIN(id) FROM (SELECT MIN(id + 0) AS id FROM runs WHERE ended >= ?
-    UNION ALL SELECT MIN(id + 0) FROM runs WHERE ended IS NULL) AS firsts"""
 
 
 class Event(Struct, forbid_unknown_fields=True):
@@ -40,9 +35,12 @@ class RunChange(Struct, forbid_unknown_fields=True):
 
 
 class RunFilter(Struct, forbid_unknown_fields=True):
+    """The query of GET /runs."""
+
     job: str | None = None
     state: State | None = None
     flow: Id | None = None
+    date: datetime.date | None = None
     group: str | None = None
     node: str | None = None
     project: str | None = None
@@ -52,11 +50,11 @@ class RunFilter(Struct, forbid_unknown_fields=True):
     until: str | None = None
     start: str | None = field(name="from", default=None)
     to: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=100_000)] = 100
 
 
 class OutputRange(Struct, forbid_unknown_fields=True):
-    offset: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
+    offset: Annotated[int, Meta(ge=0, lt=2**53)] = 0
     attempt: Id | None = None
 
 
@@ -68,14 +66,14 @@ def run_job(id: str) -> tuple[Response, int]:
     body = read_body(Event)
     with writing() as db:
         run = steering.run_now(db, find_job(db, id), body.vars)
-    return jsonify(_shown(run)), 202
+    return jsonify(_view(run)), 202
 
 
 @routes.post("/jobs/<id>/backfill")
 @requires("run")
 @documented(body=Period, returns=list[RunView])
 def backfill_job(id: str) -> tuple[Response, int]:
-    """Run a job for each of its times in a period, in order."""
+    """Run a job for each of its times in a range, in order."""
     body = read_body(Period)
     with reading() as db:
         dues = steering.due_times(find_job(db, id), body.start, body.to, db.now)
@@ -91,31 +89,23 @@ def list_runs() -> Response:
     """List runs, newest first. With since or until: those that ended then, the latest end first."""
     query = read_query(RunFilter)
     with reading() as db:
-        # By its id, a deleted job's runs can still be listed.
-        job = query.job and (as_id(query.job) or find_job(db, query.job).id)
-        # A flow or a job has far fewer runs than a state; || keeps the planner off the state's index.
-        state = "state || '' = ?" if job or query.flow else "state = ?"
-        by_end = query.since or query.until
-        nodes = query.node and [node.id for node in db.find(Process) if node.name == query.node]
-        filters = {
-            "job = ?": job,
-            state: query.state,
-            "flow = ?": query.flow,
-            "group_name = ?": query.group,
-            f"{PROJECT} = ?": query.project,
-            f"({PROJECT} = '') = ?": query.no_project,
-            "owner IN ?": nodes,
-            "(ended, id) < (SELECT ended, id FROM runs WHERE id = ?)"
-            if by_end
-            else "id < ?": query.before,
-            "ended >= ?": moment(query.since, "since"),
-            "ended < ?": moment(query.until, "until"),
-            "COALESCE(ended, 1e12) >= ?": moment(query.start, "from"),
-            f"id >= ({FIRST_GOING})": moment(query.start, "from"),
-            "COALESCE(first_started, ended) < ?": moment(query.to, "to"),
-        }
-        order = "ended DESC, id DESC" if by_end else "id DESC"
-        return jsonify(views.runs(db, db.search(Run, filters, order, query.limit or 100)))
+        wanted = queries.RunSearch(
+            job=_job_id(db, query.job),
+            state=query.state,
+            flow=query.flow,
+            date=query.date.isoformat() if query.date else None,
+            group=query.group,
+            node=query.node,
+            project=query.project,
+            has_no_project=query.no_project,
+            before_run=query.before,
+            ended_since=read_time(query.since, "since"),
+            ended_until=read_time(query.until, "until"),
+            active_from=read_time(query.start, "from"),
+            active_to=read_time(query.to, "to"),
+            limit=query.limit,
+        )
+        return jsonify(views.runs(db, queries.find_runs(db, wanted)))
 
 
 @routes.get("/runs/<id>")
@@ -123,7 +113,7 @@ def list_runs() -> Response:
 def show_run(id: str) -> Response:
     """Show a run."""
     with reading() as db:
-        return jsonify(views.runs(db, [_find(db, id)], is_list=False)[0])
+        return jsonify(views.run(db, _find_run(db, id)))
 
 
 @routes.patch("/runs/<id>")
@@ -133,13 +123,14 @@ def change_run(id: str) -> Response:
     """Change the priority of a run that has not started."""
     body = read_body(RunChange)
     with writing() as db:
-        if (run := _find(db, id)).state not in ("waiting", "queued"):
+        run = _find_run(db, id)
+        if run.state not in ("waiting", "queued"):
             raise Refusal(
                 f"run {run.id} is {run.state}; only one that has not started has a priority",
                 "conflict",
             )
         lifecycle.requeue(db, run, body.priority)
-    return jsonify(_shown(run))
+    return jsonify(_view(run))
 
 
 @routes.post("/runs/<id>/cancel")
@@ -148,8 +139,9 @@ def change_run(id: str) -> Response:
 def cancel_run(id: str) -> Response:
     """Cancel a run. One that is running stays so until its processes are gone."""
     with writing() as db:
-        steering.cancel(db, [run := _find(db, id)])
-    return jsonify(_shown(run))
+        run = _find_run(db, id)
+        steering.cancel(db, [run])
+    return jsonify(_view(run))
 
 
 @routes.post("/runs/<id>/retry")
@@ -158,8 +150,9 @@ def cancel_run(id: str) -> Response:
 def retry_run(id: str) -> Response:
     """Give an ended run another attempt."""
     with writing() as db:
-        steering.retry(db, [run := _find(db, id)])
-    return jsonify(_shown(run))
+        run = _find_run(db, id)
+        steering.retry(db, [run])
+    return jsonify(_view(run))
 
 
 @routes.get("/runs/<id>/output")
@@ -168,23 +161,32 @@ def show_output(id: str) -> Response:
     """Read a run's output. X-Next-Offset says where to go on."""
     query = read_query(OutputRange)
     with reading() as db:
-        run = _find(db, id)
-        if (attempt := query.attempt or run.attempt) > run.attempt:
+        run = _find_run(db, id)
+        attempt = query.attempt or run.attempt
+        if attempt > run.attempt:
             raise Refusal(f"run {run.id} has had no attempt {attempt}", "not_found", "attempt")
-        output, offset = outputs.read(db, run, attempt, query.offset or 0)
+        output, offset = outputs.read(db, run, attempt, query.offset)
     return Response(output, headers={"X-Next-Offset": str(offset)}, mimetype="text/plain")
 
 
-def moment(text: str | None, field: str) -> float | None:
-    return times.moment(text, service().settings.timezone, field) if text else None
+moment = read_time
 
 
-def _shown(run: Run) -> RunView:
+def _view(run: Run) -> RunView:
+    """The view is made after the commit, when the listeners have had their effect on the run."""
     with reading() as db:
-        return views.runs(db, [run], is_list=False)[0]
+        return views.run(db, run)
 
 
-def _find(db: Session, id: str) -> Run:
-    if run := db.get(Run, as_id(id)):
-        return run
-    raise Refusal(f"there is no run {quoted(id)}; GET /runs lists them", "not_found")
+def _find_run(db: Session, id: str) -> Run:
+    run = db.get(Run, as_id(id))
+    if run is None:
+        raise Refusal(f"there is no run {quoted(id)}; GET /runs lists them", "not_found")
+    return run
+
+
+def _job_id(db: Session, reference: str | None) -> int | None:
+    """An id is not looked up, so that the runs of a deleted job can still be listed."""
+    if reference is None:
+        return None
+    return as_id(reference) or find_job(db, reference).id

@@ -17,7 +17,7 @@ class ScheduleQuestion(Struct, forbid_unknown_fields=True):
     cron: str
     timezone: str | None = None
     after: str | None = None
-    count: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    count: Annotated[int, Meta(ge=1, le=1000)] = 5
 
 
 class ScheduleView(Struct):
@@ -29,7 +29,7 @@ class ScheduleView(Struct):
 @requires("nobody")
 @documented(returns=dict[str, str])
 def health() -> Response:
-    """200 while the scheduler ticks, 503 otherwise."""
+    """200 while due work starts and results are stored. Otherwise 503, with the cause."""
     service().check_health()
     return jsonify({"status": "ok"})
 
@@ -40,11 +40,9 @@ def explain_schedule() -> Response:
     """Say when a schedule fires, or why it would be refused."""
     query = read_query(ScheduleQuestion)
     zone = query.timezone or service().settings.timezone
-    return jsonify(
-        ScheduleView(
-            *preview(query.cron, zone, service().store.clock(), query.after, query.count or 5)
-        )
-    )
+    now = service().store.clock()
+    firings, description = preview(query.cron, zone, now, query.after, query.count)
+    return jsonify(ScheduleView(firings, description))
 
 
 @routes.get("/openapi.json")

@@ -1,4 +1,4 @@
-"""The web page. Its files hold no data, so they are open to all; its scripts call the public API."""
+"""The web page. Its scripts call the public API. Its files hold no data, so they need no token."""
 
 from flask import Blueprint, Response
 

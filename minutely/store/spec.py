@@ -14,6 +14,7 @@ from minutely.schedule import rules
 
 MAX_SHARDS = 1000
 CALL_TIMEOUT_SECONDS = 300
+SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so no run waits for ever.
 
 
 class Kind(Enum):

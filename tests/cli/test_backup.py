@@ -10,7 +10,7 @@ from harness import ROOT, Postgres, is_alive, lines, until
 
 
 def fill(daemon):
-    done = daemon.execute("echo $KEY", name="done", env={"KEY": "kept"})
+    done = daemon.execute("echo $WORD", name="done", env={"WORD": "kept"})
     busy = daemon.fire(daemon.add("echo $$ >> starts; exec sleep 60", name="busy"))
     until(lambda: lines(daemon.folder / "starts"))
     return done, busy
@@ -21,9 +21,8 @@ def assert_restored(restored, done, busy):
     assert restored.output(restored.wait(restored.fire("done"))) == b"kept\n"
     assert restored.wait(busy, "lost")
     (pid,) = lines(restored.folder / "starts")
-    assert is_alive(
-        pid
-    )  # The copy neither starts the command again nor touches the first daemon's.
+    # The copy neither starts the command again nor touches the first daemon's.
+    assert is_alive(pid)
 
 
 def test_sqlite(daemon, daemons, tmp_path):

@@ -230,5 +230,14 @@ def test_schemathesis_finds_nothing(daemons, tmp_path):
     assert "passed" in result.stdout
 
 
+def test_openapi_suits_client_generators(lite):
+    """A generator sends each default as a value, and names each class by its schema's title."""
+    reply = lite.request("GET", "/openapi.json")
+    assert b'"default"' not in reply.body
+    schemas = reply.json["components"]["schemas"]
+    assert [schema["title"] for schema in schemas.values()] == list(schemas)
+    assert all(field["description"] for field in schemas["Spec"]["properties"].values())
+
+
 def test_a_script_name_header_is_ignored(daemon):
     assert daemon.request("GET", "/jobs", None, {"SCRIPT_NAME": "/elsewhere"}).json == []

@@ -40,10 +40,9 @@ def test_two_hundred_stalled_clients_do_not_block_the_next(daemon, connect, sent
     stalled = [connect(daemon, BEGINNINGS[sent]) for _ in range(200)]
     if "never read" in sent:
         stalled[-1].settimeout(20)
-        stalled[-1].recv(
-            1, socket.MSG_PEEK
-        )  # The answers have been made; only their sending is left.
-    # The limit is far below the 30 s after which a silent client is dropped, and leaves room for a busy machine.
+        # After this, the responses have been made, and only their sending is left.
+        stalled[-1].recv(1, socket.MSG_PEEK)
+    # The probe's timeout is far below the 30 s after which a silent client is dropped.
     probe = connect(daemon, b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert probe.recv(12) == b"HTTP/1.1 200"
     assert daemon.execute("true")["state"] == "succeeded"
