@@ -5,7 +5,6 @@ The rest of the code asks here, and so needs no list of field names to keep up t
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -26,10 +25,15 @@ class Field:
     choices: tuple[str, ...]  # The words that it takes, if they are fixed.
 
 
-@cache
-def of(shape: Any) -> dict[str, Field]:
-    """The fields of a struct, by their names in JSON."""
-    return {field.encode_name: _read(field.type) for field in msgspec.structs.fields(shape)}
+_known: dict[type, dict[str, Field]] = {}
+
+
+def of(shape: type) -> dict[str, Field]:
+    """The fields of a struct, by their names in JSON. Each struct is read only once."""
+    if shape not in _known:
+        declared = msgspec.structs.fields(shape)
+        _known[shape] = {field.encode_name: _read(field.type) for field in declared}
+    return _known[shape]
 
 
 def _read(annotation: Any) -> Field:

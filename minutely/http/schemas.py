@@ -50,7 +50,7 @@ class Schemas:
 
 def _job_input(declared: dict[str, Schema]) -> dict[str, Schema]:
     """The fields of a job, with the other ways in which core/drafts.py lets them be written."""
-    properties = {}
+    properties: dict[str, Schema] = {}
     for name, schema in declared.items():
         properties[name] = {"anyOf": [*_input_choices(name, schema), NULL]}
         if "description" in schema:
