@@ -1,6 +1,7 @@
 """Checks who may import whom, with import-linter.
 
-It reads packages, so it is given one laid out as the wheel is: with the root files in minutely/_root.
+import-linter reads packages, so it is given one that is laid out as the wheel is: with the root
+files in minutely/_root.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Checks an installed minutely, with no extras and away from the checkout. Run it with that Python."""
+"""Checks a minutely that is installed with no extras. Run this with the installation's Python."""
 
 import sys
 import tempfile

@@ -1,40 +1,45 @@
-"""`python -m bench [NAME...]` runs the named benchmarks, or all of them. bench/faults.py is run by itself."""
+"""`python -m bench [NAME...]` runs the named benchmarks, or all. bench.faults is run by itself."""
 
 import sys
 
-from bench import calls, cluster, features, flows, page, punctuality, service, sources
+from bench import (
+    calls,
+    cluster,
+    features,
+    flows,
+    page,
+    periods,
+    printing,
+    punctuality,
+    service,
+    sources,
+)
 
 ALL = [
-    *(
-        punctuality.bursts,
-        punctuality.profile,
-        punctuality.peers,
-        punctuality.one_job,
-        punctuality.during_a_burst,
-    ),
-    *(
-        service.api,
-        service.idle,
-        service.many_jobs,
-        service.history,
-        service.command_line,
-        page.page,
-    ),
-    *(
-        calls.calls,
-        calls.one_off_jobs,
-        sources.plans,
-        sources.firing_meanwhile,
-        flows.hand_over,
-        flows.day,
-    ),
-    *(
-        cluster.throughput,
-        cluster.database_limit,
-        cluster.far_database,
-        cluster.many_nodes,
-        cluster.failover,
-    ),
+    punctuality.bursts,
+    punctuality.profile,
+    punctuality.peers,
+    punctuality.one_job,
+    punctuality.during_a_burst,
+    printing.printing,
+    service.api,
+    service.idle,
+    service.many_jobs,
+    service.history,
+    service.command_line,
+    page.page,
+    calls.calls,
+    calls.one_off_jobs,
+    sources.plans,
+    sources.firing_meanwhile,
+    flows.hand_over,
+    flows.day,
+    periods.periods,
+    cluster.throughput,
+    cluster.database_limit,
+    cluster.far_database,
+    cluster.many_nodes,
+    cluster.failover,
     features.features,
 ]
 by_name = {benchmark.__name__: benchmark for benchmark in ALL}

@@ -72,7 +72,7 @@ def burst(url, method):
 
 
 def calls():
-    """1,000 calls due together: the 99th percentile of their lateness, as the median of 5 rounds."""
+    """1,000 calls due together: the 99th percentile of their lateness; the median of five"""
     with receiver() as url:
         for method in ("GET", "POST"):
             rounds = [(bare_pool(url, method), burst(url, method)) for _ in range(ROUNDS)]
@@ -82,7 +82,7 @@ def calls():
 
 
 def one_off_jobs():
-    """With many one-off jobs pending: the start, the memory, and the lateness of 20 more, a second apart."""
+    """with many pending: the start, the memory, and the lateness of 20 more, a second apart"""
 
     def job(moment):
         return {"cron": f"@at {datetime.fromtimestamp(moment, UTC).isoformat()}", "http": url}

@@ -26,7 +26,7 @@ def cluster(size, delay=0):
 
 
 def end_of_burst(node, count, state="succeeded"):
-    """When the last result is seen to be stored. It asks for one run only, to leave the processor to the burst."""
+    """When the last result is seen to be stored. Asking for one run leaves the burst its CPU."""
     while (reply := node.request("GET", f"/runs/{count}")).status != 200 or not reply.json["ended"]:
         time.sleep(0.1)
     until(
@@ -59,7 +59,7 @@ def throughput():
 
 
 def database_limit():
-    """10,000 runs that are fired, claimed and recorded, but start no process, since their secret's file is missing"""
+    """10,000 runs that are fired, claimed and recorded; a missing secret stops each start"""
     for size, delay in ((1, 0), (3, 0), (6, 0), (3, 0.002), (3, 0.02)):
         with cluster(size, delay) as (_, nodes):
             cron, due = soon(6)
@@ -99,7 +99,7 @@ def far_database():
 
 
 def many_nodes():
-    """the lateness of a job each second, by the clock that it reads, while all the other nodes idle"""
+    """the lateness of a job each second, by the clock that it reads, while the other nodes idle"""
     for size, delay in ((1, 0), (20, 0), (20, 0.002), (20, 0.02)):
         with cluster(size, delay) as (_, nodes):
             due = {

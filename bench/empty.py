@@ -1,4 +1,4 @@
-"""The floor for memory: Flask and APScheduler with nothing to do. gunicorn serves it, with its master."""
+"""The floor for memory: Flask and APScheduler with nothing to do, under gunicorn's master."""
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from flask import Flask

@@ -1,4 +1,4 @@
-"""Every call and every command, on a small daemon and on a large one. bench/page.py has the page's views."""
+"""Every call and command, on a small daemon and on a large one. page.py has the page's views."""
 
 import json
 from collections import defaultdict
@@ -160,7 +160,7 @@ def time_all(daemon, size, through):
 
 
 def features():
-    """milliseconds: small over HTTP and by command; large likewise; large over HTTP on PostgreSQL"""
+    """milliseconds: small by HTTP and by command; large likewise; large by HTTP on PostgreSQL"""
     columns = []
     for size in (SMALL, LARGE):
         with scratch() as folder, running(folder) as daemon:

@@ -16,7 +16,7 @@ def chain(name, length, command, **first):
 
 
 def hand_over():
-    """from the clock that one step reads to the clock that the next reads, so with one spawn in it"""
+    """from the clock that one step reads to the clock that the next reads, with one spawn"""
     with scratch() as folder, running(folder) as daemon:
         post_all(daemon, chain("step", 500, "date +%s.%N"))
         first = daemon.fire("step-0")

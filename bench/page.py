@@ -39,9 +39,10 @@ def add_workflow(daemon, count):
 
 
 def seconds_to_draw(chromium, url, sign):
-    """By the browser's own clock, from the start of the navigation to the frame after the view is there."""
+    """By the browser's clock, from the navigation's start to the frame after the view is there."""
     watch = """sign => new Promise(done => {
-        const look = () => requestAnimationFrame(document.querySelector(sign) ? () => done(performance.now()) : look);
+        const finish = () => done(performance.now());
+        const look = () => requestAnimationFrame(document.querySelector(sign) ? finish : look);
         look();
     })"""
     with chromium.new_page() as tab:
@@ -65,7 +66,7 @@ def draw_all(jobs, rounds, steps):
 
 
 def page():
-    """each view from a cold tab, small and with 10,000 jobs, a million runs and 200 steps; the median of five"""
+    """each view in a cold tab, small and with 10,000 jobs, a million runs and 200 steps"""
     if not shutil.which("chromium"):
         return report("the page", "Chromium is not installed")
     small, large = (

@@ -8,7 +8,8 @@ from apscheduler.triggers.cron import CronTrigger
 from flask import Flask, request
 
 app = Flask(__name__)
-# With the default grace of one second it drops most of a burst, and there would be nothing to compare.
+# With the default grace of one second APScheduler drops most of a burst, and there would be
+# nothing to compare.
 scheduler = BackgroundScheduler(
     jobstores={"default": SQLAlchemyJobStore("sqlite:///plain.db")},
     job_defaults={"misfire_grace_time": None},

@@ -45,10 +45,10 @@ def commands(folder, count, shell=False):
 
 
 def lateness(folder, count, due):
-    """First, median and 99th percentile, and how many never ran. It looks seldom, to stay out of the way."""
+    """The first, the median, the 99th percentile, and how many never ran."""
     sleep_until(due + count / 1000)
     while len(os.listdir(folder / "out")) < count and time.time() < due + 55:
-        time.sleep(1)
+        time.sleep(1)  # Looking more often would take the processor from the burst.
     late = [path.stat().st_mtime - due for path in (folder / "out").iterdir()] or [math.nan]
     return min(late), median(late), percentile(late, 0.99), count - len(late)
 
@@ -84,10 +84,8 @@ def show(label, results, base):
     first, middle, worst, _ = map(median, zip(*results, strict=True))
     ratio = median(result[2] / other[2] for result, other in zip(results, base, strict=True))
     lost = sum(result[3] for result in results)
-    report(
-        label,
-        f"first {first:.3f} s  median {middle:.3f} s  p99 {worst:.3f} s  {ratio:5.2f} x floor  lost {lost}",
-    )
+    figures = f"first {first:.3f} s  median {middle:.3f} s  p99 {worst:.3f} s"
+    report(label, f"{figures}  {ratio:5.2f} x floor  lost {lost}")
 
 
 def bursts():
@@ -126,6 +124,7 @@ def profile():
 
     @contextmanager
     def counting(daemon, due):
+        daemon.fire(daemon.add("sleep 600"))  # This keeps one keeper there from before to after.
         sleep_until(due - 1)
         before = spent(daemon)
         yield
@@ -158,7 +157,8 @@ def program(*argv):
 def cronstable(folder, cron, texts):
     # Lists, so that it needs no shell either.
     jobs = [
-        f'  - name: j{n}\n    schedule: "{cron}"\n    command:\n      - touch\n      - {text.split()[1]}\n'
+        f'  - name: j{n}\n    schedule: "{cron}"\n'
+        f"    command:\n      - touch\n      - {text.split()[1]}\n"
         for n, text in enumerate(texts)
     ]
     (folder / "jobs.yaml").write_text(f"state:\n  path: {folder}/state\njobs:\n{''.join(jobs)}")
@@ -173,7 +173,8 @@ def supercronic(folder, cron, texts):
 def debian_cron(folder, cron, texts):
     """In a mount namespace of its own, where it sees these jobs and none of the machine's."""
     (folder / "tab").write_text("".join(f"{cron} root {text}\n" for text in texts))
-    hide = "for each in /run /etc/cron.d /var/spool/cron/crontabs; do mount -t tmpfs -o mode=755 none $each; done"
+    hidden = ("/run", "/etc/cron.d", "/var/spool/cron/crontabs")
+    hide = "; ".join(f"mount -t tmpfs -o mode=755 none {each}" for each in hidden)
     return program(
         "unshare",
         "-m",

@@ -93,7 +93,9 @@ def idle():
             "1,000 jobs",
             f"{megabytes(daemon):.1f} MB PSS  {cpu / 60:.3%} of a core  {written} bytes written",
         )
-        report("of that, the keeper", f"{daemon.keeper().memory_full_info().pss / 1e6:.1f} MB PSS")
+        keeper = daemon.keeper()
+        weight = f"{keeper.memory_full_info().pss / 1e6:.1f} MB PSS" if keeper else "not running"
+        report("of that, the keeper", weight)
 
 
 def many_jobs():

@@ -76,7 +76,8 @@ def lateness_during(work, *flags):
         with again_and_again(lambda n: work(daemon, n)) as count:
             sleep_until(at(jobs[-1]["next"]) + 1)
         late = sorted((folder / str(due)).stat().st_mtime - due for _, due in times)
-    return f"median {late[SECONDS // 2] * 1000:.0f} ms  worst {late[-1] * 1000:.0f} ms  calls {count[0]}"
+    middle, worst = 1000 * late[SECONDS // 2], 1000 * late[-1]
+    return f"median {middle:.0f} ms  worst {worst:.0f} ms  calls {count[0]}"
 
 
 def backfill_and_delete(daemon, number):
@@ -90,7 +91,7 @@ def pause_or_resume(daemon, number):
 
 
 def firing_meanwhile():
-    """the lateness of a job that is due each second, with 20,000 other jobs, while one call is repeated"""
+    """the lateness of a job each second, with 20,000 other jobs, while one call is repeated"""
     texts = [as_crontab(definitions(20_000, word)).encode() for word in ("run", "again")]
     edits = [texts[0], texts[0].replace(b"run 7\n", b"run 7 -v\n")]
     files = [as_yaml(definitions(10_000, word)).encode() for word in ("run", "again")]

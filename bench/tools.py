@@ -62,14 +62,14 @@ def sleep_until(moment):
 
 
 def spawn_all(argvs):
-    """The floor: nothing but posix_spawn, with the path looked up and the environment encoded beforehand."""
+    """The floor: only posix_spawn, with the path and the environment worked out beforehand."""
     program, env = shutil.which(argvs[0][0]), dict(os.environb)
     for pid in [os.posix_spawn(program, argv, env) for argv in argvs]:
         os.waitpid(pid, 0)
 
 
 def popen_all(argvs):
-    """The least that a keeper on subprocess must do: a session and a pipe for each, and a look at its exit status."""
+    """The least that a keeper must do: a session and a pipe for each command, and a wait."""
     program, env, started = shutil.which(argvs[0][0]), dict(os.environb), deque()
 
     def reap():
@@ -99,7 +99,11 @@ def own_processes(daemon):
 
 
 def add_history(daemon, rounds):
-    """For a daemon that is stopped, by its own code without the processes: a run of every job, ten minutes apart."""
+    """Give each job of a stopped daemon so many ended runs, ten minutes apart.
+
+    The daemon's own code writes them, and no process is started. This is the only place where the
+    benchmarks use the daemon's internals.
+    """
     import app
     from minutely import settings
     from minutely.core import firing, lifecycle
@@ -113,10 +117,9 @@ def add_history(daemon, rounds):
                 run = firing.new_run(db, job, int(db.now), "schedule")
                 run.first_started = run.started = db.now
                 run.is_open = True
-                lifecycle.transition(
-                    db, run, "end", None if run.id % 97 else "exit", at=db.now + run.id % 13
-                )
-            db.tell_listeners()
+                cause = None if run.id % 97 else "exit"
+                lifecycle.transition(db, run, "end", cause, at=db.now + run.id % 13)
+            db.dispatch_events()
             db.now = now
     store.finish()
 
