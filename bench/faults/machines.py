@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from unittest import mock
 
 import psutil
+import psycopg
 from harness import Daemon, Postgres, lines, until
 from relay import Relay
 from troubles import APP, Clock, filled
@@ -28,6 +29,13 @@ os.setuid(int(sys.argv[1]))
 print(flush=True)
 sys.stdin.read()
 os._exit(0)
+"""
+# Under libfaketime, PostgreSQL's timeouts do not work, and the cluster depends on them. So only the
+# clock that SQL reads is stepped, by the seconds in a file.
+STEPPED_CLOCK = """
+ALTER FUNCTION pg_catalog.clock_timestamp() RENAME TO real_clock;
+CREATE FUNCTION pg_catalog.clock_timestamp() RETURNS timestamptz LANGUAGE sql
+RETURN real_clock() + CAST(pg_read_file('{path}') AS integer) * interval '1 second'
 """
 
 
@@ -65,12 +73,12 @@ class Database:
     def __init__(self, folder):
         self.disk = mount_disk(folder / "database", 900, "mode=1777")
         self.clock = Clock(folder, "database-clock")
-        self.env = self.clock.env | {"FAKETIME_NO_CACHE": "1"}
-        # While a faked clock is behind the real one, PostgreSQL's timeouts fire at once.
-        self.clock.step(86400)
+        self.clock.step(86400)  # A node that reads its own clock by mistake is then far off.
         with mock.patch("tempfile.tempdir", str(self.disk)):
             self.server = Postgres()
         self.url = self.server.new_database()
+        with psycopg.connect(self.url) as connection:
+            connection.execute(STEPPED_CLOCK.format(path=self.clock.path))
         self.pid_file = self.server.folder / "data/postmaster.pid"
         with (self.server.folder / "data/postgresql.conf").open("a") as settings:
             settings.write("max_wal_size = 96MB\n")
@@ -88,7 +96,7 @@ class Database:
     def revive(self):
         def is_up():
             if not self.processes():
-                with suppress(subprocess.CalledProcessError), mock.patch.dict(os.environ, self.env):
+                with suppress(subprocess.CalledProcessError):
                     self.server.start()
             return self.processes()
 
