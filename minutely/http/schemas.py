@@ -44,7 +44,8 @@ class Schemas:
         job = _job_input(named["Spec"]["properties"])
         for name in ("Spec", "JobChange", "BatchItem"):
             named[name] |= {"properties": job, "additionalProperties": False}
-        named["BatchItem"] |= {"properties": job | {"delete": {"const": True}}, "required": ["id"]}
+        delete = {"type": "boolean", "description": "With true, the job is deleted."}
+        named["BatchItem"] |= {"properties": job | {"delete": delete}, "required": ["id"]}
         return named
 
 

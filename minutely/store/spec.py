@@ -66,7 +66,6 @@ class ExplicitSecret(Struct, forbid_unknown_fields=True, omit_defaults=True, fro
 
 # A value of this type is write-only, in whichever field it stands. See core/secrets.py.
 Secret = str | ExplicitSecret
-SecretFile = ExplicitSecret
 
 
 class Call(Struct, forbid_unknown_fields=True):
