@@ -1,6 +1,7 @@
 """minutely, a minimal HTTP cron daemon. This file wires it together: `python app.py` serves.
 
-HTTP -> api.py -> store -> cron.py -> exec.py -> store
+A job comes in through api.py, which stores it in the database. cron.py finds it there when it is
+due, and exec.py runs its command. docs/tour.md follows one job all the way.
 """
 
 import sys
@@ -12,40 +13,57 @@ from flask import Flask
 import api
 from cron import Scheduler
 from minutely import cluster, executors, flows, monitor, page, server, settings, sources
-from minutely.core import history, recovery
+from minutely.core import clock_steps, history, recovery
 from minutely.core.service import Service
 from minutely.http import application, batches, groups, runs, status
 from minutely.settings import Settings
 from minutely.store import folder
+from minutely.store.database import Store
 from minutely.store.sqlite import SqliteStore
 
 KEEPER = Path(__file__).with_name("exec.py")
 
 
 def build(chosen: Settings) -> Flask:
-    """The app, with nothing running yet."""
+    """Make the app, with nothing running yet."""
     folder.make_private(chosen.data)
-    store = cluster.postgres_store(chosen.database) if chosen.database else SqliteStore(chosen.data)
-    service = Service(chosen, store)
-    service.input_rules.checks.append(monitor.checks.check_job)
+    service = Service(chosen, open_store(chosen))
     service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
-    recovery.plug(service)
-    executors.plug(service, KEEPER)
-    sources.plug(service)  # Files are loaded before anything can fire.
-    service.start_steps.append(partial(recovery.recover, service))  # The runs of the daemon before.
-    service.every(1, service.health.announce_changes)
-    history.plug(service)
-    for feature in (flows, cluster, monitor, page):
-        feature.plug(service)
+    plug_in(service)
     with folder.locked(chosen.data):
-        store.prepare()
+        service.store.prepare()  # This creates the tables, or brings them up to date.
         app = application.create(service)
-    store.close()  # A connection must not cross a fork.
+    service.store.close()  # gunicorn forks next, and a connection must not cross a fork.
     return app
 
 
+def open_store(chosen: Settings) -> Store:
+    if chosen.database:
+        return cluster.postgres_store(chosen.database)
+    return SqliteStore(chosen.data)
+
+
+def plug_in(service: Service) -> None:
+    """Let each package add its routes, its receivers of events and its start steps.
+
+    The start steps are taken in this order, and all of them before the first job fires.
+    """
+    service.start_steps.append(partial(recovery.take_scheduler_lock, service))
+    service.every(1, service.health.announce_changes)
+    service.input_rules.checks.append(monitor.checks.check_job)  # Job files need this check too.
+    executors.plug(service, KEEPER)
+    sources.plug(service)
+    service.start_steps.append(partial(recovery.recover, service))
+    clock_steps.plug(service)
+    history.plug(service)
+    flows.plug(service)
+    cluster.plug(service)
+    monitor.plug(service)
+    page.plug(service)
+
+
 def start(app: Flask) -> Flask:
-    """Call it in the process that serves: the scheduler's threads would not survive a fork."""
+    """Start the scheduler, in the process that serves. Its threads would not survive a fork."""
     service: Service = app.extensions["minutely"]
     server.stop_on_signals(service)
     Scheduler(service).start()

@@ -1,144 +1,133 @@
-"""The scheduler: a due time becomes a run, the run is claimed and started, and its result is recorded.
+"""The scheduler: a due time becomes a run, the run is started, and its result is recorded.
 
-APScheduler says when to look, and the database says what is due. So a restart changes nothing, and nor does
-a second worker, which is one of gunicorn's processes.
+APScheduler says when to look, and the database says what is due. So a restart loses nothing, and a
+second daemon on the same database fires nothing twice.
 """
 
 import threading
-import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.base import BaseTrigger
-from apscheduler.triggers.date import DateTrigger
 
-from minutely.core import firing, headstart, isolation, outlook
-from minutely.core.outlook import Outlook
+from minutely.core import firing, headstart, isolation, next_work
+from minutely.core.next_work import NextWork
 from minutely.core.service import Service
+from minutely.core.triggers import IntervalJobStore, IntervalTrigger, ScheduleTrigger
 from minutely.errors import Outage, Refusal
-from minutely.schedule.rules import Schedule
 from minutely.store.rows import Job
 from minutely.store.session import Session
-
-JOBS_PER_TICK = 256  # So that the API gets its turn.
-
-
-class ScheduleTrigger(BaseTrigger):  # type: ignore[misc]
-    """Our schedule, for APScheduler. Its own CronTrigger numbers the weekdays differently from cron."""
-
-    def __init__(self, schedule: Schedule, clock: Callable[[], float]) -> None:
-        self.schedule, self.clock = schedule, clock
-
-    def get_next_fire_time(self, previous: datetime | None, now: datetime) -> datetime | None:
-        skew = (
-            self.clock() - time.time()
-        )  # The database's clock decides, and it may be another machine's.
-        due = self.schedule.after(max(previous or now, now).timestamp() + skew + 0.001)
-        return None if due is None else datetime.fromtimestamp(due - skew, UTC)
 
 
 class Scheduler:
     def __init__(self, service: Service) -> None:
-        self.service, self.store = service, service.store
-        self.supervisor = (
-            service.supervisor
-        )  # Our end of the socket to exec.py: orders go out, and reports come in.
-        # A trigger only wakes the loop, so it needs no pool of threads, and it is never too late to do so.
-        self.triggers = BackgroundScheduler(
+        self.service = service
+        self.store = service.store
+        self.supervisor = service.supervisor  # It starts the runs, and collects their results.
+        # APScheduler is the daemon's only clock. All that it does is to wake a thread. So it needs
+        # no pool of threads, and being late is no reason for it to leave anything out.
+        self.apscheduler = BackgroundScheduler(
             timezone=UTC,
+            jobstores={"intervals": IntervalJobStore()},
             executors={"default": DebugExecutor()},
             job_defaults={"misfire_grace_time": None},
         )
-        self._registered_for: object = None
+        service.apscheduler = self.apscheduler
+        self._registered_version: object = None
+        self._poll_seconds = 0.0
 
     def start(self) -> None:
-        self.triggers.start()
-        self.service.try_and_log(
-            self.look
-        )  # The first request then finds all that a crash left mended.
+        self.apscheduler.start()
+        # The first round comes before the first request, which then finds any crash mended.
+        self.service.run_round(self.poll)
         threading.Thread(target=self.loop, name="scheduler", daemon=True).start()
 
     def loop(self) -> None:
-        """Whatever fails, it goes on: results wait in the keeper, and due times in the database."""
+        """Go on whatever fails: results wait in the keeper, and due times in the database."""
         while not self.supervisor.is_drained():
-            self.service.wait()  # For a trigger, a write through the API, or a report from the keeper.
-            self.service.try_and_log(self.look)
-        self.triggers.shutdown(wait=False)
+            self.register_poll()
+            self.service.wait_until_woken()  # By a trigger, a write through the API, or a result.
+            self.service.run_round(self.poll)
         self.service.finish()
+        self.apscheduler.shutdown(wait=False)
 
-    def look(self) -> None:
-        """While there is nothing to do, this takes no lock and writes nothing."""
-        if not self.service.become_scheduler():  # The first call takes over from the daemon before.
-            return  # Another worker schedules. This one serves the API, and stands by.
-        ahead = outlook.read(self.service)
-        if ahead.has_work:  # A due time, a queued run or a report.
+    def poll(self) -> None:
+        """Do the work that is due, and have APScheduler wake the loop for the next."""
+        if not self.service.become_scheduler():
+            return  # Another of gunicorn's workers schedules. This one only serves the API.
+        work = next_work.read(self.service)
+        if work.needs_tick:
             try:
-                self.tick(ahead)
-            except Outage:  # The database is away, and the next look tries again.
-                raise
-            except Exception:
-                isolation.one_by_one(
-                    self.service, self.fire
-                )  # Again, job by job, so that a bad one fails alone.
-                raise
-            ahead = outlook.read(self.service)
-        if ahead.is_due:
-            self.service.wake()
-        elif (
-            ahead.version != self._registered_for
-        ):  # A job was edited, or the next due time is another.
-            self.register_triggers(ahead)
+                self.tick(work)
+            except Outage:
+                raise  # The database is away, and the next poll tries again.
+            except Exception as bug:
+                isolation.fail_alone(self.service, bug, find_due_jobs, fire)
+            work = next_work.read(self.service)
+        if work.is_due:
+            self.service.wake()  # There was more than one tick takes.
+        elif work.version != self._registered_version:
+            self.register_triggers(work)
 
-    def register_triggers(self, ahead: Outlook) -> None:
-        """One for each distinct schedule that comes soon, and one date for a retry or any other single time."""
-        schedules, single_time = outlook.upcoming(self.store, ahead)
-        self.triggers.remove_all_jobs()
-        for schedule in schedules:
-            self.triggers.add_job(self.service.wake, ScheduleTrigger(schedule, self.store.clock))
-        if single_time:
-            moment = datetime.fromtimestamp(time.time() + single_time - self.store.clock(), UTC)
-            self.triggers.add_job(self.service.wake, DateTrigger(moment))
-        self._registered_for = ahead.version
-
-    def tick(self, ahead: Outlook) -> None:
-        """Record, fire and claim, in one transaction."""
-        with self.store.write() as db:
-            if (
-                ahead.is_burst_near
-            ):  # Many jobs are due in a moment: do the work now, and commit on the second.
-                headstart.act_as_at(db, ahead.due)
+    def tick(self, work: NextWork) -> None:
+        """Record results, fire the due jobs and claim queued runs, all in one transaction."""
+        with headstart.transaction(self.store, work) as db:
             self.supervisor.record_results(db)
-            db.dispatch_events()  # Features act on the results now: a flow that has just ended holds up no firing.
-            if not self.service.process.is_draining:  # That is, unless the daemon is stopping.
-                firing.end_waits(db)  # Such as the delay before a retry.
-                self.fire(db, headstart.MOST_JOBS if ahead.is_burst_near else JOBS_PER_TICK)
+            db.dispatch_events()  # Act on the results now: a run that has ended holds up no firing.
+            if not self.service.is_stopping:
+                firing.end_waits(db, firing.find_waits_that_are_over(db))
+                fire(db, find_due_jobs(db, work.batch_size))
                 db.dispatch_events()
-            claimed = self.supervisor.claim(
-                db
-            )  # Queued runs become running, as far as there are slots.
-        # Only now, with the claims on disk. Were it the other way round, a crash could start a command twice.
-        self.supervisor.start(claimed)
+            claims = self.supervisor.claim(db)  # Queued runs become running, while slots are free.
+        # The commands start only now, when the claims are on disk. The other way round, a crash
+        # between the two steps would start a command twice. This way, the next daemon asks the
+        # keeper about each claim, and queues a run again only if the keeper never heard of it.
+        self.supervisor.start(claims)
 
-    def fire(self, db: Session, most: int) -> None:
-        """Make a run of each due time and move its job's next time on, as one step: so each fires once."""
-        runs = []
-        for job in db.find(Job, firing.DUE, db.now, most):
-            try:
-                dues, last = firing.catch_up(
-                    db, job
-                )  # The times to run, nearly always one, and the latest.
-            except Refusal as refusal:
-                firing.give_up(db, job, refusal)
-                continue
-            runs += [
-                firing.new_run(db, job, due, "catchup" if len(dues) > 1 else "schedule")
-                for due in dues
-            ]
-            job.last_due = last
-            job.set_next(job.spec.schedule.after(last))
-            db.save(job)
-        firing.admit(
-            db, runs
-        )  # Each is queued; or, if its job is still running, it waits or is skipped.
+    def register_triggers(self, work: NextWork) -> None:
+        """Give APScheduler a trigger for each of the schedules that fire next."""
+        schedules = next_work.upcoming_schedules(self.store, work)
+        self.apscheduler.remove_all_jobs(jobstore="default")
+        for schedule in schedules:
+            self.apscheduler.add_job(self.service.wake, ScheduleTrigger(schedule, self.store.clock))
+        self._registered_version = work.version
+
+    def register_poll(self) -> None:
+        """Wake the loop regularly too, since another process may have written to the database."""
+        seconds = self.service.poll_seconds()
+        if seconds != self._poll_seconds:
+            self._poll_seconds = seconds
+            self.apscheduler.add_job(
+                self.service.wake,
+                IntervalTrigger(seconds),
+                id="poll",
+                jobstore="intervals",
+                replace_existing=True,
+            )
+
+
+def find_due_jobs(db: Session, limit: int) -> list[Job]:
+    """This query alone decides that a job is due."""
+    return db.find(Job, "WHERE next <= ? ORDER BY next, priority DESC, id LIMIT ?", db.now, limit)
+
+
+def fire(db: Session, due_jobs: list[Job]) -> None:
+    """Make a run for each due time, and move the job's next time on.
+
+    Both happen in one transaction, so whoever looks next finds both done or neither. That is why
+    each time fires once.
+    """
+    runs = []
+    for job in due_jobs:
+        try:
+            schedule = job.spec.schedule
+        except Refusal as refusal:  # Its time zone may be gone from this machine.
+            firing.give_up(db, job, refusal)
+            continue
+        times = firing.times_to_run(db, job)  # There are several only after downtime.
+        for due in times.to_run:
+            runs.append(firing.new_run(db, job, due, times.trigger))
+        job.last_due = times.last
+        job.set_next(schedule.after(times.last))
+        db.save(job)
+    firing.admit(db, runs)  # Each is queued, unless its job's earlier run has not ended.

@@ -88,7 +88,7 @@ def daemon(daemons):
 
 @pytest.fixture
 def receivers():
-    """Makes webhook receivers. Each keeps what it accepted in `got`, and first gives the `statuses`."""
+    """Makes webhook receivers. Each first answers the `statuses`, and keeps alerts in `got`."""
     made = []
 
     class Handler(BaseHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""Daemons for tests and benchmarks: real ones, and one in this process whose clock the test moves."""
+"""Daemons for tests and benchmarks: real ones, and an embedded one whose clock a test moves."""
 
 import glob
 import http.client
@@ -246,7 +246,7 @@ class Daemon(Api):
 
 
 class Embedded(Api):
-    """The real API, loop, keeper and commands, with a clock that stands still until the test moves it."""
+    """The real API, loop, keeper and commands, with a clock that only the test moves."""
 
     def __init__(self, folder, database=None, *flags):
         from minutely import settings
@@ -291,7 +291,7 @@ class Embedded(Api):
             passed, rounds = self.service.passed, rounds + 1
             self.service.wake()
             while self.service.passed == passed:
-                assert time.monotonic() < deadline, self.service.problem
+                assert time.monotonic() < deadline, self.service.scheduler_error
                 time.sleep(0.0005)
 
     def settle(self, when=None):

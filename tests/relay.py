@@ -11,7 +11,7 @@ IDLE = b"Z\0\0\0\x05I"  # PostgreSQL ends an answer so when no transaction is op
 class Relay:
     """Listens on loopback, and passes each connection on to `target_port` there.
 
-    `delay` is the seconds that it adds to a round trip. While `is_silent`, it holds everything back.
+    `delay` is the seconds that it adds to a round trip. While `is_silent`, nothing passes.
     `round_trips` counts them all, and `transactions` lists how many each ended transaction took.
     """
 
@@ -81,7 +81,7 @@ class Relay:
             writer.close()
 
     async def _carry(self, reader, writer, count):
-        """Reading goes on during the delay, as on a long wire, so a large message is not delayed once for each part."""
+        """Reading goes on during the delay, so a large message is delayed only once."""
         on_the_way = asyncio.Queue()
 
         async def receive():

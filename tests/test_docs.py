@@ -1,4 +1,4 @@
-"""The manual's examples, run as written but for the ports and /tmp; and its tables, held against the source."""
+"""The manual's examples are run, and its tables are held against the source."""
 
 import os
 import re

@@ -18,7 +18,7 @@ HAS_NAMESPACES = (
 
 @contextmanager
 def small_disk(folder, megabytes):
-    """A tmpfs on `folder` in a mount namespace of its own. Gives the program that starts a daemon in there."""
+    """Mount a tmpfs in a namespace of its own, and give the program that starts a daemon there."""
     folder.mkdir()
     script = f'mount -t tmpfs -o size={megabytes}m,mode=700 tmpfs "$0" && exec cat'
     with subprocess.Popen(

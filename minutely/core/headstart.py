@@ -1,46 +1,60 @@
-"""What is due is known ahead. So for a burst the tick begins early, and only its commit waits for the second."""
+"""A head start for a burst, which is many jobs that are due together.
+
+What is due is known ahead. So the tick begins a moment early, acts as if the due time had come, and
+only its commit waits for that time. It holds the write lock meanwhile, so an edit comes either
+before the whole firing or after it.
+"""
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
+from minutely.core import queries
 from minutely.errors import Outage
+from minutely.store.database import Store
 from minutely.store.session import Session
 
-FEWEST_JOBS, MOST_JOBS = 20, 5000
+if TYPE_CHECKING:
+    from minutely.core.next_work import NextWork
+
+FEWEST_JOBS = 20
+MOST_JOBS = 5000
+LOOK_AHEAD_SECONDS = 1.5
+# These estimate how long the tick takes. Each job may have a schedule of its own to work out.
 SECONDS_PER_JOB = 40e-6
-SECONDS_PER_SCHEDULE, MOST_SCHEDULES = (
-    50e-6,
-    1000,
-)  # Each job may have its own, whose next time must be found.
+SECONDS_PER_SCHEDULE = 50e-6
+MOST_SCHEDULES = 1000
 SECONDS_TO_CLAIM = 0.01
 
 
 def begins_at(db: Session, due: float) -> float:
-    """The lock is held from then on, so an edit comes either before the whole firing or after it."""
-    if not 0 < due - db.now < 1.5:
+    """When to begin on the jobs that are due then. Infinity if they get no head start."""
+    if not 0 < due - db.now < LOOK_AHEAD_SECONDS:
         return math.inf
-    if db.query(
-        "SELECT 1 FROM runs JOIN jobs ON jobs.id = root WHERE owner IS NOT NULL AND next + 0 = ? LIMIT 1",
-        due,
-    ):
+    if queries.is_any_due_job_running(db, due):
         return math.inf  # That command may yet end in time, and must not count as an overlap.
-    count = db.value(
-        "SELECT COUNT(*) FROM (SELECT 1 FROM jobs WHERE next = ? LIMIT ?) AS due", due, MOST_JOBS
-    )
-    seconds = (
-        SECONDS_TO_CLAIM
-        + count * SECONDS_PER_JOB
-        + min(count, MOST_SCHEDULES) * SECONDS_PER_SCHEDULE
-    )
-    return due - seconds if count >= FEWEST_JOBS else math.inf
+    count = queries.count_jobs_due_at(db, due, MOST_JOBS)
+    if count < FEWEST_JOBS:
+        return math.inf
+    seconds = count * SECONDS_PER_JOB + min(count, MOST_SCHEDULES) * SECONDS_PER_SCHEDULE
+    return due - seconds - SECONDS_TO_CLAIM
 
 
-def act_as_at(db: Session, due: float) -> None:
-    def wait() -> None:
-        time.sleep(max(db.now_monotonic - time.monotonic(), 0))
-        if db.store.clock() < due - 0.01:
-            raise Outage("the clock was set back just before a firing")
+@contextmanager
+def transaction(store: Store, work: "NextWork") -> Iterator[Session]:
+    """A write transaction. Just before a burst, it acts as at the due time."""
+    with store.write() as db:
+        seconds_early = work.due - db.now
+        if work.has_head_start and seconds_early > 0:
+            db.now = work.due
+            db.now_monotonic += seconds_early
+            db.before_commit.append(lambda: _wait_until_due(db))
+        yield db
 
-    if (early := due - db.now) > 0:
-        db.now, db.now_monotonic = due, db.now_monotonic + early
-        db.before_commit.append(wait)
+
+def _wait_until_due(db: Session) -> None:
+    time.sleep(max(db.now_monotonic - time.monotonic(), 0))
+    if db.store.clock() < db.now - 0.01:
+        raise Outage("the clock was set back just before a firing")

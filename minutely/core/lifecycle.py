@@ -5,17 +5,21 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
+from minutely.core import decisions
+from minutely.core.decisions import AfterAttempt
 from minutely.errors import Bug
 from minutely.store import events
 from minutely.store.rows import Attempt, Cause, Run, State, WaitReason
 from minutely.store.session import Session
 
+# The API shows a run's state. Inside there are more phases before its end, and only one after.
 Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
-Event = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end", "reclaim"]
+Action = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end", "reclaim"]
 
-TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
+TRANSITIONS: dict[Phase, dict[Action, Phase]] = {
     "waiting": {"wait": "waiting", "queue": "queued", "cancel": "ended", "end": "ended"},
     "queued": {"wait": "waiting", "queue": "queued", "cancel": "ended", "assign": "assigned"},
+    # It has a slot on a process, which has not started it yet.
     "assigned": {"wait": "waiting", "queue": "queued", "cancel": "ended", "start": "running"},
     "running": {
         "wait": "waiting",
@@ -24,8 +28,9 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
         "orphan": "orphaned",
         "end": "ended",
     },
+    # It was cancelled, and its processes are being ended.
     "stopping": {"cancel": "stopping", "orphan": "orphaned", "end": "ended"},
-    # Its keeper died, so its result cannot be known; but it holds its slot while its processes live.
+    # Its keeper died, so its result cannot be known. It holds its slot while its processes live.
     "orphaned": {
         "wait": "waiting",
         "queue": "queued",
@@ -35,7 +40,6 @@ TRANSITIONS: dict[Phase, dict[Event, Phase]] = {
     },
     "ended": {"wait": "waiting", "reclaim": "running"},
 }
-# The API shows fewer phases than there are, and more kinds of end.
 STATE_OF_PHASE: dict[Phase, State] = {
     "waiting": "waiting",
     "queued": "queued",
@@ -44,13 +48,14 @@ STATE_OF_PHASE: dict[Phase, State] = {
     "stopping": "running",
     "orphaned": "lost",
 }
+# The state of an ended run follows from its cause.
 ENDINGS: dict[State, tuple[Cause | None, ...]] = {
     "succeeded": (None,),
-    "failed": ("exit", "http", "unstartable", "variable", "condition_error"),
+    "failed": ("exit", "http", "unstartable", "variable", "condition_error", "internal"),
     "timed_out": ("timeout",),
     "lost": ("crash", "lease"),
     "cancelled": ("request", "replaced", "deleted", "shutdown"),
-    "skipped": ("overlap", "missed", "gate", "blocked", "paused", "condition", "unneeded"),
+    "skipped": ("overlap", "missed", "gate", "join", "blocked", "paused", "condition", "unneeded"),
 }
 STATE_OF_CAUSE = {cause: state for state, causes in ENDINGS.items() for cause in causes}
 WAIT_REASON_OF_CAUSE: dict[Cause | None, WaitReason] = {
@@ -62,16 +67,13 @@ WAIT_REASON_OF_CAUSE: dict[Cause | None, WaitReason] = {
     "turn": WaitReason.TURN,
     "join": WaitReason.JOIN,
 }
-
 EVENT_OF_PHASE = {
     "running": events.RUN_STARTED,
     "stopping": events.RUN_STOPPING,
     "ended": events.RUN_ENDED,
 }
 
-SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so nothing starves.
-MAX_RETRY_DELAY_SECONDS = 3600
-MAX_FAILOVERS = 10  # A command that kills its machine must not be passed around for ever.
+SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so that nothing starves.
 
 
 def phase_of(run: Run) -> Phase:
@@ -87,87 +89,113 @@ def phase_of(run: Run) -> Phase:
 def transition(
     db: Session,
     run: Run,
-    event: Event,
+    action: Action,
     cause: Cause | None = None,
     reason: str | None = None,
     at: float | None = None,
 ) -> None:
-    """`at` is when a wait is over, a place in the queue, or when it ended. The new phase is announced."""
-    phase = TRANSITIONS[phase_of(run)].get(event)
+    """Move a run to its next phase, save it, and emit the event of that phase.
+
+    `at` is a time for the new phase: when its wait is over, its rank in the queue, or its end.
+    """
+    phase = TRANSITIONS[phase_of(run)].get(action)
     if not phase:
-        raise Bug(f"cannot {event} run {run.id}, which is {run.state}")
+        raise Bug(f"cannot {action} run {run.id}, which is {run.state}")
     run.state = STATE_OF_PHASE.get(phase) or STATE_OF_CAUSE[cause]
-    run.cause, run.reason = cause, reason
-    run.wait_reason = WAIT_REASON_OF_CAUSE[cause].value if phase == "waiting" else 0
-    run.wake_at = at if phase == "waiting" else None
-    run.queue_rank = at if run.state == "queued" else None
-    run.ended = (at or db.now) if phase == "ended" else None
-    run.queue_key = None
-    if phase in ("waiting", "queued", "ended"):
+    run.cause = cause
+    run.reason = reason
+    _set_phase_fields(run, phase, at, db.now)
+    if phase in ("waiting", "queued", "ended"):  # It gives up its slot.
         run.owner = run.attempt_id = run.stop_cause = None
-    elif event == "cancel":
-        run.cause, run.stop_cause = "stopping", cause
+    elif action == "cancel":
+        run.stop_cause = cause
+        run.cause = "stopping"
     db.save(run)
     if phase in EVENT_OF_PHASE:
         db.emit(EVENT_OF_PHASE[phase], run)
 
 
+def _set_phase_fields(run: Run, phase: Phase, at: float | None, now: float) -> None:
+    """Each of these fields has a value in one phase only, which keeps its index small."""
+    run.wait_reason = 0
+    run.wake_at = run.queue_rank = run.queue_key = run.ended = None
+    if phase == "waiting":
+        run.wait_reason = WAIT_REASON_OF_CAUSE[run.cause].value
+        run.wake_at = at
+    elif phase in ("queued", "assigned"):
+        run.queue_rank = at
+    elif phase == "ended":
+        run.ended = at or now
+
+
 def enqueue(db: Session, run: Run, since: float | None = None) -> None:
+    """Put a run in the queue, as if it had been there `since` that time."""
     if run.is_paused:
-        return transition(db, run, "wait", "pause", "its flow is paused")
+        transition(db, run, "wait", "pause", "its flow is paused")
+        return
+    rank = (since or db.now) - run.priority * SECONDS_PER_PRIORITY
+    transition(db, run, "queue", "slot", at=rank)
     spec = db.job_of(run).spec
-    transition(db, run, "queue", "slot", at=(since or db.now) - run.priority * SECONDS_PER_PRIORITY)
     run.group_name = spec.group
-    # A checksum, since an index cannot hold a long list of nodes.
-    run.queue_key = f"{spec.group!r}/{run.preferred_node!r}/{crc32(repr(spec.nodes).encode()) if spec.nodes else ''}"
+    run.is_call = int(spec.http is not None)
+    # An index cannot hold a long list of nodes, so a checksum stands for the list.
+    nodes = crc32(repr(spec.nodes).encode()) if spec.nodes else ""
+    run.queue_key = f"{spec.group!r}/{run.preferred_node!r}/{nodes}/{run.is_call}"
 
 
 def requeue(db: Session, run: Run, priority: int) -> None:
-    """Give a run that has not started this priority, and its job's needs as they are now. Its wait still counts."""
-    since = run.queue_rank and run.queue_rank + run.priority * SECONDS_PER_PRIORITY
-    run.priority = priority
-    enqueue(db, run, since) if run.state == "queued" else db.save(run)
+    """Give an unstarted run this priority, and its job's present needs. Its wait still counts."""
+    if run.queue_rank is None:
+        run.priority = priority
+        db.save(run)
+    else:
+        queued_since = run.queue_rank + run.priority * SECONDS_PER_PRIORITY
+        run.priority = priority
+        enqueue(db, run, queued_since)
+
+
+def start(db: Session, run: Run, node: str) -> None:
+    transition(db, run, "start")
+    run.node = node
+    run.started = db.now
+    run.first_started = run.first_started or db.now
 
 
 def finish_attempt(
     db: Session, run: Run, cause: Cause | None, reason: str | None, ended: float
 ) -> None:
-    """Its command is over: try again if the job asks for that, or else end the run."""
+    """The run's command or call is over. Try again if the job asks for that, or end the run."""
     job = db.job_of(run)
     result = replace(run, state=STATE_OF_CAUSE[cause], cause=cause, reason=reason, ended=ended)
     db.emit(events.ATTEMPT_ENDED, result)
-    may_repeat = cause is not None and not job.deleted and not run.stop_cause
-    is_cut_off = cause in ("crash", "lease", "shutdown")
-    if (
-        may_repeat
-        and is_cut_off
-        and job.spec.failover
-        and sum(a.state == "lost" for a in run.attempts) < MAX_FAILOVERS
-    ):
-        renew(run, result)
-        enqueue(db, run)
-    elif may_repeat and result.state != "lost" and run.retried < job.spec.retries:
-        longest = max(job.spec.retry_delay, MAX_RETRY_DELAY_SECONDS)
-        delay = min(job.spec.retry_delay * 2**run.retried, longest)
-        run.retried += 1
-        renew(run, result)
-        transition(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
-    else:
+    decision = decisions.after_attempt(job, run, cause)
+    if decision is AfterAttempt.END:
         transition(db, run, "end", cause, reason, ended)
+        return
+    renew(run, result)
+    if decision is AfterAttempt.FAIL_OVER:
+        enqueue(db, run)
+    else:
+        delay = decisions.retry_delay(job.spec, run.retried)
+        run.retried += 1
+        transition(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
 
 
 def renew(run: Run, result: Run) -> None:
     """File the result of the last attempt, and clear the run for another."""
     if result.started and result.ended:
-        past = (
-            result.state,
-            result.exit_code,
-            result.reason,
-            result.node,
-            result.started,
-            result.ended,
+        attempt = Attempt(
+            state=result.state,
+            exit_code=result.exit_code,
+            reason=result.reason,
+            node=result.node,
+            started=result.started,
+            ended=result.ended,
+            http_status=result.http_status,
         )
-        run.attempts = (*run.attempts, Attempt(*past, result.http_status))
+        run.attempts = (*run.attempts, attempt)
         run.attempt += 1
     run.started = run.exit_code = run.http_status = run.node = run.lost_attempt_id = None
-    run.sets, run.output_size, run.output_rows = {}, 0, 0
+    run.was_moved = False
+    run.sets = {}
+    run.output_size = run.output_rows = 0

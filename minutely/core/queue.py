@@ -1,76 +1,85 @@
-"""Which queued runs start: by priority, as far as the slots and the limits of their groups allow."""
+"""Which queued runs start: by priority, as far as the slots and the limits of groups allow."""
 
 from collections import Counter
 from operator import attrgetter
 
-from minutely.core import lifecycle
+from minutely.core import lifecycle, queries
 from minutely.store.rows import Cause, Group, Job, Process, Run
 from minutely.store.session import Session
 
-DEFAULT_GROUP_LIMIT = 1  # Until a limit is set, this one exceeds none that could be.
-MAX_CLAIMS = 256  # In one transaction, so that the API gets its turn.
-# Hops through the index from lane to lane. A lane that is blocked is read no further, however long it is.
-LANE_HEADS = """WHERE id IN (WITH RECURSIVE lanes(name) AS (
-        SELECT MIN(queue_key) FROM runs WHERE queue_key IS NOT NULL
-        UNION ALL SELECT (SELECT MIN(queue_key) FROM runs WHERE queue_key > name) FROM lanes WHERE name IS NOT NULL)
-    SELECT (SELECT id FROM runs WHERE queue_key = name ORDER BY queue_rank, id LIMIT 1) FROM lanes)"""
-HELD = "SELECT owner, group_name, COUNT(*) FROM runs WHERE owner IS NOT NULL GROUP BY owner, group_name"
-in_order = attrgetter("queue_rank", "id")
+DEFAULT_GROUP_LIMIT = 1  # Until a limit is set, this one exceeds none that could be meant.
+MAX_CLAIMS = 256  # One transaction claims no more, so that the API gets the write lock too.
+queue_order = attrgetter("queue_rank", "id")
 
 
 class Slots:
-    """The room that there is, during one transaction. A cluster overrides `nodes_for` and `pick`."""
+    """The room that there is for runs, during one transaction.
+
+    A process has so many slots for commands, and as many again for calls. So calls that hang stop
+    no command. A cluster overrides `nodes_for`, `pick` and `spread`.
+    """
 
     def __init__(self, db: Session, me: Process) -> None:
-        self.db, self.me = db, me
+        self.db = db
+        self.me = me
         self.nodes = [] if me.is_draining else [me]
         self.on_node: Counter[str] = Counter()
         self.in_group: Counter[str | None] = Counter()
-        for owner, group, count in db.query(HELD):
-            self.on_node[owner] += count
-            self.in_group[group] += count
+        self._by_kind: Counter[tuple[str, int]] = Counter()
+        for process_id, group, is_call, count in queries.count_slots_in_use(db):
+            self.occupy(process_id, group, is_call, count)
+
+    def occupy(self, process_id: str, group: str | None, is_call: int, count: int = 1) -> None:
+        self.on_node[process_id] += count
+        self.in_group[group] += count
+        self._by_kind[process_id, is_call] += count
 
     def nodes_for(self, run: Run) -> list[Process]:
+        """The processes that may take this run, whether they have room or not."""
         return self.nodes
 
     def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
+        """The one of these processes that gets the run, or None if the run is to wait."""
         return free_nodes[0]
 
     def spread(self, shards: list[Run]) -> None:
         """Give each of these new shards the node that it should run on."""
 
+    def room_on(self, process: Process, run: Run) -> int:
+        """How many more runs of this kind the process can take."""
+        return 0 if process.is_stuck else process.slots - self._by_kind[process.id, run.is_call]
+
     def free_nodes(self, run: Run) -> list[Process]:
-        return [node for node in self.nodes_for(run) if self.on_node[node.id] < node.slots]
+        return [process for process in self.nodes_for(run) if self.room_on(process, run) > 0]
 
     def room_in_group(self, name: str | None) -> int:
         return group_limit(self.db, name) - self.in_group[name] if name else MAX_CLAIMS
 
     def obstacle(self, run: Run) -> tuple[Cause, str]:
+        """The cause and the reason why this run is still queued."""
         if not run.owner and self.room_in_group(run.group_name) <= 0:
             return "group", f"waits for a free slot in group {run.group_name}"
+        if not run.owner and any(process.is_stuck for process in self.nodes_for(run)):
+            return "slot", "waits for a node that cannot start work now; its /healthz says why"
         return "slot", "waits for a free slot"
 
 
 def claim(db: Session, me: Process) -> list[Run]:
-    """Give queued runs a slot each, and mark those of this node as running. They start once that is on disk."""
-    heads = sorted(db.find(Run, LANE_HEADS), key=in_order)
-    mine = (
-        db.find(Run, "WHERE owner = ? AND state || '' = 'queued'", me.id)
-        if db.store.is_shared
-        else []
-    )
-    if not heads and not mine:
+    """Give queued runs a slot each, and mark those that this process got as running.
+
+    The caller starts them once that is on disk.
+    """
+    heads = sorted(queries.queue_heads(db), key=queue_order)
+    given_to_me = queries.assigned_runs(db, me.id) if db.store.is_shared else []
+    if not heads and not given_to_me:
         return []
     db.get_many(Group, (run.group_name for run in heads))
-    db.get_many(Job, (run.job for run in heads + mine))
+    db.get_many(Job, (run.job for run in heads + given_to_me))
     slots: Slots = db.store.placement(db)
-    if me not in slots.nodes:
-        while mine:
-            lifecycle.requeue(db, run := mine.pop(), run.priority)
+    mine = _keep_or_give_back(db, slots, given_to_me)
     mine += [run for run in _assign(db, slots, heads) if run.owner == me.id]
-    for run in sorted(mine, key=in_order):
-        lifecycle.transition(db, run, "start")
-        run.started, run.first_started, run.node = db.now, run.first_started or db.now, me.name
+    for run in sorted(mine, key=queue_order):
+        lifecycle.start(db, run, me.name)
     return mine
 
 
@@ -79,23 +88,39 @@ def group_limit(db: Session, name: str) -> int:
     return group.limit if group else DEFAULT_GROUP_LIMIT
 
 
+def _keep_or_give_back(db: Session, slots: Slots, given_to_me: list[Run]) -> list[Run]:
+    """This process may have been disabled, or got stuck, since another gave it these runs."""
+    if slots.me in slots.nodes and not slots.me.is_stuck:
+        return given_to_me
+    for run in given_to_me:
+        lifecycle.requeue(db, run, run.priority)
+    return []
+
+
 def _assign(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:
-    lanes = []
-    for head in heads:
-        free = sum(node.slots - slots.on_node[node.id] for node in slots.free_nodes(head))
-        if (room := min(free, slots.room_in_group(head.group_name), MAX_CLAIMS)) > 0:
-            lanes.append((head.queue_key, room))
-    queued = db.find_each(
-        Run, "WHERE queue_key = ? ORDER BY queue_rank, id LIMIT ?", lanes[:MAX_CLAIMS]
-    )
-    db.get_many(Job, (run.job for run in queued))
     assigned: list[Run] = []
-    for run in sorted(queued, key=in_order):
-        free_nodes = slots.free_nodes(run) if slots.room_in_group(run.group_name) > 0 else []
-        if free_nodes and len(assigned) < MAX_CLAIMS and (node := slots.pick(run, free_nodes)):
+    for run in sorted(_candidates(db, slots, heads), key=queue_order):
+        if len(assigned) == MAX_CLAIMS:
+            break
+        free = slots.free_nodes(run)
+        if not free or slots.room_in_group(run.group_name) <= 0:
+            continue
+        if process := slots.pick(run, free):
             lifecycle.transition(db, run, "assign", "slot", at=run.queue_rank)
-            run.owner = node.id
-            slots.on_node[node.id] += 1
-            slots.in_group[run.group_name] += 1
+            run.owner = process.id
+            slots.occupy(process.id, run.group_name, run.is_call)
             assigned.append(run)
     return assigned
+
+
+def _candidates(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:
+    """From each queue, as many runs as there could be room for."""
+    counts_by_key = []
+    for head in heads:
+        free_slots = sum(slots.room_on(process, head) for process in slots.free_nodes(head))
+        room = min(free_slots, slots.room_in_group(head.group_name), MAX_CLAIMS)
+        if room > 0:
+            counts_by_key.append((head.queue_key, room))
+    runs = queries.first_queued(db, counts_by_key[:MAX_CLAIMS])
+    db.get_many(Job, (run.job for run in runs))
+    return runs

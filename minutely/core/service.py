@@ -1,9 +1,9 @@
-"""What the API, the scheduler and the features share. A feature's `plug` function is given one of these.
+"""What the API, the scheduler and the other packages share. Each `plug` function is given this.
 
-Three seams let a feature take part in a transaction. Each is an attribute of the store:
-- `listeners`: functions that get a batch of news, such as the runs that have "ended". docs/tour.md lists the topics.
-- `planner`: says which runs a firing needs. By default, just the one.
-- `placement`: says which node gets a queued run. By default, this one.
+Workflows and placement are part of the engine, which calls them through the store:
+- `planner` says which runs a firing needs, and queues them. flows/ sets it.
+- `placement` says which process gets a queued run. cluster/ sets it.
+Every other package takes part by receiving the events of store/events.py.
 """
 
 import math
@@ -14,13 +14,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from minutely import log
-from minutely.core import firing, queue
+from minutely.core import firing, queue, results
 from minutely.core.drafts import InputRules
 from minutely.core.health import Health
-from minutely.errors import Outage
+from minutely.core.periodic import PeriodicWork
+from minutely.core.triggers import IntervalTrigger
+from minutely.errors import Explained, Outage
 from minutely.store import events
 from minutely.store.database import Store
 from minutely.store.rows import Process
@@ -31,85 +33,105 @@ if TYPE_CHECKING:
     from minutely.executors.supervisor import Supervisor
     from minutely.settings import Settings
 
-STALLED_SECONDS = 15
+STALLED_SECONDS = 10
 
 
 class Service:
-    supervisor: "Supervisor"
+    supervisor: "Supervisor"  # executors/ sets this.
+    apscheduler: Any  # cron.py sets this.
 
     def __init__(self, settings: "Settings", store: Store) -> None:
-        self.settings, self.store = settings, store
-        boot = os.environ.get("MINUTELY_BOOT") or secrets.token_hex(6)
-        self.process = Process("", settings.node, "", settings.max_running, settings.labels, boot)
+        self.settings = settings
+        self.store = store
+        # The process gets its ids when it becomes the scheduler.
+        self.process = Process(
+            id="",
+            name=settings.node,
+            instance_id="",
+            slots=settings.max_running,
+            labels=settings.labels,
+            boot=_boot_id(),
+        )
         self.blueprints: list[Blueprint] = []
-        # For the one worker that schedules: in order, before anything fires. A step that returns False is tried again.
+        self.input_rules = InputRules(settings.timezone, [])
+
+        # The worker that schedules takes these steps in order, before anything fires.
+        # A step that returns False, or raises, is tried again at the next poll.
         self.start_steps: list[Callable[[], bool | None]] = []
         self.stop_steps: list[Callable[[], None]] = []
-        self.wakes: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, safe in a signal handler.
         self.stopped = threading.Event()
-        self.passed = time.monotonic()  # When the scheduler's loop last came round.
-        self.problem: str | None = None
-        self.due = math.inf  # The next time at which there is something to do.
-        self.head_start = math.inf  # When to begin on a burst that is due then.
-        self.quit: Callable[[], None] = lambda: None  # Stops the whole daemon.
-        self.input_rules = InputRules(settings.timezone, [])
+        self.quit: Callable[[], None] = lambda: None  # server.py makes this stop the whole daemon.
+
+        self.due = math.inf  # This is the next time at which a job fires or a wait is over.
+        self.passed = time.monotonic()  # This is when the scheduler last finished a round.
+        self.scheduler_error: str | None = None
+        self._logged_error: str | None = None
+        # Unlike an Event, this queue is safe to use in a signal handler.
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+
         self.health = Health()
+        self.health.add_check(self._scheduler_problem)
         store.planner = firing.make_ready
         store.placement = lambda db: queue.Slots(db, self.process)
-        store.subscribe(events.RUN_ENDED, firing.note_results)
+        store.subscribe(events.RUN_ENDED, results.note_on_jobs)
         store.subscribe(events.RUN_ENDED, firing.open_next)
 
+    @property
+    def is_stopping(self) -> bool:
+        return self.process.is_draining
+
     def every(self, seconds: float, work: Callable[[], object]) -> None:
-        """Have the worker that schedules do this again and again, on a thread of its own."""
+        """Have the worker that schedules do this periodic work, on a thread of its own."""
 
-        def loop() -> None:
-            while not self.stopped.wait(seconds):
-                try:
-                    work()
-                except Exception as error:
-                    if not isinstance(error, Outage):  # The scheduler reports an outage, once.
-                        log.exception(error)
+        def start() -> None:
+            periodic = PeriodicWork(work)
+            periodic.start()
+            self.apscheduler.add_job(periodic.wake, IntervalTrigger(seconds), jobstore="intervals")
+            self.stop_steps.insert(0, periodic.stop)
 
-        self.start_steps.append(
-            lambda: threading.Thread(target=loop, name=work.__name__, daemon=True).start()
-        )
+        self.start_steps.append(start)
 
     def become_scheduler(self) -> bool:
         """Take the start steps that are left. False while another worker schedules."""
-        while self.start_steps and self.start_steps[0]() is not False:
+        while self.start_steps:
+            if self.start_steps[0]() is False:
+                return False
             del self.start_steps[0]
-        return not self.start_steps
+        return True
 
     def wake(self) -> None:
-        self.wakes.put(None)
+        """Have the scheduler look for work now. Any thread may call this."""
+        self._wakes.put(None)
 
-    def wait(self) -> None:
-        """Until woken. The time limit is for what other processes write, and for a trigger that rang a little early."""
-        is_busy = self.process.is_draining or (
-            self.store.is_shared and self.supervisor.was_busy_lately
-        )
-        seconds = 0.05 if is_busy else 0.2 if self.store.is_shared else 1
-        if 0 < (left := self.due - self.store.clock()) < 0.05:
-            seconds = left
-        seconds = max(min(seconds, self.head_start - self.store.clock()), 0)
-        with suppress(Empty):
-            self.wakes.get(timeout=seconds)
+    def wait_until_woken(self) -> None:
+        self._wakes.get()
+        with suppress(Empty):  # One round serves all the wakes that have gathered.
             while True:
-                self.wakes.get_nowait()
+                self._wakes.get_nowait()
 
-    def try_and_log(self, work: Callable[[], None]) -> None:
-        """One round of the scheduler's loop. A failure is logged once, and shows in /healthz until it is over."""
+    def poll_seconds(self) -> float:
+        """How often the scheduler looks at the database when nothing wakes it."""
+        if self.is_stopping:
+            return 0.05
+        if self.store.is_shared:  # Another node may give this one a run at any moment.
+            return 0.05 if self.supervisor.was_busy_lately else 0.2
+        return 0.2 if self.scheduler_error else 1
+
+    def run_round(self, poll: Callable[[], None]) -> None:
+        """One round of the scheduler. A failure is logged once, and is unhealthy while it lasts."""
         try:
-            work()
-            self.passed, self.problem = time.monotonic(), None
+            poll()
         except Exception as error:
-            if self.problem != str(error):
+            if self._logged_error != str(error):
                 log.exception(error)
-            self.problem = str(error)
-            self.stopped.wait(0.2)
-            self.wake()
+            self._logged_error = str(error)
+            self.scheduler_error = _safe_to_show(error)
+        else:
+            self.scheduler_error = self._logged_error = None
+            self.passed = time.monotonic()
 
     def finish(self) -> None:
+        """Take the stop steps, the last one first."""
         for step in reversed(self.stop_steps):
             try:
                 step()
@@ -118,15 +140,36 @@ class Service:
         self.stopped.set()
 
     def check_health(self) -> None:
-        if self.process.is_draining:
+        """Raise an Outage that names the cause, unless the daemon is doing its work."""
+        if self.is_stopping:
             raise Outage("the daemon is shutting down")
         if problem := self.health.problem():
             raise Outage(problem)
-        if self.store.corruption:
-            raise Outage(self.store.corruption)
-        if (
-            self.problem
-            or self.store.write_error
-            or time.monotonic() - self.passed > STALLED_SECONDS
-        ):
-            raise Outage("the scheduler is not ticking; the daemon's log says why")
+
+    def _scheduler_problem(self) -> str | None:
+        problem = self.store.corruption or self.store.write_error or self.scheduler_error
+        if not problem and time.monotonic() - self.passed > STALLED_SECONDS:
+            return (
+                f"the scheduler has not finished a round for {STALLED_SECONDS} s, "
+                "as when the database is locked or does not answer"
+            )
+        return problem
+
+
+def _safe_to_show(error: Exception) -> str:
+    """/healthz is open to all, and only an Explained error is sure to hold no secret."""
+    if isinstance(error, Explained):
+        return str(error)
+    return f"the scheduler fails with {type(error).__name__}; the daemon's log has the details"
+
+
+def _boot_id() -> str:
+    """An id that all the workers of one gunicorn master share, so that a new worker is no boot."""
+    if boot_id := os.environ.get("MINUTELY_BOOT"):  # server.py sets it in the master.
+        return boot_id
+    if os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn"):  # This master is the user's.
+        import psutil
+
+        master = psutil.Process(os.getppid())
+        return f"{master.pid}-{int(master.create_time())}"
+    return secrets.token_hex(6)

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 
 from msgspec.structs import replace
 
-from minutely.core import firing, lifecycle, steering, variables
+from minutely.core import firing, lifecycle, queries, steering, variables
 from minutely.errors import Refusal
 from minutely.flows import condition, gates
 from minutely.store.rows import FAILURES, Cause, Edge, Job, Run, WaitReason
@@ -267,8 +267,8 @@ def _start(db: Session, ready: list[Run]) -> None:
         run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"
     }
     going: dict[int, list[Run]] = defaultdict(list)
-    by_hand = f"SELECT id FROM runs WHERE root IN ? AND job = root AND {firing.IS_UNDER_WAY}"
-    clause = f"WHERE id IN (SELECT id FROM runs {firing.STEPS_UNDER_WAY} UNION ALL {by_hand})"
+    by_hand = f"SELECT id FROM runs WHERE root IN ? AND job = root AND {queries.IS_UNDER_WAY}"
+    clause = f"WHERE id IN (SELECT id FROM runs {queries.STEPS_UNDER_WAY} UNION ALL {by_hand})"
     for run in db.find(Run, clause, list(jobs), list(jobs)) if jobs else ():
         going[run.job].append(run)
     for step in ready:

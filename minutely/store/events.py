@@ -58,6 +58,8 @@ RUN_REOPENED = Event[Run]()
 # A lost run is running again, since its node has come back with it.
 RUN_RECLAIMED = Event[Run]()
 
+# The history is about to delete this run's flow.
+FLOWS_PRUNED = Event[Run]()
 FLOW_RESULT = Event[FlowResult]()
 NOTICE = Event[Notice]()
 # The item is the size of the step, in seconds.

@@ -40,7 +40,8 @@ def convert_to_format_3(db: Session) -> None:
     """Alerts keep their own state, a wait has its own time, and joins gain a period."""
     has_alerted = """doc LIKE '%"troubles":%' OR doc LIKE '%"alerted":%'"""
     for batch, job in documents.each(db, "jobs", has_alerted):
-        state = {key: job[key] for key in ("id", "troubles", "alerted") if key in job}
+        state: Document = {key: job[key] for key in ("id", "troubles", "alerted") if key in job}
+        state["troubled_firing"] = state.get("troubles", {}).pop("firing", 0)
         batch.insert("alert_states", ("id", "doc"), [(job["id"], as_json(state))])
 
     for batch, run in documents.each(db, "runs", "state = 'waiting' AND queue_rank IS NOT NULL"):

@@ -37,7 +37,7 @@ Cause = Literal[
     # Why a run ended.
     "exit", "http", "unstartable", "variable", "condition_error", "timeout", "crash", "lease",
     "request", "replaced", "deleted", "shutdown", "overlap", "missed", "blocked", "paused",
-    "condition", "unneeded",
+    "condition", "unneeded", "internal",
 ]
 # fmt: on
 Value = str | int | float | bool
@@ -237,6 +237,7 @@ class Run(Row):
         "queue_rank",
         "queue_key",
         "group_name",
+        "is_call",
         "owner",
         "ended",
         "first_started",
@@ -273,6 +274,7 @@ class Run(Row):
     # Queueing. The lowest rank starts first. Runs that need the same things share a key.
     priority: int = 0
     group_name: str | None = None
+    is_call: int = 0  # This is 1 if it calls a URL. Calls and commands have separate slots.
     queue_rank: float | None = field(default=None, name="turn")
     queue_key: str | None = field(default=None, name="lane")
 

@@ -1,31 +1,8 @@
 """What happens to one job or run harms no other."""
 
-import pytest
 from harness import until
 
-from minutely.store import events
-
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
-
-
-@pytest.mark.parametrize("topic", ["queued", "attempt_ended"])
-def test_a_job_that_raises_inside_a_tick_fails_alone(app, topic):
-    def listener(db, runs):
-        if any(run.name == "odd" for run in runs):
-            raise ZeroDivisionError
-
-    app.store.subscribe(
-        events.FIRING_CREATED if topic == "queued" else events.ATTEMPT_ENDED, listener
-    )
-    odd, other = (app.add(name=name, cron="* * * * *") for name in ("odd", "other"))
-    for count in (1, 2):
-        app.tick(app.now + 60)
-        app.until(lambda: [run["state"] for run in app.runs(other)] == ["succeeded"] * count)
-    assert app.runs(odd)[0]["state"] == {"queued": "failed", "attempt_ended": "running"}[topic]
-    app.restart()
-    if topic == "queued":
-        app.settle(app.now + 60)
-    app.until(lambda: "succeeded" in app.get("/jobs/odd")["recent"])
 
 
 def test_a_group_named_none_is_a_group_like_any_other(lite):

@@ -1,0 +1,121 @@
+"""What a job's new definition means for its next time, and for its runs that have not started."""
+
+import os
+from collections.abc import Sequence
+
+from minutely.core import firing, lifecycle, queries
+from minutely.schedule import rules
+from minutely.store.events import JobEdit
+from minutely.store.rows import Job
+from minutely.store.session import Session
+from minutely.store.spec import Spec
+
+# "@in 1s" names a time that is still to come, also if its write had to wait for the lock.
+WRITE_DELAY_SECONDS = 5
+
+
+def define(db: Session, job: Job, old: Spec | None, new: Spec, plan: rules.Plan | None) -> None:
+    """Give the job its new definition. `old` is None for a new job.
+
+    `plan` is the new schedule, if it was checked before the write lock was taken.
+    """
+    due = job.due
+    is_rescheduled = old is None or _changes_the_times(job, old, new)
+    if is_rescheduled or new.paused:
+        _fire_pending(db, job, is_paused=new.paused)
+    job.spec = new
+    job.revision = os.urandom(6).hex()
+    if is_rescheduled:
+        due = _reschedule(job, old, plan, db.now)
+    elif old and old.paused and not new.paused:
+        due = next_due(job, db.now)
+        job.schedule_changed_at = db.now
+    job.set_next(due)
+    db.save(job)
+
+
+def next_due(job: Job, now: float) -> int | None:
+    """The job's next time. It is after its last firing, even if the clock is not."""
+    schedule = job.spec.schedule
+    if schedule.at:
+        return None if schedule.at == job.last_due else schedule.at
+    return schedule.after(max(now, job.last_due or 0))
+
+
+def _changes_the_times(job: Job, old: Spec, new: Spec) -> bool:
+    if old.cron != new.cron:
+        return True
+    if old.timezone == new.timezone:
+        return False
+    if job.due and new.schedule.every_seconds:  # An interval is the same in any zone.
+        job.zone = new.schedule.zone
+        return False
+    return True
+
+
+def _fire_pending(db: Session, job: Job, is_paused: bool) -> None:
+    """A time that has come but has not fired, as during the jitter, must survive an edit."""
+    due = job.due
+    if not due or due > db.now or (job.next or 0) <= db.store.opened:
+        return
+    run = firing.new_run(db, job, due, "schedule")
+    job.last_due = due
+    if is_paused:
+        lifecycle.transition(db, run, "end", "paused", "it was paused after its time had come")
+    else:
+        firing.admit(db, [run])
+
+
+def _reschedule(job: Job, old: Spec | None, plan: rules.Plan | None, now: float) -> int | None:
+    """Store what the job's new schedule says, and return its first due time."""
+    if not plan or not plan.first:
+        plan = rules.validate(job.spec.cron, job.spec.timezone, now)
+    job.spec.cron = plan.text
+    job.zone = plan.zone
+    job.description = plan.description
+    job.schedule_changed_at = now
+    job.has_invalid_schedule = False
+    if _would_repeat_a_firing(job, old, now):
+        job.last_due = plan.first
+        return None
+    job.expires = None
+    if plan.first is None or plan.first > (job.last_due or 0):
+        return plan.first
+    return next_due(job, now)
+
+
+def _would_repeat_a_firing(job: Job, old: Spec | None, now: float) -> bool:
+    """A one-off job that has fired does so again only for a new time that is still to come."""
+    has_fired_once = bool(old and "@at" in (old.cron or "").lower() and job.last_due)
+    return has_fired_once and 0 < job.spec.schedule.at < now - WRITE_DELAY_SECONDS
+
+
+def update_unstarted_runs(db: Session, edits: Sequence[JobEdit]) -> None:
+    _requeue_changed(db, edits)
+    _call_off_moved(db, edits)
+
+
+def _requeue_changed(db: Session, edits: Sequence[JobEdit]) -> None:
+    """A queued run's place depends on what its job needs."""
+    old_specs = {
+        job.id: before for job, before, _ in edits if before and _needs(before) != _needs(job.spec)
+    }
+    for run in queries.unstarted_runs(db, list(old_specs)):
+        has_own_priority = run.priority != old_specs[run.job].priority
+        lifecycle.requeue(db, run, run.priority if has_own_priority else db.job_of(run).priority)
+
+
+def _needs(spec: Spec) -> object:
+    return spec.priority, spec.group, spec.nodes, spec.http is None
+
+
+def _call_off_moved(db: Session, edits: Sequence[JobEdit]) -> None:
+    """A retry for a one-off job's old time would do the new work early, and then again on time."""
+    moved = []
+    for job, before, _ in edits:
+        if before and before.cron != job.spec.cron and job.is_once and job.next:
+            moved.append(job.id)
+    for run in queries.unstarted_runs(db, moved):
+        if run.trigger == "schedule" and run.due != db.job_of(run).due:
+            run.was_moved = True
+            lifecycle.transition(db, run, "cancel", "replaced", "its job was given a new time")

@@ -1,0 +1,189 @@
+"""The core's SQL, as named queries. Only the query for due jobs is in cron.py, to be seen there.
+
+Some queries write `state || ''` or `next + 0`. That keeps the database from using the index on that
+column, so that it takes a better one.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from minutely.store.rows import Job, Meta, Run, WaitReason
+from minutely.store.session import Session
+
+# A join that is still gathering its parents has not fired.
+HAS_FIRED = f"ended IS NULL AND wait_reason <= {WaitReason.TURN}"
+IS_UNDER_WAY = f"""ended IS NULL
+    AND wait_reason IN ({WaitReason.NOTHING}, {WaitReason.RETRY}, {WaitReason.PAUSE})"""
+STEPS_UNDER_WAY = f"WHERE job IN ? AND job <> root AND {IS_UNDER_WAY}"
+
+
+# What the scheduler has to do next.
+
+
+class SchedulerState(NamedTuple):
+    meta: Meta
+    due: float  # This is the earliest time at which a job fires or a wait is over.
+    has_queue: bool
+    owns_runs: bool
+
+
+def scheduler_state(db: Session, process_id: str) -> SchedulerState:
+    """All that a poll needs, in one round trip."""
+    select = """SELECT doc,
+        (SELECT MIN(next) FROM jobs WHERE next IS NOT NULL),
+        (SELECT MIN(wake_at) FROM runs WHERE wake_at IS NOT NULL),
+        EXISTS (SELECT 1 FROM runs WHERE queue_key IS NOT NULL),
+        EXISTS (SELECT 1 FROM runs WHERE owner = ?)
+        FROM meta"""
+    document, next_firing, next_wake, has_queue, owns_runs = db.query(select, process_id)[0]
+    times = [moment for moment in (next_firing, next_wake) if moment is not None]
+    meta = msgspec.json.decode(document, type=Meta)
+    return SchedulerState(meta, min(times, default=math.inf), bool(has_queue), bool(owns_runs))
+
+
+def next_jobs(db: Session, limit: int) -> list[Job]:
+    return db.find(Job, "WHERE next IS NOT NULL ORDER BY next LIMIT ?", limit)
+
+
+def count_jobs_due_at(db: Session, due: float, limit: int) -> int:
+    select = "SELECT COUNT(*) FROM (SELECT 1 FROM jobs WHERE next = ? LIMIT ?) AS due"
+    return int(db.value(select, due, limit))
+
+
+def is_any_due_job_running(db: Session, due: float) -> bool:
+    select = """SELECT 1 FROM runs JOIN jobs ON jobs.id = root
+        WHERE owner IS NOT NULL AND next + 0 = ? LIMIT 1"""
+    return bool(db.query(select, due))
+
+
+def is_any_job_due_before(db: Session, moment: float) -> bool:
+    return bool(db.query("SELECT 1 FROM jobs WHERE next < ? ORDER BY next LIMIT 1", moment))
+
+
+def runs_to_wake(db: Session) -> list[Run]:
+    return db.find(Run, "WHERE wake_at <= ?", db.now)
+
+
+# Jobs.
+
+
+def jobs_named(db: Session, names: list[str]) -> list[Job]:
+    return db.find(Job, "WHERE name IN ?", names) if names else []
+
+
+def jobs_for_boot(db: Session) -> list[Job]:
+    """The @reboot jobs, and those whose schedule could not be read."""
+    return db.find(Job, "WHERE at_boot = 1 AND deleted IS NULL")
+
+
+def jobs_that_follow_the_clock(db: Session) -> list[Job]:
+    """All but the one-off jobs that are still to fire, whose time the user named."""
+    return db.find(Job, "WHERE is_once = 0 OR expires IS NOT NULL")
+
+
+# The runs of a job or a flow.
+
+
+def furthest_runs(db: Session, job_ids: list[int]) -> list[Run]:
+    """Of each job's own firings, the unended run that is furthest along."""
+    furthest = f"""SELECT id FROM runs WHERE root = jobs.id AND {HAS_FIRED}
+        ORDER BY wait_reason, id LIMIT 1"""
+    clause = f"WHERE id IN (SELECT ({furthest}) FROM jobs WHERE jobs.id IN ?)"
+    return db.find(Run, clause, job_ids) if job_ids else []
+
+
+def unended_runs(db: Session, job_ids: list[int]) -> list[Run]:
+    """All the unended runs of these jobs' own firings, with their steps."""
+    return db.find(Run, f"WHERE root IN ? AND {HAS_FIRED}", job_ids)
+
+
+def steps_under_way(db: Session, job_ids: list[int]) -> list[Run]:
+    """The runs of these jobs that are under way in the flows of other jobs."""
+    return db.find(Run, STEPS_UNDER_WAY, job_ids) if job_ids else []
+
+
+def unstarted_runs(db: Session, job_ids: list[int]) -> list[Run]:
+    clause = "WHERE job IN ? AND state IN ('waiting', 'queued')"
+    return db.find(Run, clause, job_ids) if job_ids else []
+
+
+def all_unended_runs(db: Session) -> list[Run]:
+    return db.find(Run, "WHERE ended IS NULL")
+
+
+def waiting_runs_of_flow(db: Session, flow: int) -> list[Run]:
+    return db.find(Run, "WHERE flow = ? AND state || '' = 'waiting'", flow)
+
+
+def count_backlogs(db: Session, job_ids: list[int]) -> Counter[int]:
+    select = f"""SELECT root, COUNT(*) FROM runs
+        WHERE root IN ? AND ended IS NULL AND wait_reason = {WaitReason.TURN} GROUP BY root"""
+    return Counter(dict(db.query(select, job_ids))) if job_ids else Counter()
+
+
+def firings_not_succeeded(db: Session, flows: Collection[int]) -> set[tuple[int, int]]:
+    """The flow and the job of each run in these flows that has not succeeded."""
+    select = "SELECT DISTINCT flow, job FROM runs WHERE flow IN ? AND state || '' <> 'succeeded'"
+    return set(db.query(select, list(flows))) if flows else set()
+
+
+# The queue.
+
+
+def queue_heads(db: Session) -> list[Run]:
+    """The first run of each queue key.
+
+    The query hops through the index from key to key, so a blocked queue costs the same however
+    long it is.
+    """
+    clause = """WHERE id IN (
+        WITH RECURSIVE queues(name) AS (
+            SELECT MIN(queue_key) FROM runs WHERE queue_key IS NOT NULL
+            UNION ALL
+            SELECT (SELECT MIN(queue_key) FROM runs WHERE queue_key > name)
+            FROM queues WHERE name IS NOT NULL)
+        SELECT (SELECT id FROM runs WHERE queue_key = name ORDER BY queue_rank, id LIMIT 1)
+        FROM queues)"""
+    return db.find(Run, clause)
+
+
+def first_queued(db: Session, counts_by_key: Sequence[tuple[str | None, int]]) -> list[Run]:
+    """So many runs from the front of each of these queues."""
+    return db.find_each(Run, "WHERE queue_key = ? ORDER BY queue_rank, id LIMIT ?", counts_by_key)
+
+
+def assigned_runs(db: Session, process_id: str) -> list[Run]:
+    """The runs that another process has given to this one, and that it has not started yet."""
+    return db.find(Run, "WHERE owner = ? AND state || '' = 'queued'", process_id)
+
+
+def count_slots_in_use(db: Session) -> list[tuple[str, str | None, int, int]]:
+    """Each row has a process, a group, 1 for calls or 0 for commands, and a count of runs."""
+    select = """SELECT owner, group_name, COALESCE(is_call, 0), COUNT(*) FROM runs
+        WHERE owner IS NOT NULL GROUP BY owner, group_name, is_call"""
+    return db.query(select)
+
+
+# Processes and nodes.
+
+
+def runs_owned_by(db: Session, process_ids: list[str]) -> list[Run]:
+    return db.find(Run, "WHERE owner IN ?", process_ids)
+
+
+def orphaned_runs(db: Session, away_ids: list[str]) -> list[Run]:
+    """The runs whose process is gone, or is one of those that are away."""
+    clause = "WHERE owner IS NOT NULL AND (owner IN ? OR owner NOT IN (SELECT id FROM processes))"
+    return db.find(Run, clause, away_ids)
+
+
+def delete_processes(db: Session, process_ids: list[str]) -> None:
+    db.change("DELETE FROM processes WHERE id IN ?", process_ids)
+
+
+def delete_all_nodes(db: Session) -> None:
+    db.change("DELETE FROM nodes")
