@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from minutely.core import checks, job_checks, secrets
 from minutely.core.fields import FIELDS
-from minutely.core.secrets import MASK as MASK
 from minutely.errors import Refusal
 from minutely.schedule import times
 from minutely.schedule.rules import Plan

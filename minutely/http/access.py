@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from minutely import log
 from minutely.errors import Refusal
 from minutely.http import peer
 from minutely.http.web import Role
@@ -38,6 +39,7 @@ class Access:
         configured = configured_token()
         full_token = configured or _generated_token(settings.data, store)
         self._roles = _roles_by_token(full_token)
+        log.hide(self._roles)
         self._trusts_own_user = not configured and not settings.require_token
         self._token_place = str(settings.data / "token")
         if configured:

@@ -1,5 +1,6 @@
 """Makes the Flask app. Each request is authorized before its route runs, and each error is JSON."""
 
+import os
 import threading
 from typing import Any
 
@@ -9,6 +10,7 @@ from flask.json.provider import JSONProvider
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from minutely import log
+from minutely.core import secrets
 from minutely.core.service import Service
 from minutely.errors import Outage, Refusal, quoted
 from minutely.http import inputs, web
@@ -49,6 +51,7 @@ class StructJSON(JSONProvider):
 
 
 def create(service: Service) -> Flask:
+    log.hide(secrets.secrets_in(os.environ))  # The message of a bug may quote one.
     app = Flask("minutely", static_folder=None)
     app.json = StructJSON(app)
     app.url_map.merge_slashes = False

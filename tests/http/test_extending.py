@@ -5,9 +5,11 @@ import shutil
 import sys
 
 import pytest
-from harness import ROOT, Daemon
+from harness import ROOT, Daemon, until
 
 ROUTES = """
+
+import os
 
 from flask import request
 
@@ -21,6 +23,11 @@ def double(x):
 @routes.get("/hello/<string(minlength=2):who>")
 def hello(who="you"):
     return f"hello {who}"
+
+
+@routes.get("/bug")
+def bug():
+    raise RuntimeError(request.authorization.token, os.environ["SHOP_KEY"], "the cause")
 """
 FIELDS = """
     patience: Annotated[Duration | None, about("How long to wait.")] = None
@@ -28,7 +35,7 @@ FIELDS = """
     weight: int = 1
     login: Secret | None = None
 """
-TOKEN = {"Authorization": "Bearer full"}
+TOKEN = {"Authorization": "Bearer canary-token"}
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +49,8 @@ def extended(tmp_path_factory):
     spec = folder / "minutely/store/spec.py"
     end_of_fields = "\n    @property\n    def schedule("
     spec.write_text(spec.read_text().replace(end_of_fields, FIELDS + end_of_fields))
-    env = {"PYTHONPATH": str(folder), "MINUTELY_TOKEN": "full", "MINUTELY_READ_TOKEN": "read"}
+    env = {"MINUTELY_TOKEN": "canary-token", "MINUTELY_READ_TOKEN": "read"}
+    env |= {"PYTHONPATH": str(folder), "SHOP_KEY": "canary-key"}
     daemon = Daemon(folder, env=env, program=[sys.executable, "app.py"])
     daemon.headers = TOKEN
     try:
@@ -64,6 +72,13 @@ def test_a_plain_route_needs_the_token(extended):
     assert extended.request("GET", "/hello", None, {"Authorization": ""}).status == 401
     assert extended.request("GET", "/double/1", None, reader).status == 200
     assert extended.request("POST", "/double/1", None, reader).status == 403
+
+
+def test_a_bug_in_a_route_is_logged_without_secrets(extended):
+    reply = extended.request("GET", "/bug")
+    assert (reply.status, reply.json["code"]) == (500, "internal")
+    assert until(lambda: "the cause" in extended.log)
+    assert "canary" not in extended.log
 
 
 def test_a_plain_route_is_listed_in_openapi(extended):
