@@ -162,6 +162,7 @@ def test_healthz_fails_while_the_scheduler_is_stuck(daemon):
         (["--data", "/proc/nothing"], "data folder"),
         (["--data", "/tmp"], "another user"),
         (["--data", "garbage"], "not a database"),
+        (["--data", "/".join(["x" * 200] * 3)], "SQLite allows 504; set --data"),
         (["--max-running", "many"], "--max-running"),
         (["--grace", "long"], "duration"),
         (["--crontab", "missing"], "missing"),
@@ -203,3 +204,14 @@ def test_a_stop_in_the_middle_of_a_burst_drops_no_run_that_had_not_started(daemo
     daemon.start()
     assert until(lambda: daemon.log.count(" started ") == 1000)
     assert all(run["started"] for run in daemon.steps({"flow": 1}).values())
+
+
+def test_a_new_worker_waits_for_a_database_that_is_down(daemons, own_postgres):
+    config = ["-c", ROOT / "gunicorn.conf.py", "app:app"]
+    env = {"MINUTELY_DATABASE": own_postgres.new_database()}
+    daemon = daemons(*config, program=GUNICORN, env=env).start()
+    own_postgres.stop()
+    daemon.processes()[1].kill()
+    until(lambda: "cannot start a new worker: the database is unavailable" in daemon.log)
+    own_postgres.start()
+    assert daemon.ready().execute("true")["state"] == "succeeded"

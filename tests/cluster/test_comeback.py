@@ -137,3 +137,30 @@ def test_a_run_that_is_taken_back_is_not_tried_again_beside_a_later_one(pair):
     finish(a)
     a.start()
     assert b.wait(run, "failed")["attempt"] == 1
+
+
+@pytest.mark.parametrize("was_taken_for_dead", [False, True])
+def test_a_node_that_is_renamed_takes_up_its_commands(pair, was_taken_for_dead):
+    a, b = pair
+    run = begin(b)
+    a.kill()
+    if was_taken_for_dead:
+        b.wait(run, "lost")
+    a.env["MINUTELY_NODE"] = "renamed"
+    a.start()
+    finish(a)
+    assert b.wait(run, "succeeded")["attempt"] == 1
+    assert (b.output(run), len(lines(a.folder / "starts"))) == (b"before\nafter\n", 1)
+
+
+def test_nodes_that_share_a_data_folder_each_keep_their_own_commands(daemons, postgres, tmp_path):
+    flags = ["--database", postgres.new_database(), "--data", tmp_path / "shared"]
+    a, b = (daemons(*flags, name=name).start() for name in "ab")
+    runs = [b.fire(b.add(BACKUP, nodes=[name])) for name in "ab"]
+    until(lambda: len(lines(a.folder / "starts")) == 2)
+    a.kill()
+    b.kill()
+    b.start()
+    a.start()
+    finish(a)
+    assert [a.wait(run, "succeeded")["node"] for run in runs] == ["a", "b"]

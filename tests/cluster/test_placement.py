@@ -158,3 +158,14 @@ def test_a_run_that_has_room_does_not_say_that_it_waits_for_some(embed):
     assert first["reason"] == "is about to start"
     app.wait(first, "running")
     assert app.fire(app.add())["reason"] == "waits for a free slot"
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "sched_getaffinity") or len(os.sched_getaffinity(0)) < 2,
+    reason="it needs two processors, and a way to pin a process to one",
+)
+def test_a_daemon_that_is_pinned_to_a_busy_processor_is_overloaded(daemons):
+    processor = str(max(os.sched_getaffinity(0)))
+    daemon = daemons(program=["taskset", "-c", processor, sys.executable, str(ROOT / "app.py")])
+    daemon.start().fire(daemon.add("while :; do :; done"))
+    assert until(lambda: daemon.get("/nodes")[0]["cpu"] > 90)

@@ -9,6 +9,9 @@ from contextlib import closing
 import pytest
 from harness import until
 
+from minutely.errors import Outage, Refusal
+from minutely.store.sqlite import MAX_PATH_BYTES, SqliteStore
+
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT])
 def test_after_a_stop_the_one_file_is_whole(daemons, number):
@@ -95,3 +98,27 @@ def test_a_read_only_database_is_not_healthy(daemons, postgres):
         )
     until(lambda: "read-only" in daemon.request("PUT", "/groups/g", {"limit": 1}).json["error"], 10)
     until(lambda: daemon.request("GET", "/healthz").status == 503, 10)
+
+
+def test_a_sqlite_that_is_too_old_is_named(embed, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 29, 0))
+    with pytest.raises(Refusal, match=r"has SQLite 3\.29\.0, and minutely needs 3\.30"):
+        embed()
+
+
+def test_the_longest_path_that_is_accepted_works(tmp_path):
+    data = tmp_path.resolve() / ("a" * 150) / "b ?#%20"
+    data /= "c" * 100
+    data /= "d" * (MAX_PATH_BYTES - len(f"{data}//minutely.db"))
+    data.mkdir(parents=True)
+    with closing(SqliteStore(data)) as store:
+        store.prepare()
+        assert len(str(store.path)) == MAX_PATH_BYTES
+        assert store.path.stat().st_size > 0
+
+
+def test_a_wrong_statement_is_a_bug_and_no_outage(app):
+    with pytest.raises(Exception, match="misspelt") as raised, app.store.write() as db:
+        db.query("SELECT misspelt FROM jobs")
+    assert not isinstance(raised.value, Outage)
+    assert app.request("GET", "/healthz").status == 200
