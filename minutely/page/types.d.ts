@@ -7,7 +7,7 @@ type Counts = Record<string, number>;
 type Role = "read" | "run" | "admin";
 
 /** A write-only value: a new one, the mask of a stored one, or the file that holds it. */
-type Secret = string | { file: string };
+type Secret = string | { secret: string } | { file: string };
 
 /** Some of a job's fields, by name. */
 type Fields = Record<string, any>;
@@ -66,7 +66,7 @@ type Run = Attempt & {
 };
 
 type Flow = { id: number; job: number; name: string | null; due: string; state: string; ended: string | null };
-type WholeFlow = Flow & { runs: Run[] };
+type WholeFlow = Flow & { runs: Run[]; can_retry: boolean };
 type Group = { name: string; limit: number; running: number; queued: number };
 
 type Server = {

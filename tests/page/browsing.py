@@ -68,3 +68,8 @@ def writes_of(page):
         "request", lambda request: request.method != "GET" and bodies.append(request.post_data_json)
     )
     return bodies
+
+
+def lose_the_next_answer(page):
+    """The daemon carries out the next write to /jobs, but the page never hears of it."""
+    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)

@@ -3,37 +3,51 @@ import shutil
 import pytest
 from harness import QUIET_CHROMIUM
 
+USUAL_OPTIONS = {"locale": "en-GB", "timezone_id": "UTC"}
 
-@pytest.fixture(scope="module")
+
+@pytest.fixture(scope="package")
 def chromium():
     sync_api = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
         pytest.skip("Chromium is not installed")
     with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET_CHROMIUM)
+        flags = [*QUIET_CHROMIUM, "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture(scope="package")
+def window(chromium):
+    """A new window costs as much as a whole test, so the tests open their tabs in this one.
+
+    They share no state: the page keeps its own in the tab, and each daemon has another port.
+    """
+    context = chromium.new_context(**USUAL_OPTIONS)
+    context.new_page()  # The window would close with its last tab.
+    return context
 
 
 @pytest.fixture
-def tabs(chromium):
-    """Opens tabs. An error in a script, a breach of the security policy or an outside request fails the test."""
-    opened, faults = [], []
+def tabs(chromium, window):
+    """Opens tabs. A script error, a security policy breach or an outside request fails the test."""
+    opened = []
+    faults = []
+
+    def on_console(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def on_request(request):
+        if not request.url.startswith("http://127.0.0.1:"):
+            faults.append(request.url)
 
     def open_tab(**options):
-        page = chromium.new_page(**{"locale": "en-GB", "timezone_id": "UTC"} | options)
+        page = chromium.new_page(**USUAL_OPTIONS | options) if options else window.new_page()
         page.set_default_timeout(20_000)
         page.on("pageerror", faults.append)
-        page.on(
-            "console",
-            lambda message: (
-                "Content Security Policy" in message.text and faults.append(message.text)
-            ),
-        )
-        page.on(
-            "request",
-            lambda request: (
-                request.url.startswith("http://127.0.0.1:") or faults.append(request.url)
-            ),
-        )
+        page.on("console", on_console)
+        page.on("request", on_request)
         opened.append(page)
         return page
 

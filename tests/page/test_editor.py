@@ -2,7 +2,20 @@
 
 import getpass
 
-from page.browsing import button, expect, field, fill_job, press, rows, save, visit, writes_of
+import pytest
+
+from page.browsing import (
+    button,
+    expect,
+    field,
+    fill_job,
+    lose_the_next_answer,
+    press,
+    rows,
+    save,
+    visit,
+    writes_of,
+)
 
 
 def open_form(page, daemon, name=None):
@@ -12,11 +25,11 @@ def open_form(page, daemon, name=None):
 
 
 def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):
-    job = daemon.add("printenv KEY", name="a", cron="0 9 * * *")
+    job = daemon.add("printenv WORD", name="a", cron="0 9 * * *")
     writes = writes_of(page)
     open_form(page, daemon, "a")
     field(page, "At").fill("10:15")
-    theirs = daemon.ok("PATCH", "/jobs/a", {"paused": True, "env": {"KEY": "theirs"}})
+    theirs = daemon.ok("PATCH", "/jobs/a", {"paused": True, "env": {"WORD": "theirs"}})
     press(page, "Save")
     expect(page.get_by_role("dialog")).to_contain_text(
         "Someone else has changed a (env, paused). Nothing was saved."
@@ -239,20 +252,73 @@ def test_a_job_that_a_file_owns_says_so(daemon, page):
     expect(page.get_by_role("dialog")).to_contain_text("The file “shop.yaml” owns this job")
 
 
-def test_a_name_that_a_lost_save_took_is_not_blamed_on_someone_else(daemon, page):
+@pytest.mark.parametrize("name", ["backup", ""])
+def test_saving_again_after_a_lost_answer_edits_the_job_that_was_made(daemon, page, name):
     daemon.add(name="taken")
+    daemon.add(cron="0 9 * * *")  # An older job that looks like the new one is left alone.
     open_form(page, daemon)
-    fill_job(page, "backup")
-    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    fill_job(page, name)
+    lose_the_next_answer(page)
     press(page, "Save")
     problem = page.locator("footer .problem")
     expect(problem).to_contain_text("may have been done")
-    press(page, "Save")
-    expect(problem).to_contain_text("backup exists now, so your earlier save probably worked")
     field(page, "Name").fill("taken")
     press(page, "Save")
     expect(problem).to_have_text("That name is taken. Choose another.")
-    assert [job["name"] for job in daemon.get("/jobs")] == ["taken", "backup"]
+    fill_job(page, name, "date")
+    save(page)
+    jobs = [(job["name"], job["exec"]) for job in daemon.get("/jobs")]
+    assert jobs == [("taken", "true"), (None, "true"), (name or None, "date")]
+
+
+def test_a_save_that_never_arrived_is_sent_again(daemon, page):
+    open_form(page, daemon)
+    fill_job(page, "")
+    page.route("**/jobs", lambda route: route.abort(), times=1)
+    press(page, "Save")
+    expect(page.locator("footer .problem")).to_contain_text("may have been done")
+    daemon.add("date")
+    save(page)
+    assert [job["exec"] for job in daemon.get("/jobs")] == ["date", "true"]
+
+
+def test_a_declared_secret_is_kept_whole_and_stays_secret_when_typed_over(daemon, page):
+    env = {"KEPT": {"secret": "one"}, "TYPED": {"secret": "two"}}
+    urls = [{"secret": "http://127.0.0.1:1/one"}, {"secret": "http://127.0.0.1:1/two"}]
+    command = 'test "$KEPT $TYPED $NEW" = "one three four" && echo $KEPT $TYPED $NEW'
+    job = daemon.add(command, name="a", env=env, notify=urls)
+    writes = writes_of(page)
+    open_form(page, daemon, "a")
+    page.get_by_text("More settings").click()
+    expect(field(page, "Value of the variable")).to_have_value("***")
+    field(page, "Value of the variable").fill("three")
+    press(page, "Add a variable")
+    field(page, "Name of the variable").fill("NEW")
+    field(page, "Value of the variable: where it comes from").select_option("Secret value")
+    field(page, "Value of the variable").fill("four")
+    page.get_by_label("Remove the receiver").first.click()
+    save(page)
+    assert writes[0] == {
+        "env": {"TYPED": {"secret": "three"}, "NEW": {"secret": "four"}},
+        "notify": [{"secret": "***2"}],
+        "revision": job["revision"],
+    }
+    assert daemon.output(daemon.wait(daemon.fire(job))) == b"*** *** ***\n"
+
+
+def test_a_calls_timeout_is_shown_and_is_saved_as_it_is_shown(daemon, page):
+    job = daemon.add(None, name="a", http="http://127.0.0.1:1")
+    writes = writes_of(page)
+    open_form(page, daemon, "a")
+    expect(field(page, "Timeout")).to_have_value("300")
+    field(page, "Project").fill("shop")
+    save(page)
+    assert writes == [{"project": "shop", "revision": job["revision"]}]
+    press(page, "Edit a")
+    field(page, "Task").select_option("Run a command")
+    field(page, "Command").fill("date")
+    save(page)
+    assert daemon.get("/jobs/a")["timeout"] == 300
 
 
 def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
@@ -261,6 +327,9 @@ def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
     page.get_by_text("More settings").click()
     for label, typed, words in (
         ("Timeout", "0", "Leave it empty for none"),
+        ("First retry after", "soon", "The wait before a retry"),
+        ("Shell", "'", "A shell is a program"),
+        ("Ping URL", "nowhere", "A ping URL starts with"),
         ("Name of the variable", "A=B", "name has no “=”"),
         ("Name of the variable", "RENAMED", "type its value again"),
         ("Follows", "nobody", "A job that it follows does not exist"),
@@ -282,11 +351,35 @@ def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
     expect(page.locator("footer .problem")).to_contain_text("“Runs if they” must be “Succeeded”")
 
 
-def test_a_chosen_method_holds_when_the_body_goes(daemon, page):
-    daemon.add(None, name="a", http={"url": "http://127.0.0.1:1", "body": "text"})
+@pytest.mark.parametrize(
+    ("stored", "body", "choice", "method"),
+    [
+        ({"body": "text"}, "", "POST", "POST"),
+        ({}, "text", "GET", "GET"),
+        ({}, "text", "", "POST"),
+        ({"method": "PUT"}, "", "", "GET"),
+    ],
+)
+def test_the_method_is_saved_as_the_form_says(daemon, page, stored, body, choice, method):
+    daemon.add(None, name="a", http={"url": "http://127.0.0.1:1"} | stored)
+    writes = writes_of(page)
     open_form(page, daemon, "a")
-    field(page, "Body").fill("")
-    field(page, "Method").select_option(label="POST")
+    field(page, "Body").fill(body)
+    field(page, "Method").select_option(value=choice)
     save(page)
     call = daemon.get("/jobs/a")["http"]
-    assert (call["method"], call["body"]) == ("POST", None)
+    assert (call["method"], call["body"]) == (method, body or None)
+    assert writes[0]["http"]["method"] == method
+
+
+def test_the_page_sends_no_empty_filter(daemon, page):
+    daemon.execute("true", name="a")
+    for view in ("jobs?project=&search=&state=", "runs?job=&state=&project="):
+        visit(page, daemon, view)
+        expect(page.get_by_role("heading", level=1)).to_have_text(view[:4].title())
+        expect(rows(page)).to_have_count(1)
+    visit(page, daemon, "workflows/new")
+    press(page, "Add existing")
+    field(page, "Its name or id").fill(" ")
+    press(page, "Add")
+    expect(page.locator("footer .problem")).to_have_text("Give the job's name or id.")

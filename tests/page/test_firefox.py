@@ -18,9 +18,8 @@ class Firefox:
 
     def click(self, xpath):
         self.find(xpath).click()
-        self.mouse().pointer_move(
-            0, 0
-        ).perform()  # Or the next click here would be half of a double click.
+        # Without this move, the next click here would be half of a double click.
+        self.mouse().pointer_move(0, 0).perform()
 
     def press(self, name):
         self.click(f"//button[.='{name}' or @aria-label='{name}'][not(@aria-disabled)]")

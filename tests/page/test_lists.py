@@ -164,8 +164,9 @@ def test_each_token_is_offered_only_what_it_may_do(daemons, page):
 
     def offered():
         found = set()
-        for view, sign in {"jobs": "tbody", "jobs/1": ".facts", "runs/1": ".facts", "workflows/1": ".box",
-                           "flows/1": ".track", "nodes": ".gauge"}.items():  # fmt: skip
+        signs = {"jobs": "tbody", "jobs/1": ".facts", "runs/1": ".facts"}
+        signs |= {"workflows/1": ".box", "flows/1": ".track", "nodes": ".gauge"}
+        for view, sign in signs.items():
             visit(page, daemon, view)
             expect(page.locator(sign).first).to_be_visible()
             found |= set(page.locator("main button").all_text_contents())

@@ -6,7 +6,8 @@ from page.browsing import button, expect, field, follow, press, rows, visit
 def test_three_nodes_with_one_down_and_one_draining(daemons, postgres, page):
     env = {"MINUTELY_DATABASE": postgres.new_database()}
     flags = ("--grace", 300, "--max-load", 100)
-    up, down, draining = (daemons(*flags, env=env, name=name).start() for name in ("a", "b", "c"))
+    launched = [daemons(*flags, env=env, name=name).launch() for name in ("a", "b", "c")]
+    up, down, draining = (node.ready() for node in launched)
     up.wait(up.fire(up.add("sleep 300", name="slow", nodes=["c"])), "running")
     down.kill()
     draining.process.terminate()

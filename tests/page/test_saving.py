@@ -1,6 +1,17 @@
 """Saving a workflow while a colleague edits it, or while calls fail."""
 
-from page.browsing import add_step, centre, expect, field, press, save, step, visit
+from page.browsing import (
+    add_step,
+    centre,
+    expect,
+    field,
+    lose_the_next_answer,
+    press,
+    save,
+    step,
+    visit,
+    writes_of,
+)
 
 
 def alert(page):
@@ -30,14 +41,6 @@ def delete_and_save(page):
 def put_first(page, new, old):
     add_step(page, new)
     step(page, new).drag_to(step(page, old))
-
-
-def on_deletion(page, handle):
-    """`handle` gets each DELETE in place of the daemon, until `page.unroute_all()`."""
-    page.route(
-        "**/jobs",
-        lambda route: handle(route) if route.request.method == "DELETE" else route.fallback(),
-    )
 
 
 def refuse(route):
@@ -89,60 +92,58 @@ def test_the_schedule_of_a_deleted_step_follows_a_colleagues_edit(daemon, page):
     assert [(job["name"], job["cron"]) for job in daemon.get("/jobs")] == [("second", "0 5 1 1 *")]
 
 
-def test_a_new_step_that_a_lost_save_made_is_not_called_taken(daemon, page):
+def test_saving_again_after_a_lost_answer_goes_on_from_the_steps_that_were_made(daemon, page):
     visit(page, daemon, "workflows/new")
-    add_step(page, "backup")
-    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    for name in ("backup", "upload", "spare"):
+        add_step(page, name)
+    step(page, "backup").drag_to(step(page, "upload"))
+    lose_the_next_answer(page)
     press(page, "Save")
     expect(alert(page)).to_contain_text("may have been done")
-    press(page, "Save")
-    expect(alert(page)).to_contain_text("backup exists now, so your earlier save probably worked")
-    expect(alert(page)).not_to_contain_text("Nothing was saved")
-    assert list(jobs_of(daemon)) == ["backup"]
+    edit_step(page, "upload", "Command", "date")
+    delete_step(page, "spare")
+    save(page)
+    jobs = [(job["id"], job["name"], job["exec"], job["after"]) for job in daemon.get("/jobs")]
+    assert jobs == [(1, "backup", "true", []), (2, "upload", "date", ["backup"])]
 
 
-def test_a_failed_deletion_says_what_was_saved_and_can_be_repeated(daemon, page):
+def test_edits_and_deletions_are_one_call_that_can_be_repeated(daemon, page):
     daemon.add(name="top")
     daemon.add(name="spare", after=["top"])
+    writes = writes_of(page)
     visit(page, daemon, "workflows/1")
     edit_step(page, "top", "Name", "renamed")
     delete_step(page, "spare")
-    on_deletion(page, refuse)
+    page.route("**/jobs", refuse, times=1)
     delete_and_save(page)
-    expect(alert(page)).to_contain_text(
-        "Your other changes are saved. Not deleted, and still able to run: spare."
-    )
-    assert list(jobs_of(daemon)) == ["renamed", "spare"]
-    page.unroute_all()
+    expect(alert(page)).to_contain_text("cannot use its database")
+    assert list(jobs_of(daemon)) == ["top", "spare"]
     delete_and_save(page)
     expect(page.locator("#toast")).to_have_text("Saved")
     assert list(jobs_of(daemon)) == ["renamed"]
+    assert len(writes) == 2 and writes[0] == writes[1]
 
 
-def test_a_deletion_whose_answer_is_lost_is_looked_up(daemon, page):
+def test_a_save_is_not_called_a_failure_because_the_reading_after_it_fails(daemon, page):
     daemon.add(name="top")
     daemon.add(name="spare", after=["top"])
     visit(page, daemon, "workflows/1")
     delete_step(page, "spare")
-    on_deletion(page, lambda route: (route.fetch(), route.abort()))
+    page.route("**/jobs?*", lambda lookup: lookup.abort())
     delete_and_save(page)
     expect(page.locator("#toast")).to_have_text("Saved")
     assert list(jobs_of(daemon)) == ["top"]
 
 
-def test_a_deletion_that_cannot_be_looked_up_is_called_uncertain(daemon, page):
-    def break_the_connection(route):
-        page.route("**/jobs?*", lambda lookup: lookup.abort())
-        route.abort()
-
+def test_a_step_that_a_colleague_has_deleted_too_does_not_stop_the_save(daemon, page):
     daemon.add(name="top")
     daemon.add(name="spare", after=["top"])
     visit(page, daemon, "workflows/1")
     delete_step(page, "spare")
-    on_deletion(page, break_the_connection)
+    daemon.ok("DELETE", "/jobs/spare")
     delete_and_save(page)
-    expect(alert(page)).to_contain_text("Perhaps not deleted: spare.")
-    expect(alert(page)).not_to_contain_text("changes are saved")
+    expect(page.locator("#toast")).to_have_text("Saved")
+    assert list(jobs_of(daemon)) == ["top"]
 
 
 def test_a_colleagues_new_follower_of_a_deleted_step_moves_up(daemon, page):
@@ -191,15 +192,15 @@ def test_no_step_can_be_edited_while_a_slow_save_would_overwrite_it(daemon, page
     assert daemon.get("/jobs/top")["project"] == "later"
 
 
-def test_a_lost_save_says_that_it_deleted_nothing(daemon, page):
+def test_a_lost_save_with_a_deletion_can_be_repeated(daemon, page):
     daemon.add(name="top")
     daemon.add(name="spare", after=["top"])
     visit(page, daemon, "workflows/1")
     edit_step(page, "top", "Project", "shop")
     delete_step(page, "spare")
-    page.route("**/jobs", lambda route: (route.fetch(), route.abort()), times=1)
+    lose_the_next_answer(page)
     delete_and_save(page)
-    expect(alert(page)).to_contain_text("Not deleted: spare.")
+    expect(alert(page)).to_contain_text("may have been done")
     delete_and_save(page)
     expect(page.locator("#toast")).to_have_text("Saved")
     assert [(job["name"], job["project"]) for job in daemon.get("/jobs")] == [("top", "shop")]

@@ -139,10 +139,10 @@ def test_a_new_step_never_replaces_a_job_of_the_same_name(daemon, page):
 
 def test_editing_keeps_all_that_was_not_touched(daemon, page):
     job = daemon.add(
-        ["printenv", "KEY"],
+        ["printenv", "WORD"],
         name="a",
         cron="0 0 9 L * ?",
-        env={"KEY": "kept"},
+        env={"WORD": "kept"},
         shards=["x,y"],
         notify=[],
     )

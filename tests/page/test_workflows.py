@@ -22,13 +22,13 @@ def shape(daemon):
 
 def test_saving_sends_only_the_edits_and_shows_a_conflict(daemon, page):
     daemon.add(name="parent")
-    child = daemon.add("printenv KEY", name="child", after=["parent"])
+    child = daemon.add("printenv WORD", name="child", after=["parent"])
     writes = writes_of(page)
     visit(page, daemon, "workflows/1")
     step(page, "parent").click()
     field(page, "Name").fill("renamed")
     press(page, "Done")
-    daemon.ok("PATCH", "/jobs/child", {"paused": True, "env": {"KEY": "theirs"}})
+    daemon.ok("PATCH", "/jobs/child", {"paused": True, "env": {"WORD": "theirs"}})
     theirs = daemon.ok("PATCH", "/jobs/parent", {"project": "theirs"})
     press(page, "Save")
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
@@ -38,7 +38,7 @@ def test_saving_sends_only_the_edits_and_shows_a_conflict(daemon, page):
     assert writes[-1] == [{"id": 1, "name": "renamed", "revision": theirs["revision"]}]
     assert daemon.get("/jobs/renamed")["project"] == "theirs"
     now = daemon.get(f"/jobs/{child['id']}")
-    assert (now["paused"], now["env"], now["after"]) == (True, {"KEY": "***"}, ["renamed"])
+    assert (now["paused"], now["env"], now["after"]) == (True, {"WORD": "***"}, ["renamed"])
 
 
 def test_a_failure_handler_stays_one_when_its_edge_changes(daemon, page):

@@ -1,7 +1,8 @@
 // What can be done to jobs: to one, or to several at once.
 
-import { call, get, saveJobs } from "./api.js";
+import { call, get } from "./api.js";
 import { button, toast } from "./controls.js";
+import { Creation } from "./creation.js";
 import { confirmFirst } from "./dialog.js";
 import { changesOf, conflictOf, withChanges, withoutStaleMasks } from "./editor/changes.js";
 import { isRefusal, Refusal } from "./errors.js";
@@ -43,8 +44,19 @@ export async function editJob(job, save, options) {
   return form.editJob(job, save, options);
 }
 
+/** If a save has worked although its answer was lost, saving again sends only what was edited since. */
 export async function createJob() {
-  if (await editJob({}, (job) => saveJobs("POST", changesOf({}, job)))) toast("Saved");
+  /** @type {Creation<Fields>} */
+  const creation = new Creation();
+  /** @type {{ made: Job[], note: Fields } | null} */
+  let lost = null;
+  /** @param {Fields} job */
+  async function save(job) {
+    lost ??= await creation.findLost();
+    if (lost) return call("PATCH", `jobs/${lost.made[0].id}`, changesOf(lost.note, job));
+    return creation.send({ method: "POST", body: changesOf({}, job), newJobs: [job], note: job });
+  }
+  if (await editJob({}, save)) toast("Saved");
 }
 
 /** Sends only what was edited. After a conflict has been shown, saving again adds that to the other change. */

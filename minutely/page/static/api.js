@@ -1,16 +1,13 @@
 // Calls the public API. Paths are relative, so the page works under any prefix.
 
-import { isRefusal, isUncertain, Refusal } from "./errors.js";
+import { Refusal } from "./errors.js";
 import { parseJson } from "./json.js";
 import { askForToken, session } from "./session.js";
 
 const TIMEOUT_MILLISECONDS = 30_000;
 
-/** The names of the jobs that a save with no clear answer may have made. */
-const perhapsSaved = new Set();
-
 /**
- * "?a=1&b=2", without the empty values.
+ * "?a=1&b=2", without the empty values, which the daemon refuses.
  * @param {Query} values
  */
 export function queryOf(values) {
@@ -35,24 +32,6 @@ export function get(path, query = {}) {
 export async function call(method, path, body) {
   const { bytes } = await send(method, path, body);
   return parse(bytes);
-}
-
-/**
- * Saves a job, or several. A name that is taken may have been taken by an earlier try, and then it says so.
- * @param {string} method
- * @param {Fields | Fields[]} body
- */
-export async function saveJobs(method, body) {
-  const names = [body].flat().map((job) => job.name);
-  try {
-    return await call(method, "jobs", body);
-  } catch (error) {
-    if (isUncertain(error)) for (const name of names) perhapsSaved.add(name);
-    const taken = isRefusal(error, "conflict", "name") && names[error.item ?? 0];
-    if (!taken || !perhapsSaved.has(taken)) throw error;
-    const finding = `${taken} exists now, so your earlier save probably worked. Check it under Jobs.`;
-    throw new Refusal({ code: "saved_before", error: `${finding} What you changed since is not saved.` });
-  }
 }
 
 /**

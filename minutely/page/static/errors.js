@@ -1,4 +1,6 @@
-// What went wrong, in the page's own words. They are chosen by code and field, never by the daemon's sentence.
+// What went wrong, in the form's words. They are chosen by code and field, never by reading the daemon's sentence.
+// That sentence is shown where only the daemon can name the cause: in a schedule, a jitter, a condition,
+// a call, a receiver or an account, and in the state of a run.
 
 /**
  * By "code field", or else by "code".
@@ -7,11 +9,12 @@
 const MESSAGES = {
   unreachable: "The daemon cannot be reached.",
   unanswered: "No answer came, so this may have been done all the same. Check before you repeat it.",
-  unavailable: "The daemon cannot use its database just now.",
+  unavailable: "The daemon cannot use its database or its disk just now.",
   internal: "The daemon had an internal error. Its log says more.",
   unauthorized: "You are not signed in.",
   forbidden: "Your token does not allow this.",
   not_found: "It does not exist, or has been deleted.",
+  too_large: "That is more than the daemon takes in one call.",
   cycle: "That would make jobs follow one another in a circle.",
   too_frequent: "That would fire more than once a minute.",
   never_fires: "No such date is still to come.",
@@ -25,7 +28,12 @@ const MESSAGES = {
   "invalid env": "A variable's name has no “=”, and its value up to 100 kB. If you rename one, type its value again.",
   "invalid after": "A job that it follows does not exist, or the flow would have over 2000 jobs.",
   "invalid on": "“Runs if they” must be “Succeeded”, unless the job has no schedule and follows jobs of one flow.",
-  "invalid timeout": "A timeout is over 0 and up to 366 days, such as 90s or 1h30m. Leave it empty for none.",
+  "invalid note": "A note has up to 100 kB.",
+  "invalid cwd": "A working folder is a path, such as /srv/app.",
+  "invalid shell": "A shell is a program and its flags, such as bash -o pipefail.",
+  "invalid ping": "A ping URL starts with http:// or https://, and names a host.",
+  "invalid timeout": "A timeout is over 0 and up to 366 days, such as 90s. Leave it empty for none (a call: 5 min).",
+  "invalid retry_delay": "The wait before a retry is up to 366 days, such as 10s or 1h30m.",
   "invalid shards": "Shards is a number from 1 to 1000, or as many names with commas between them.",
   "invalid retries": "Retries is a whole number from 0 to 100.",
   "invalid priority": "Priority is a whole number from -1000 to 1000.",

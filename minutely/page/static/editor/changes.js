@@ -9,8 +9,14 @@ const NOT_EDITED = ["revision", "next", "last", "recent", "failing", "descriptio
 /** @param {unknown} one @param {unknown} other */
 export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
 
-/** @param {unknown} value */
-export const isMask = (value) => /^\*\*\*\d*$/.test(String(value));
+/** The text of a write-only value, or the path of its file. @param {Secret} value */
+export function textOf(value) {
+  if (typeof value === "string") return value;
+  return "file" in value ? value.file : value.secret;
+}
+
+/** @param {Secret} value */
+export const isMask = (value) => /^\*\*\*\d*$/.test(textOf(value));
 
 /**
  * A receiver's mask stands for a place in the list, so after someone else's change it would mean another receiver.
@@ -36,7 +42,21 @@ export function changesOf(before, after, merged = MERGED) {
     const isMerged = Object.hasOwn(merged, name) && after[name];
     return isMerged ? changesOf(before[name] ?? {}, after[name], merged[name]) : (after[name] ?? null);
   }
-  return Object.fromEntries(names.map((name) => [name, changeOf(name)]));
+  const sent = [...names, ...inferredFields(before, after, merged)];
+  return Object.fromEntries(sent.map((name) => [name, changeOf(name)]));
+}
+
+/**
+ * The daemon shows a call's usual method and timeout as if they had been chosen. When the field that they follow from
+ * changes, they are sent too, or the saved job would differ from the form.
+ * @param {Fields} before
+ * @param {Fields} after
+ * @param {Fields} merged Says which object this is: the job, its call, or a list of names.
+ */
+function inferredFields(before, after, merged) {
+  if (merged === MERGED.http && !isSame(before.body, after.body)) return ["method"];
+  if (merged === MERGED && before.http && !after.http) return ["timeout"];
+  return [];
 }
 
 /**

@@ -35,8 +35,7 @@ const INPUTS = {
   user: text("Run as user", { example: "The daemon's" }),
   env: namedSecrets("Environment", "variable"),
   url: text("URL", { required: true, example: "http://app:8000/tasks/nightly" }),
-  // The daemon shows a method that it only inferred like one that was chosen. In lower case, a choice always differs.
-  method: oneOf("Method", METHODS, (choice) => choice.toLowerCase()),
+  method: oneOf("Method", METHODS),
   headers: namedSecrets("Headers", "header"),
   body: text("Body", { rows: 2, example: "Text, or JSON", notation: textOrJson(/^(\{\s*"|\[\s*[{"\d])/) }),
   after: text("Follows", { example: "Names of jobs", notation: NAMES }),
@@ -129,12 +128,14 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
   );
 }
 
+/** @param {unknown} body */
+const usualMethod = (body) => (body === null || body === undefined ? "GET" : "POST");
+
 /** What the job does: a command or an HTTP call. Only the chosen kind is shown, checked and read. */
 function taskInputs(/** @type {Fields} */ job) {
   const command = new Section(job);
-  const usualMethod = (job.http?.body ?? null) === null ? "GET" : "POST";
-  const method = job.http?.method?.toUpperCase();
-  const call = new Section({ ...job.http, method: method === usualMethod ? "" : method });
+  const method = job.http?.method === usualMethod(job.http?.body) ? "" : job.http?.method;
+  const call = new Section({ ...job.http, method });
   const kind = select({ exec: "Run a command", http: "Call a URL" }, job.http ? "http" : "exec");
   const commandFields = h("fieldset.stack", {}, command.row("exec"));
   const settings = h("fieldset.stack", {}, command.row("cwd", "shell", "user"), command.row("env"));
@@ -151,7 +152,8 @@ function taskInputs(/** @type {Fields} */ job) {
   function edits() {
     if (kind.value === "exec") return { ...command.edits(), http: null };
     const withoutCommand = job.exec ? { exec: null, cwd: null, shell: null, user: null, env: null } : {};
-    return { ...withoutCommand, http: { ...job.http, ...call.edits() } };
+    const http = { ...call.values, ...call.edits() };
+    return { ...withoutCommand, http: { ...http, method: http.method || usualMethod(http.body) } };
   }
 
   kind.addEventListener("change", showKind);

@@ -3,11 +3,12 @@
 import { button, select } from "../controls.js";
 import { h } from "../dom.js";
 import { Refusal } from "../errors.js";
-import { isMask } from "./changes.js";
+import { isMask, textOf } from "./changes.js";
 
 /** @import { InputMaker } from "./inputs.js" */
 
-const ORIGINS = { text: "Value", file: "From file" };
+/** The last two are masked in output, whatever their name or length. Their keys are those of the API. */
+const ORIGINS = { text: "Value", secret: "Secret value", file: "From file" };
 
 /**
  * One secret.
@@ -67,19 +68,21 @@ export function receivers(name, urls) {
 
 /** @param {string} label @param {Secret} value */
 function secretInput(label, value) {
-  const isFile = typeof value !== "string";
-  const origin = select(ORIGINS, isFile ? "file" : "text", { "aria-label": `${label}: where it comes from` });
-  const input = h("input.mono", { value: isFile ? value.file : value, "aria-label": label, autocomplete: "off" });
+  const shownOrigin = typeof value === "string" ? "text" : Object.keys(value)[0];
+  const origin = select(ORIGINS, shownOrigin, { "aria-label": `${label}: where it comes from` });
+  const input = h("input.mono", { value: textOf(value), "aria-label": label, autocomplete: "off" });
   const shown = input.value;
   input.addEventListener("beforeinput", () => {
     if (isMask(input.value) && input.value === shown) input.value = ""; // Or the mask would become part of the secret.
   });
   origin.addEventListener("change", () => {
-    const wantsFile = origin.value === "file";
-    input.placeholder = wantsFile ? "/run/secrets/name" : "";
-    if (!input.value || input.value === shown) input.value = wantsFile === isFile ? shown : "";
+    input.placeholder = origin.value === "file" ? "/run/secrets/name" : "";
+    if (!input.value || input.value === shown) input.value = origin.value === shownOrigin ? shown : "";
   });
-  const read = () => (origin.value === "file" && input.value ? { file: input.value.trim() } : input.value);
+  function read() {
+    if (origin.value === "text" || !input.value) return input.value;
+    return origin.value === "file" ? { file: input.value.trim() } : { secret: input.value };
+  }
   return { element: [origin, input], read };
 }
 

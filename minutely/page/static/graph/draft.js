@@ -1,8 +1,11 @@
 // A workflow while it is edited. It knows what the daemon has and what has been changed, and nothing of the page.
 
+import { Creation } from "../creation.js";
 import { changesOf, conflictOf, isSame, withChanges, withoutStaleMasks } from "../editor/changes.js";
 import { Refusal } from "../errors.js";
 import { titleOf } from "../words.js";
+
+/** @typedef {{ step: Step, job: Fields, parents: Step[] }} SentStep A step as it was when a save was sent. */
 
 /** A new first step takes these with the schedule, since they are the first step's to decide for the whole flow. */
 const FIRING_FIELDS = ["cron", "timezone", "jitter", "catchup", "overlap", "paused"];
@@ -89,6 +92,8 @@ export class Draft {
    * @type {Step[]}
    */
   deleted = [];
+  /** @type {Creation<SentStep[]>} */
+  creation = new Creation();
 
   get isChanged() {
     return this.deleted.length > 0 || this.steps.some((step) => step.isChanged);
@@ -102,7 +107,7 @@ export class Draft {
     const byId = new Map([...this.steps, ...this.deleted].map((step) => [step.stored.id, step]));
     const loaded = jobs.map((job) => {
       const step = byId.get(job.id) ?? this.add({});
-      this.update(step, job);
+      this.#update(step, job);
       return step;
     });
     const byReference = new Map();
@@ -122,7 +127,7 @@ export class Draft {
    * @param {Step} step
    * @param {Job} theirs
    */
-  update(step, theirs) {
+  #update(step, theirs) {
     const heirs = this.#heirsOf(step, theirs);
     for (const heir of heirs) {
       const untouched = FIRING_FIELDS.filter((name) => isSame(heir.job[name], step.stored[name]));
@@ -144,19 +149,20 @@ export class Draft {
   }
 
   /**
-   * What others have done to the steps that were edited here.
+   * What others have done to the steps that were edited or deleted here.
    * @param {Job[]} jobs As the daemon has them now.
    */
   conflictsWith(jobs) {
-    return this.steps.flatMap((step) => {
+    const touched = [...this.steps.filter((step) => step.isChanged), ...this.deleted];
+    return touched.flatMap((step) => {
       const theirs = jobs.find((job) => job.id === step.stored.id);
-      const isInConflict = theirs && step.isChanged && theirs.revision !== step.stored.revision;
-      return isInConflict ? [this.conflictWith(step, theirs)] : [];
+      const isInConflict = theirs && theirs.revision !== step.stored.revision;
+      return isInConflict ? [this.#conflictWith(step, theirs)] : [];
     });
   }
 
   /** @param {Step} step @param {Job} theirs */
-  conflictWith(step, theirs) {
+  #conflictWith(step, theirs) {
     const edits = this.deleted.includes(step) ? {} : step.changes();
     const [heir] = this.#heirsOf(step, theirs);
     const schedule = heir && pick(heir.job, FIRING_FIELDS);

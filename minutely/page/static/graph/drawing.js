@@ -5,7 +5,7 @@ import { get } from "../api.js";
 import { button, labelled, toast } from "../controls.js";
 import { dialog } from "../dialog.js";
 import { h } from "../dom.js";
-import { messageOf } from "../errors.js";
+import { messageOf, Refusal } from "../errors.js";
 import { link } from "../parts.js";
 import { may } from "../session.js";
 import { Draft } from "./draft.js";
@@ -58,8 +58,10 @@ export class Drawing {
     const input = h("input", { required: true });
     const submit = async () => {
       const known = new Set(this.draft.steps.map((step) => step.stored.id));
+      const workflow = input.value.trim();
+      if (!workflow) throw new Refusal({ error: "Give the job's name or id." }); // Or all jobs would be listed.
       /** @type {Job[]} */
-      const jobs = await get("jobs", { workflow: input.value.trim() });
+      const jobs = await get("jobs", { workflow });
       if (!jobs.some((job) => known.has(job.id))) this.draft.load(jobs);
     };
     await dialog({ title: "Add an existing job", action: "Add", submit }, labelled("Its name or id", input));

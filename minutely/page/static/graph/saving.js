@@ -1,31 +1,33 @@
 // Sends a draft to the daemon.
 
-import { call, get, saveJobs } from "../api.js";
+import { get } from "../api.js";
+import { withChanges } from "../editor/changes.js";
 import { isRefusal, isUncertain, messageOf, Refusal } from "../errors.js";
 
-/** @import { Draft, Step } from "./draft.js" */
+/** @import { Draft, SentStep, Step } from "./draft.js" */
 
 /**
- * First all the changes, in one call; then the deletions, which nothing follows any more.
- * It throws if the changes are not known to be saved. If only the deletions are left, it says so in its result.
+ * Saves the changes and the deletions in one call, so all of them or none. It throws unless they are known to be saved.
  * @param {Draft} draft
- * @returns {Promise<string>} Empty if all is done.
+ * @returns {Promise<void>}
  */
 export async function saveDraft(draft) {
+  await takeUpLostSave(draft);
   const changed = draft.steps.filter((step) => step.isChanged);
   changed.forEach(checkTrigger);
-  await checkDeleted(draft);
-  if (changed.length) {
-    const saved = await sendChanges(draft, changed);
-    changed.forEach((step, index) => {
-      Object.assign(step, { job: saved[index], stored: saved[index], storedParents: step.parents, scheduleFrom: null });
-    });
+  const steps = [...changed, ...draft.deleted];
+  try {
+    if (steps.length) await send(draft, changed);
+  } catch (error) {
+    if (!(error instanceof Refusal) || isUncertain(error)) throw error;
+    const culprit = steps.length === 1 ? steps[0] : steps[error.item ?? -1];
+    const isDeletedAlready = isRefusal(error, "not_found") && draft.deleted.includes(culprit);
+    if (!isDeletedAlready) throw new Refusal({ error: `Nothing was saved. ${await explain(draft, error, culprit)}` });
+    draft.deleted = draft.deleted.filter((step) => step !== culprit);
+    return saveDraft(draft);
   }
-  const refusal = await sendDeletions(draft);
-  const isUpToDate = await reload(draft);
-  if (!draft.deleted.length) return "";
-  const done = changed.length ? "Your other changes are saved. " : "";
-  return `${done}${explainDeletion(draft, refusal, isUpToDate)} Save again to finish.`;
+  // A new name also changes the revision of the jobs that follow it. If this fails, the save has still worked.
+  await reload(draft).catch(() => null);
 }
 
 /** @param {Step} step */
@@ -37,89 +39,75 @@ function checkTrigger(step) {
 }
 
 /**
- * DELETE takes no revision, so look whether someone else has changed those steps, or deleted them already.
- * @param {Draft} draft
- */
-async function checkDeleted(draft) {
-  for (const step of [...draft.deleted]) {
-    /** @type {Job | null} */
-    const theirs = await get(`jobs/${step.stored.id}`).catch(nullIfGone);
-    if (!theirs) {
-      draft.deleted = draft.deleted.filter((other) => other !== step);
-    } else if (theirs.revision !== step.stored.revision) {
-      const conflict = draft.conflictWith(step, theirs);
-      draft.update(step, theirs);
-      throw new Refusal({ error: `Nothing was saved. ${conflict} Save again to delete it all the same.` });
-    }
-  }
-}
-
-/**
  * @param {Draft} draft
  * @param {Step[]} changed
- * @returns {Promise<Job[]>}
  */
-async function sendChanges(draft, changed) {
-  const items = changed.map((step) => ({
-    ...step.changes(),
-    id: step.stored.id ?? null,
-    revision: step.stored.revision,
-  }));
-  try {
-    return await saveJobs("PATCH", items);
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    if (isUncertain(error) || error.code === "saved_before") throw withDeletionsLeft(error, draft);
-    const step = changed.length === 1 ? changed[0] : changed[error.item ?? -1];
-    const culprit = step ? `${step.name}: ` : "";
-    const why = isRefusal(error, "conflict", "revision") ? await catchUp(draft) : culprit + messageOf(error);
-    throw new Refusal({ error: `Nothing was saved. ${why}` });
-  }
+async function send(draft, changed) {
+  const address = (/** @type {Step} */ { stored }) => ({ id: stored.id ?? null, revision: stored.revision });
+  const edits = changed.map((step) => ({ ...step.changes(), ...address(step) }));
+  const deletions = draft.deleted.map((step) => ({ ...address(step), delete: true }));
+  const note = changed.map((step) => ({ step, job: withChanges(step.stored, step.changes()), parents: step.parents }));
+  const newJobs = edits.filter((item) => item.id === null);
+  const saved = await draft.creation.send({ method: "PATCH", body: [...edits, ...deletions], newJobs, note });
+  changed.forEach((step, index) => {
+    Object.assign(step, { job: saved[index], stored: saved[index], storedParents: step.parents, scheduleFrom: null });
+  });
+  draft.deleted = [];
 }
 
-/** @param {Refusal} error @param {Draft} draft */
-function withDeletionsLeft(error, { deleted }) {
-  return deleted.length ? new Refusal({ error: `${error.message} Not deleted: ${namesOf(deleted)}.` }) : error;
+/**
+ * If a save with no clear answer has worked, the draft goes on from there, with only what was edited since.
+ * @param {Draft} draft
+ */
+async function takeUpLostSave(draft) {
+  const lost = await draft.creation.findLost();
+  if (!lost) return;
+  const newIds = lost.made.map((job) => job.id);
+  for (const sent of lost.note) markAsStored(draft, sent, sent.step.stored.id ?? newIds.shift());
+  await reload(draft);
 }
 
 /**
  * @param {Draft} draft
- * @returns {Promise<unknown>} Why it failed, if it did.
+ * @param {SentStep} sent
+ * @param {number} id
  */
-async function sendDeletions(draft) {
-  const ids = draft.deleted.map((step) => step.stored.id);
-  try {
-    if (ids.length) await call("DELETE", "jobs", { id: ids });
-    draft.deleted = [];
-    return null;
-  } catch (error) {
-    return error;
-  }
+function markAsStored(draft, { step, job, parents }, id) {
+  const stored = { ...job, id, after: step.job.after };
+  Object.assign(step, { job: { ...step.job, id }, stored, storedParents: parents, scheduleFrom: null });
+  const wasDroppedSince = !draft.steps.includes(step) && !draft.deleted.includes(step);
+  if (wasDroppedSince) draft.deleted.push(step);
 }
 
 /**
- * After a save, since a new name also changes the revision of the jobs that follow it. Says whether it could.
+ * Says why a save was refused. Another person's changes are brought in, under the draft's own.
  * @param {Draft} draft
+ * @param {Refusal} error
+ * @param {Step} [culprit]
  */
+async function explain(draft, error, culprit) {
+  if (error.code === "conflict" && error.field === "revision") {
+    const jobs = await currentJobs(draft);
+    const conflicts = draft.conflictsWith(jobs);
+    draft.load(jobs);
+    return `${conflicts.join(" ")} Save again to add your changes to theirs.`;
+  }
+  if (error.code === "conflict" && error.field !== "name" && draft.deleted.length) {
+    const changedBefore = draft.steps.filter((step) => step.isChanged).length;
+    await reload(draft);
+    const hasNewFollower = draft.steps.filter((step) => step.isChanged).length > changedBefore;
+    if (hasNewFollower) return "Another job has come to follow, and moves up in the drawing. Save again to finish.";
+  }
+  return culprit ? `${culprit.name}: ${messageOf(error)}` : messageOf(error);
+}
+
+/** @param {Draft} draft */
 async function reload(draft) {
-  const jobs = await currentJobs(draft).catch(() => null);
-  if (!jobs) return false;
+  const jobs = await currentJobs(draft);
   const ids = new Set(jobs.map((job) => job.id));
   draft.steps = draft.steps.filter((step) => step.isChanged || ids.has(step.stored.id));
   draft.deleted = draft.deleted.filter((step) => ids.has(step.stored.id));
   draft.load(jobs);
-  return true;
-}
-
-/**
- * Shows the other person's changes under the draft's own.
- * @param {Draft} draft
- */
-async function catchUp(draft) {
-  const jobs = await currentJobs(draft);
-  const conflicts = draft.conflictsWith(jobs);
-  draft.load(jobs);
-  return `${conflicts.join(" ")} Save again to add your changes to theirs.`;
 }
 
 /**
@@ -135,20 +123,6 @@ async function currentJobs(draft) {
     jobs.push(...(workflow ?? []));
   }
   return jobs;
-}
-
-/**
- * @param {Draft} draft
- * @param {unknown} refusal
- * @param {boolean} isUpToDate Whether the steps have been seen to be there still.
- */
-function explainDeletion(draft, refusal, isUpToDate) {
-  const names = namesOf(draft.deleted);
-  if (isUncertain(refusal) && !isUpToDate) return `Perhaps not deleted: ${names}. The daemon gave no clear answer.`;
-  const left = `Not deleted, and still able to run: ${names}.`;
-  if (isRefusal(refusal, "unanswered")) return `${left} The connection broke.`;
-  if (isRefusal(refusal, "conflict")) return `${left} Another job has come to follow, and moves up in the drawing.`;
-  return `${left} ${messageOf(refusal)}`;
 }
 
 /** @param {Step[]} steps */

@@ -39,11 +39,12 @@ export function show(page) {
     if (names && !(await confirmFirst("Delete steps?", `Saving deletes ${names} for good.`, "Delete and save"))) return;
     drawing.graph.element.inert = true; // The answer would overwrite an edit that is made meanwhile.
     try {
-      problem = await saveDraft(drawing.draft);
-      if (!problem) toast("Saved");
+      await saveDraft(drawing.draft);
+      problem = "";
+      toast("Saved");
       const first = firstStep();
       if (first) page.moveTo(first.stored.id);
-      else if (!problem) go("workflows");
+      else go("workflows");
     } catch (error) {
       problem = messageOf(error);
     }
