@@ -48,7 +48,8 @@ def plug_in(service: Service) -> None:
 
     The start steps are taken in this order, and all of them before the first job fires.
     """
-    service.start_steps.append(partial(recovery.take_scheduler_lock, service))
+    files = recovery.keeper_files(service)
+    service.start_steps.append(partial(recovery.take_scheduler_lock, service, files))
     service.every(1, service.health.announce_changes)
     service.input_rules.checks.append(monitor.checks.check_job)  # Job files need this check too.
     executors.plug(service, KEEPER)

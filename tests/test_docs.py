@@ -13,12 +13,12 @@ from harness import ROOT, at, keepers, kill_trees, lines, until
 
 from minutely import log, settings
 from minutely.core import lifecycle
-from minutely.core.search import JobFilter
 from minutely.errors import Refusal
 from minutely.http.runs import RunFilter
 from minutely.http.views import JobView, RunView
 from minutely.schedule import rules
 from minutely.store.rows import Cause
+from minutely.store.search import JobFilter
 
 README, TOUR = ROOT / "README.md", ROOT / "docs/tour.md"
 PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -11,6 +11,7 @@ from minutely.errors import Bug
 from minutely.store import events
 from minutely.store.rows import Attempt, Cause, Run, State, WaitReason
 from minutely.store.session import Session
+from minutely.store.spec import SECONDS_PER_PRIORITY
 
 # The API shows a run's state. Inside there are more phases before its end, and only one after.
 Phase = Literal["waiting", "queued", "assigned", "running", "stopping", "orphaned", "ended"]
@@ -72,8 +73,6 @@ EVENT_OF_PHASE = {
     "stopping": events.RUN_STOPPING,
     "ended": events.RUN_ENDED,
 }
-
-SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so that nothing starves.
 
 
 def phase_of(run: Run) -> Phase:

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,14 +20,14 @@ from minutely.store.session import Session
 def keeper_files(service: Service) -> Path:
     """The path that the scheduler lock and the keeper's files share, but for their endings."""
     if service.store.is_shared:
-        return service.settings.data / f"minutely.{zlib.crc32(service.process.name.encode()):08x}"
+        return folder.node_files(service.settings.data, service.process.name)
     return service.settings.data / "minutely"
 
 
-def take_scheduler_lock(service: Service) -> bool:
+def take_scheduler_lock(service: Service, files: Path) -> bool:
     """Of the processes that share a data folder, the one that gets this lock schedules."""
     store = service.store
-    lock = folder.try_lock(Path(f"{keeper_files(service)}.lock"))
+    lock = folder.try_lock(Path(f"{files}.lock"))
     if lock is None:
         with store.read() as db:
             if queries.is_any_job_due_before(db, db.now - MISSED_SECONDS):

@@ -147,7 +147,10 @@ class Service:
             raise Outage(problem)
 
     def _scheduler_problem(self) -> str | None:
-        problem = self.store.corruption or self.store.write_error or self.scheduler_error
+        store = self.store
+        problem = (
+            store.lost_files() or store.corruption or store.write_error or self.scheduler_error
+        )
         if not problem and time.monotonic() - self.passed > STALLED_SECONDS:
             return (
                 f"the scheduler has not finished a round for {STALLED_SECONDS} s, "

@@ -86,7 +86,10 @@ def test_any_bytes_in_a_variable_affect_only_their_flow(app, value):
 
 
 def test_a_command_that_the_kernel_refuses_fails_alone(app):
-    print_all = "for n in range(100): print('${setValue(%s%d=%s)}' % (__import__('sys').argv[1], n, 'x' * 8000))"
+    print_all = (
+        "for n in range(100): "
+        "print('${setValue(%s%d=%s)}' % (__import__('sys').argv[1], n, 'x' * 8000))"
+    )
     app.add(name="start")
     for name in "abcdefghi":
         app.add([sys.executable, "-c", print_all, name], name=name, after=["start"])

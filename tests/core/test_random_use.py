@@ -1,4 +1,4 @@
-"""Edits, pauses, events, retries, clock steps and restarts in any order, against a model of what is due."""
+"""Edits, pauses, events, retries, clock steps and restarts in any order, against a model."""
 
 import tempfile
 from collections import Counter
