@@ -59,6 +59,7 @@ class Use(stateful.RuleBasedStateMachine):
             "lone": set(),
         }  # A pause or a new schedule came within their jitter.
         self.events, self.reached = [], 0
+        self.came_again = Counter()  # After a long step back, these times may fire once more.
 
     def edit(self, name, change, method="PATCH"):
         before, runs_before = self.app.get(f"/jobs/{name}"), self.app.runs()
@@ -148,12 +149,12 @@ class Use(stateful.RuleBasedStateMachine):
     @stateful.rule(seconds=st.sampled_from([20, 100]))
     def set_the_clock_back(self, seconds):
         self.reached = max(self.reached, int(self.app.now))
-        for name in (
-            self.owed
-        ):  # Time that comes again may fire what it did not fire before, as after a resume.
-            self.unsure[name] |= set(
-                range(int(self.app.now - seconds) // 60 * 60, int(self.app.now) + 1, 60)
-            )
+        minutes = range(int(self.app.now - seconds) // 60 * 60, int(self.app.now) + 1, 60)
+        for name in self.owed:
+            # Time that comes again may fire what it did not fire before, as after a resume.
+            self.unsure[name].update(minutes)
+        if self.reached - self.app.now + seconds >= 60:
+            self.came_again.update(minutes)
         self.app.now -= seconds
 
     @stateful.rule(downtime=st.sampled_from([0, 150]))
@@ -166,7 +167,7 @@ class Use(stateful.RuleBasedStateMachine):
         self.app.settle()
         for name, owed in self.owed.items():
             recorded = self.recorded(name)
-            assert set(recorded.values()) <= {1}
+            assert all(count <= 1 + self.came_again[due] for due, count in recorded.items())
             assert recorded.keys() <= owed | self.unsure[name]
             assert {
                 due for due in owed if due + self.jobs[name]["jitter"] <= self.app.now
