@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from minutely import log
 from minutely.monitor import decisions, messages, receivers
 from minutely.monitor.decisions import Result
 from minutely.monitor.rows import Alert
@@ -85,7 +86,7 @@ class HealthAlerts:
 
     def _deliver(self, event: str, text: str) -> None:
         """Try until the receiver has the alert, by the same rule as for a stored one."""
-        body = messages.about_daemon(self._settings, event, text, page="nodes")
+        body = messages.about_daemon(self._settings, event, log.mask(text), page="nodes")
         now = time.monotonic()
         self._alerted = [*decisions.within_last_hour(self._alerted, now), now]
         alert = Alert(id=0, url=self._url, next_try_at=0, created=now, body=body)

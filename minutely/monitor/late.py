@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 from minutely import log
-from minutely.core import lifecycle
 from minutely.core.service import Service
 from minutely.http import views
 from minutely.monitor import decisions, messages, queries
@@ -16,6 +15,7 @@ from minutely.monitor.outbox import Outbox
 from minutely.monitor.rows import QUEUE_STATE_ID, AlertState
 from minutely.store.rows import Run
 from minutely.store.session import Session
+from minutely.store.spec import SECONDS_PER_PRIORITY
 
 LATE_SECONDS = 300
 # A group's limit and a low priority are the user's own choices, so those waits are no trouble.
@@ -99,4 +99,4 @@ def _blocked_queues(db: Session) -> dict[str, str | None]:
 
 def _queued_since(run: Run) -> float:
     """A run's rank is the time at which it was queued, less a bonus for its priority."""
-    return (run.queue_rank or 0) + run.priority * lifecycle.SECONDS_PER_PRIORITY
+    return (run.queue_rank or 0) + run.priority * SECONDS_PER_PRIORITY

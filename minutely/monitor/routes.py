@@ -7,7 +7,6 @@ from typing import Any, cast
 from flask import Blueprint, Response, current_app, g, jsonify
 from msgspec import Struct
 
-from minutely.core import search
 from minutely.core.secrets import MASK
 from minutely.http import views
 from minutely.http.groups import all_groups
@@ -15,6 +14,7 @@ from minutely.http.inputs import read_query
 from minutely.http.web import Role, documented, reading, service
 from minutely.monitor import metrics, queries, stats
 from minutely.schedule import times
+from minutely.store import search
 from minutely.store.rows import FORMAT
 
 routes = Blueprint("monitor", __name__)

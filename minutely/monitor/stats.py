@@ -17,11 +17,10 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from minutely.core import search
 from minutely.core.lifecycle import ENDINGS
 from minutely.monitor import queries
 from minutely.monitor.queries import ALL_TIME, TallyKey
-from minutely.store import events
+from minutely.store import events, search
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
