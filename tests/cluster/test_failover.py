@@ -1,28 +1,43 @@
 """A `failover` command never runs beside its copy, and a short absence costs nothing."""
 
 import signal
+import sys
 from pathlib import Path
 
 import pytest
-from harness import lines, until
+from harness import ROOT, lines, until
 
 # The lock is held until the last process of an attempt is gone.
 ALONE = (
     "trap '' TERM; exec 9> lock; flock -n 9 || touch doubled; "
     "echo $$ >> starts; until [ -e go ]; do sleep 0.1; done"
 )
+STUCK_WHILE_A_FILE_EXISTS = f"""
+import os, sys, time
+sys.path.insert(0, {str(ROOT)!r})
+import app
+from minutely.cluster import membership
+from minutely.core.service import Service
+
+def run_round(self, poll, real=Service.run_round):
+    while os.path.exists("stuck"):
+        time.sleep(0.05)
+    real(self, poll)
+
+Service.run_round = run_round
+membership.STUCK_SECONDS = 2
+app.main(sys.argv[1:])
+"""
 
 
 @pytest.fixture
 def pair(daemons, postgres):
     """Nodes a and b, and a failover run that has started on a."""
 
-    def start():
-        url = postgres.new_database()
-        a, b = (
-            daemons("--database", url, "--grace", 0, "--max-load", 100, name=name).launch()
-            for name in "ab"
-        )
+    def start(**options_of_a):
+        flags = ["--database", postgres.new_database(), "--grace", 0, "--max-load", 100]
+        a = daemons(*flags, name="a", **options_of_a).launch()
+        b = daemons(*flags, name="b").launch()
         b.ready()
         run = a.ready().fire(a.add(ALONE, failover=True, nodes=["a"]))
         until(lambda: lines(a.folder / "starts"))
@@ -100,3 +115,29 @@ def test_a_stop_before_the_daemon_has_met_its_keeper_gives_up_no_run(daemons, po
     keeper.resume()
     (node.folder / "go").touch()
     assert node.start().wait(run)["state"] == "succeeded"
+
+
+def test_a_node_whose_keeper_is_frozen_takes_no_work_and_its_failover_run_moves(pair):
+    a, b, run = pair()
+    a.keeper().suspend()
+    until(lambda: a.request("GET", "/healthz").status == 503, 15)
+    until(lambda: len(lines(a.folder / "starts")) == 2)
+    job = a.add(overlap="allow")
+    assert {b.wait(each)["node"] for each in [a.fire(job) for _ in range(6)]} == {"b"}
+    (a.folder / "go").touch()
+    assert [b.wait(run)[field] for field in ("state", "node", "attempt")] == ["succeeded", "b", 2]
+    assert not (a.folder / "doubled").exists()
+    a.keeper().resume()
+    assert a.ready().execute("true", nodes=["a"])["state"] == "succeeded"
+
+
+def test_a_node_whose_scheduler_is_stuck_lets_its_failover_run_go(pair, tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK_WHILE_A_FILE_EXISTS)
+    a, b, run = pair(program=[sys.executable, str(tmp_path / "stuck.py")])
+    (a.folder / "stuck").touch()
+    until(lambda: len(lines(a.folder / "starts")) == 2)
+    (a.folder / "go").touch()
+    assert [b.wait(run)[field] for field in ("state", "node", "attempt")] == ["succeeded", "b", 2]
+    assert not (a.folder / "doubled").exists()
+    (a.folder / "stuck").unlink()
+    assert b.execute("true", nodes=["a"])["state"] == "succeeded"
