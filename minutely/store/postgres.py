@@ -184,7 +184,7 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         super().__init__()
         self.options: dict[str, Any] = CONNECTION_DEFAULTS | _parse_url(url)
-        log.hide([self.options.get("password", "")])
+        log.hide([str(self.options.get("password", ""))])
         self.use_schema = ""  # The statement that makes SQL mean our tables. Setup finds it.
         # All nodes keep the database's time, so a node's own clock may be wrong.
         self._clock_offset = -math.inf
