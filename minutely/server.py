@@ -7,6 +7,7 @@ import os
 import resource
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,7 +21,7 @@ from gunicorn.arbiter import Arbiter
 
 from minutely import log, logformat, settings, shutdown
 from minutely.core.service import Service
-from minutely.errors import Explained, Outage, Refusal, quoted
+from minutely.errors import Outage, Refusal, quoted
 from minutely.http import worker as workers
 from minutely.settings import Settings
 from minutely.store.folder import DATABASE_FILE
@@ -40,8 +41,8 @@ def serve(
         chosen = settings.load(arguments)
         listener = _listen(chosen.bind)
         app = build(chosen)
-    except Explained as error:
-        _refuse_to_start(error)
+    except Exception as error:
+        _refuse_to_start(log.describe(error))
     config = _common_options(chosen) | {
         "bind": f"fd://{listener.detach()}",
         "when_ready": lambda master: workers.ignore_reload_signals(),
@@ -69,6 +70,7 @@ def options(chosen: Settings) -> dict[str, Any]:
 def stop_on_signals(service: Service) -> None:
     """Make this process, which is about to schedule, ready for that. Call it on the main thread."""
     logging.captureWarnings(True)
+    threading.excepthook = _log_end_of_thread
     # A large request must not keep the interpreter's lock from the scheduler for long.
     sys.setswitchinterval(0.0005)
     _allow_open_files(OPEN_FILES + service.settings.max_running)
@@ -155,11 +157,17 @@ def _exit_worker(master: Arbiter, worker: workers.Worker) -> None:
     log.flush()
 
 
-def _refuse_to_start(error: Exception) -> NoReturn:
+def _log_end_of_thread(failure: threading.ExceptHookArgs) -> None:
+    """Python would print the error as it is, secrets and all, and not in the log's format."""
+    if failure.exc_value:
+        log.exception(failure.exc_value)
+
+
+def _refuse_to_start(reason: str) -> NoReturn:
     if logformat.is_json:
-        line = logformat.render(time.time(), "error", {"message": str(error)})
+        line = logformat.render(time.time(), "error", {"message": reason})
         sys.exit(line.decode().rstrip())
-    sys.exit(f"minutely: {error}")
+    sys.exit(f"minutely: {reason}")
 
 
 def _folder_for_signs_of_life(chosen: Settings) -> str:

@@ -3,9 +3,10 @@
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
-from harness import until
+from harness import ROOT, until
 
 from minutely import log
 from minutely.errors import Refusal
@@ -97,3 +98,14 @@ def test_an_unexpected_error_is_logged_with_its_message_and_no_secret(capfd, mes
 
 def test_an_error_that_was_foreseen_is_one_line():
     assert log.describe(Refusal("write password=PASSWORD")) == "write password=PASSWORD"
+
+
+def test_an_error_that_ends_a_thread_is_logged_and_masked_too(daemons):
+    code = """import app, threading
+app.create_app()
+threading.Thread(target=int, args=["password=canary"]).start()"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, env=daemons().env, capture_output=True, text=True
+    )
+    assert "internal error: ValueError: invalid literal" in result.stdout
+    assert "canary" not in result.stdout + result.stderr

@@ -72,7 +72,8 @@ class SqliteStore(Store):
         super().__init__()
         self.path = data.absolute() / folder.DATABASE_FILE
         self._spare = self.path.with_suffix(".spare")
-        self._opened_files: dict[str, FileId | None] = {}
+        self._main_file: dict[str, FileId | None] = {}  # As it was when it was first opened.
+        self._side_files: dict[str, FileId | None] = {}  # As the anchor has them.
         self._anchor: SqliteConnection | None = None
         self._anchor_lock = threading.Lock()
 
@@ -82,7 +83,6 @@ class SqliteStore(Store):
         self._spare.unlink(missing_ok=True)
         if not self.path.exists():
             self.path.touch(0o600)  # It holds secrets. SQLite gives the side files the same mode.
-        self._opened_files = {str(self.path): _file_id(str(self.path))}
         schema.prepare(self, self._is_in_use)
         self.note_installation()
 
@@ -94,7 +94,7 @@ class SqliteStore(Store):
         return self._open()
 
     def lost_files(self) -> str | None:
-        for path, file_id in self._opened_files.items():
+        for path, file_id in (self._main_file | self._side_files).items():
             if _file_id(path) != file_id:
                 # The log may be the file that is gone, or it may now lie beside another database.
                 self._empty_log(wait_seconds=0)
@@ -145,8 +145,7 @@ class SqliteStore(Store):
     def close(self) -> None:
         super().close()
         with self._anchor_lock:
-            main_file = str(self.path)
-            self._opened_files = {main_file: self._opened_files.get(main_file)}
+            self._side_files = {}
             if self._anchor:
                 self._anchor.close()
                 self._anchor = None
@@ -166,8 +165,10 @@ class SqliteStore(Store):
     def _open_anchor(self) -> None:
         anchor = self._open()
         anchor.query("PRAGMA schema_version", [])  # The first read opens the side files.
-        side_files = [os.path.realpath(self.path) + ending for ending in SIDE_FILES]
-        self._opened_files = self._opened_files | {path: _file_id(path) for path in side_files}
+        if not self._main_file:
+            self._main_file = {str(self.path): _file_id(str(self.path))}
+        side_paths = [f"{self.path.resolve()}{ending}" for ending in SIDE_FILES]
+        self._side_files = {path: _file_id(path) for path in side_paths}
         self._anchor = anchor
 
     def _empty_log(self, wait_seconds: int) -> None:
