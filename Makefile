@@ -12,6 +12,7 @@ lint: $(VENV)/.lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/python .ci/imports.py
+	$(VENV)/bin/python .ci/complexity.py
 
 bench: $(VENV)/.run
 	$(VENV)/bin/pip install --quiet -e '.[bench]'
