@@ -12,6 +12,7 @@ from minutely.errors import Refusal, quoted
 from minutely.schedule import rules
 from minutely.sources import crontab
 from minutely.sources.reading import Reading, with_plain_line_ends
+from minutely.store.rows import Job
 
 # This looks at the first line that is no comment. No line of a crontab starts in these ways.
 # A mapping is no job file, but the reader of job files can best say what is wrong with it.
@@ -56,6 +57,16 @@ def check(reading: Reading, source: str | None, input_rules: InputRules, now: fl
             entries.append(Entry(item, draft, _fields_of(given) if reading.is_crontab else None))
     reading.raise_errors()
     return entries
+
+
+def fields_from_crontab(job: Job) -> tuple[str, ...]:
+    """The settings of a job that count as given by its crontab's line.
+
+    Format 1 kept no record of them. There, a line always gave the shell and all the variables.
+    """
+    if job.fields_from_file is not None:
+        return job.fields_from_file
+    return ("shell", *(f"env.{name}" for name in job.spec.env))
 
 
 def _check_schedule(draft: Draft, source: str | None, now: float, allow_past: bool) -> None:

@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from minutely.sources import export
-from minutely.sources.entries import Entry
+from minutely.sources.entries import Entry, fields_from_crontab
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
@@ -129,7 +129,8 @@ def _match_twins(entries: Sequence[Entry], jobs: Sequence[Job]) -> None:
         entries[0].draft.old = jobs[0]
         return
     new = [_twin(entry.draft.spec, entry.fields_from_file) for entry in entries]
-    old = [_twin(job.spec, job.fields_from_file) for job in jobs]
+    is_crontab = entries[0].fields_from_file is not None
+    old = [_twin(job.spec, fields_from_crontab(job) if is_crontab else None) for job in jobs]
     for new_place, old_place in pair_twins(new, old).items():
         entries[new_place].draft.old = jobs[old_place]
 
@@ -143,7 +144,7 @@ def _twin(spec: Spec, fields_from_file: tuple[str, ...] | None) -> Twin:
     if fields_from_file is None:
         return Twin(variables | {"timezone": spec.timezone}, (spec.cron, spec.after))
     # A crontab's line cannot know what was set through the API, so that is left out.
-    given = set(fields_from_file)
+    given = set(fields_from_file) - {"cwd"}  # A line gives its folder as the variable HOME.
     variables = {name: value for name, value in variables.items() if name in given}
     return Twin(variables | {"timezone": spec.timezone}, spec.cron)
 

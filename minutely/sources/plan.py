@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from minutely.core.checks import is_id
 from minutely.core.jobs import check_still_there
 from minutely.errors import Refusal
-from minutely.sources.entries import Entry
+from minutely.sources.entries import Entry, fields_from_crontab
 from minutely.sources.export import changed_fields
 from minutely.sources.reading import Reading
 from minutely.store.rows import Job
@@ -133,10 +133,7 @@ def _add_entry(plan: Plan, entry: Entry) -> None:
 
 def line_on_top_of(old: Job, line: Spec, fields_from_file: Sequence[str]) -> Spec:
     """A crontab's line sets what it gives now or gave before. What the API set stays."""
-    given_before = old.fields_from_file
-    if given_before is None:  # Nothing records where its settings came from, as in format 1.
-        given_before = ("shell", *(f"env.{name}" for name in old.spec.env))
-    given = {"timezone", "http", *given_before, *fields_from_file}
+    given = {"timezone", "http", *fields_from_crontab(old), *fields_from_file}
     changes = {name: getattr(line, name) for name in given if not name.startswith("env.")}
     changes.setdefault("cwd", old.spec.cwd or line.cwd)
     from_api = {name: value for name, value in old.spec.env.items() if f"env.{name}" not in given}

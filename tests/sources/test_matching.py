@@ -117,3 +117,18 @@ def twins(text):
 )
 def test_twins_are_told_apart_by_variables_and_then_by_schedule(old, new, pairs):
     assert pair_twins(twins(new), twins(old)) == pairs
+
+
+@pytest.mark.parametrize("through", ["a crontab", "a job file"])
+def test_twins_keep_their_jobs_when_their_source_changes_its_kind_of_file(lite, through):
+    def as_crontab():
+        return put(lite, "DB=shop\n@daily dump\nDB=blog\n@daily dump\n", "source=f")
+
+    def as_job_file():
+        jobs = [{"cron": "@daily", "exec": "dump", "env": {"DB": db}} for db in ("blog", "shop")]
+        return lite.ok("PUT", "/jobs?source=f&prune=true", [job | {"cwd": "~"} for job in jobs])
+
+    first, second = (
+        (as_job_file, as_crontab) if through == "a crontab" else (as_crontab, as_job_file)
+    )
+    assert (ids(first()), ids(second())) == ([1, 2], [2, 1])
