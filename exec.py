@@ -1,164 +1,150 @@
-"""The keeper: a small program that runs the commands, so that they outlive a crash or restart of the daemon.
+"""The keeper: a small program that runs the commands, so that they outlive the daemon.
 
-It knows no HTTP and no database. Orders come in on a socket, and reports go out.
+The keeper knows no HTTP and no database. The daemon sends it requests over a socket, and gets
+statuses back; minutely/keeper/messages.py describes that conversation. For each request, the keeper
+starts a process, reads what the process prints, waits for it to exit, and reports the result.
 """
 
 import os
-import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from minutely.keeper import shell
-from minutely.keeper.command import Command, TooLate, find_trees
+from minutely.keeper import processes, shell
+from minutely.keeper.batching import Batching
+from minutely.keeper.command import Command, Spawned
 from minutely.keeper.connection import DaemonConnection
-from minutely.keeper.messages import StartRequest
+from minutely.keeper.messages import StartRequest, StopRequest
 from minutely.keeper.pipes import Pipes
+from minutely.keeper.signals import Shield
 from minutely.keeper.starter import Starter
 
-SWEEP_SECONDS = 0.1
+CHECK_SECONDS = 0.1
+IDLE_SECONDS = 1
 
 
-def spawn(
-    order: StartRequest, env: dict[bytes, bytes]
-) -> tuple["subprocess.Popen[bytes]", int, float]:
-    """Start a command, and return its process, the pipe that it prints to, and the time."""
-    user, group, groups = order.account or (None, None, None)
-    if (started := time.monotonic()) > order.start_by:
-        raise TooLate  # Only in a cluster.
-    pipe, writer = os.pipe()  # One for both streams, which keeps their lines in order.
+def spawn(request: StartRequest, env: dict[bytes, bytes]) -> tuple[subprocess.Popen[bytes], int]:
+    """Start a command. Return its process, and the pipe from which its output can be read."""
+    user, group, other_groups = request.account or (None, None, None)
+    # Standard output and standard error share one pipe, which keeps their lines in order.
+    read_end, write_end = os.pipe()
+    popen: Callable[..., subprocess.Popen[bytes]] = partial(
+        subprocess.Popen,
+        env=env,
+        cwd=request.cwd,
+        stdout=write_end,
+        stderr=write_end,
+        user=user,
+        group=group,
+        extra_groups=other_groups,
+        # Python opens every descriptor so that it closes by itself when a new program starts.
+        close_fds=False,
+        # In a session of its own, the command can be ended as a whole, and its `kill 0` hits
+        # nothing else.
+        start_new_session=True,
+    )
     try:
         if user is not None:
-            os.fchown(writer, user, -1)  # Or it could not open /dev/stdout.
-        for argv in shell.ways_to_start(
-            order
-        ):  # Without a shell if that is safe, or else with one.
-            try:
-                process = subprocess.Popen(
-                    argv,
-                    executable=shell.locate(argv[0], env.get(b"PATH"), int(started)),
-                    env=env,
-                    cwd=order.cwd,
-                    stdout=writer,
-                    stderr=writer,
-                    user=user,
-                    group=group,
-                    extra_groups=groups,
-                    close_fds=False,  # The keeper's descriptors close by themselves at the exec.
-                    start_new_session=True,  # So that it can be ended as a whole, and `kill 0` in it hits nothing else.
-                )
-                return process, pipe, started
-            except (OSError, ValueError) as error:
-                failure = error
-        os.close(pipe)
-        raise failure
+            os.fchown(write_end, user, -1)  # Otherwise that user could not open /dev/stdout.
+        process = shell.try_shortcut(popen, request, env)
+        if process is None:
+            process = popen(shell.arguments(request))
+    except Exception:
+        os.close(read_end)
+        raise
     finally:
-        os.close(writer)
+        os.close(write_end)
+    return process, read_end
 
 
 class Keeper:
-    def __init__(self, files: str) -> None:
-        self.pipes = Pipes()  # What the commands print.
-        self.daemon = DaemonConnection(
-            files, self.pipes.selector
-        )  # The socket to the daemon, and the unstored results.
-        self.starter: Starter[Command] = Starter(
-            self.pipes.wake
-        )  # It calls spawn, which may block, on a thread.
-        self.commands: dict[str, Command] = {}  # By their mark, which names one attempt of one run.
-        self.next_sweep = 0.0
-        self.is_leaving = False
+    """One loop looks after all the commands."""
+
+    def __init__(self, path_prefix: str) -> None:
+        self.commands: dict[str, Command] = {}  # By attempt id.
+        self.shield = Shield()
+        self.pipes = Pipes()
+        self.daemon = DaemonConnection(path_prefix, self.pipes, self.commands)
+        self.starter = Starter(spawn, self.pipes)
+        self.batching = Batching(self.pipes, self.starter, self.daemon)
+        self.next_check = 0.0
 
     def run(self) -> None:
-        signal.signal(signal.SIGTERM, lambda number, frame: setattr(self, "is_leaving", True))
-        while self.commands or (self.daemon.is_needed and not self.is_leaving):
-            self.starter.rest()  # Only in a burst, to leave the processor to the starts.
-            self.pipes.wait_and_read(self.seconds_to_wait())
-            for message in self.daemon.receive(self.commands):
-                self.obey(*message)
-            for command, outcome in self.starter.turn(
-                self.pipes.count
-            ):  # The spawns that have returned.
-                self.take_up(command, outcome)
-            for command in list(self.pipes.closed):
-                self.reap(command)
-            if is_sweeping := time.monotonic() >= self.next_sweep:
-                self.sweep()
-            # Reports leave at once, unless many commands wait to start: then they gather until the next sweep.
-            if is_sweeping or not self.starter.has_backlog:
-                self.daemon.send()
-        self.pipes.hand_over()  # Background children may print on after the keeper has gone.
+        """Work until neither a command nor a daemon is left."""
+        while self.commands or self.daemon.is_present:
+            # This returns when a command prints or exits, or when the daemon sends a request.
+            self.batching.wait_and_read(CHECK_SECONDS if self.commands else IDLE_SECONDS)
+            for request in self.daemon.receive():
+                if isinstance(request, StartRequest):
+                    self.start(request)
+                else:
+                    self.stop(request)
+            for command, outcome in self.starter.collect():
+                self.note_start(command, outcome)
+            self.finish_exited(list(self.pipes.closed))
+            if time.monotonic() >= self.next_check:
+                self.check_all()
+            self.batching.send_statuses()
+        self.pipes.hand_over()
         self.daemon.close()
 
-    def seconds_to_wait(self) -> float:
-        if self.starter.waiting:
-            return 0
-        return SWEEP_SECONDS if self.commands else 1
+    def start(self, request: StartRequest) -> None:
+        command = Command(request, self.daemon)
+        self.commands[request.attempt_id] = command
+        if not command.is_orphan:
+            self.starter.add(command)  # The starter calls spawn(), which may block, on a thread.
 
-    def obey(self, kind: str, attempt_id: str, *details: Any) -> None:
-        command = self.commands.get(attempt_id)
-        if kind == "start" and not command and attempt_id not in self.daemon.results:
-            order = StartRequest(attempt_id, *details)
-            command = self.commands[attempt_id] = Command(order, self.daemon)
-            if order.command:  # Without one, it only watches what a killed keeper left running.
-                self.starter.waiting[command] = partial(spawn, order, command.environment())
-        elif kind == "stop" and command and not command.is_stopping:
-            command.stop(*details)
-            self.next_sweep = 0
-        elif kind == "disown" and command and command.order.is_leased:  # Only in a cluster.
-            command.stop("lease", "its node was taken for dead", seconds=0)
+    def stop(self, request: StopRequest) -> None:
+        command = self.commands.get(request.attempt_id)
+        if command and not command.is_stopping:
+            command.stop(request.cause, request.reason)
+            self.next_check = 0
 
-    def take_up(self, command: Command, outcome: Any) -> None:
-        """The outcome is what spawn returned or raised."""
+    def note_start(self, command: Command, outcome: Spawned | Exception) -> None:
+        """Take in what came of spawn(): a process, or the reason why there is none."""
         if isinstance(outcome, Exception):
             command.fail_to_start(outcome)
-            return self.finish(command)
-        process, pipe, started = outcome
-        command.begin(process, started)
-        self.pipes.add(pipe, command)
-        if (
-            command.order.attempt_id not in self.commands
-        ):  # Its start hung for so long that it was given up.
-            os.killpg(process.pid, signal.SIGKILL)
-
-    def reap(self, command: Command) -> None:
-        """A command is over when its first process exits; but one that is being stopped, when all of them have."""
-        if command.process and command.process.poll() is not None and not command.is_stopping:
             self.finish(command)
+        else:
+            command.begin(outcome)
+            self.pipes.add(outcome.pipe, command)
 
-    def sweep(self) -> None:
-        """Catch what no pipe announces: an exit while a child holds the pipe, timeouts and stops."""
+    def finish_exited(self, commands: list[Command]) -> None:
+        """A command is over when its first process exits, unless it is being stopped."""
+        for command in commands:
+            if command.has_exited() and not command.is_stopping:
+                self.finish(command)
+
+    def check_all(self) -> None:
+        """Notice what no pipe announces, such as a timeout or an exit that leaves the pipe open."""
         now = time.monotonic()
-        self.next_sweep = now + SWEEP_SECONDS
+        self.next_check = now + CHECK_SECONDS
+        self.finish_exited(list(self.commands.values()))
         for command in list(self.commands.values()):
-            self.reap(command)
-        for command in list(self.commands.values()):
-            if self.is_leaving:
-                command.stop("shutdown", "cut off by the keeper's shutdown")
-            command.check_limits(now, is_waiting=command in self.starter.waiting)
-            if command.is_stopping and command in self.starter.waiting:
-                del self.starter.waiting[command]
+            command.check_limits(now)
+            if command.is_stopping and self.starter.withdraw(command):
                 self.finish(command)
             else:
-                command.report_progress()
-        ending = [
-            command
-            for command in self.commands.values()
-            if command.is_stopping or not command.order.command
-        ]
-        find_trees(ending)
+                command.report_progress(now)
+        self.end_process_trees(now)
+
+    def end_process_trees(self, now: float) -> None:
+        """A command that is being stopped is over only when all of its processes have gone."""
+        ending = [command for command in self.commands.values() if command.waits_for_its_tree]
+        processes.refresh([command.tree for command in ending])
         for command in ending:
-            if command.is_gone(now):
+            if command.is_gone():
                 self.finish(command)
             elif command.is_stopping:
-                command.signal_tree(now)
+                command.signal_tree(now)  # TERM at first, and KILL if that does not help.
 
     def finish(self, command: Command) -> None:
-        if self.commands.pop(command.order.attempt_id, None):
+        """Report the exit status and the output. They are kept until the daemon has stored them."""
+        if self.commands.pop(command.request.attempt_id, None):
             self.pipes.release(command)
-            command.report_end()  # Its exit status and output. The desk keeps them until the daemon has stored them.
+            command.report_end(self.shield.is_machine_stopping())
 
 
 if __name__ == "__main__":

@@ -287,7 +287,9 @@ class Embedded(Api):
         """Move the clock, and wait until the loop has seen that and nothing is due."""
         self.now = at(when) if isinstance(when, str) else when or self.now
         deadline, rounds = time.monotonic() + 30, 0
-        while rounds < 2 or self.service.due <= self.now:  # The first round may have begun before.
+        supervisor = self.service.supervisor
+        # The first round may have begun before the clock moved.
+        while rounds < 2 or self.service.due <= self.now or supervisor.is_waiting_for_keeper:
             passed, rounds = self.service.passed, rounds + 1
             self.service.wake()
             while self.service.passed == passed:

@@ -32,7 +32,8 @@ class ClusterSlots(Slots):
         if run.queue_key not in self._by_queue_key:
             suited = self._suited(run, self.willing)
             # The run waits for its preferred node, even while that one is briefly silent.
-            preferred = [each for each in _not_stuck(suited) if each.name == run.preferred_node]
+            able = _not_blocked(suited, run)
+            preferred = [each for each in able if each.name == run.preferred_node]
             candidates = preferred or suited
             self._by_queue_key[run.queue_key] = [each for each in candidates if each in self.nodes]
         return self._by_queue_key[run.queue_key]
@@ -49,11 +50,11 @@ class ClusterSlots(Slots):
 
     def spread(self, shards: list[Run]) -> None:
         """Deal the shards out over the nodes. Each firing starts at the next node, for fairness."""
-        available = _not_stuck(self.nodes)
         first = 0
         for run in shards:
             if run.shard == 0:
                 first = self.db.next_number("placement")
+            available = _not_blocked(self.nodes, run)
             names = sorted({process.name for process in self._suited(run, available)})
             run.preferred_node = names[(first + run.shard) % len(names)] if names else None
             if not run.ended:
@@ -128,8 +129,8 @@ def suits(process: Process, wanted: Sequence[str]) -> bool:
     return not allowed or bool(names.intersection(allowed))
 
 
-def _not_stuck(processes: list[Process]) -> list[Process]:
-    return [process for process in processes if not process.is_stuck]
+def _not_blocked(processes: list[Process], run: Run) -> list[Process]:
+    return [process for process in processes if run.kind not in process.blocked]
 
 
 def _split(wanted: Sequence[str]) -> tuple[list[str], list[str]]:

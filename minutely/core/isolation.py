@@ -36,9 +36,9 @@ def fail_alone(service: Service, bug: Exception, find_due_jobs: FindDueJobs, fir
 
 def _store_each_result(service: Service) -> None:
     supervisor = service.supervisor
-    for report in list(supervisor.reports.values())[:MOST_PIECES]:
-        if not _works(service, partial(supervisor.store_reports, reports=[report])):
-            _fail_run(service, int(report.attempt_id.rpartition(".")[2]))
+    for run_id, status in supervisor.unstored_statuses()[:MOST_PIECES]:
+        if not _works(service, partial(supervisor.store_statuses, statuses=[status])):
+            _fail_run(service, run_id)
 
 
 def _end_each_wait(service: Service) -> None:

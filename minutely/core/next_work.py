@@ -36,6 +36,7 @@ def read(service: Service) -> NextWork:
         now = db.store.clock()
         head_start = math.inf if service.is_stopping else headstart.begins_at(db, state.due)
     service.due = state.due
+    service.supervisor.look_ahead()
 
     counters = state.meta.counters
     is_due = state.due <= now and not service.is_stopping

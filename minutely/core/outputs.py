@@ -1,62 +1,79 @@
-"""Kept output. While a command runs only what is new is written, and now and then the pieces are joined."""
+"""The stored output of attempts.
+
+While a command runs, only what is new is written, as a further row. Now and then, and when the
+command ends, those rows are replaced by a single one.
+"""
 
 from collections.abc import Sequence
 
+from minutely.core import queries
 from minutely.keeper.messages import Status
 from minutely.keeper.output import TAIL_BYTES
 from minutely.store.rows import KeptOutput, Run
 from minutely.store.session import Session
 
-MAX_PIECES = 256
+MAX_ROWS = 256  # For one attempt.
+
+drop = queries.delete_counted
 
 
-def store(db: Session, reports: Sequence[tuple[Run, Status]]) -> None:
-    rows, stale = [], []
-    for run, report in reports:
-        if report.size == run.output_size and (run.output_rows <= 1 or not report.ended):
+def store(db: Session, statuses: Sequence[tuple[Run, Status]]) -> None:
+    new_rows = []
+    replaced_ids = []
+    for run, status in statuses:
+        if _is_stored(run, status):
             continue
-        id = f"{run.id}.{run.attempt}"
-        is_little = report.size // TAIL_BYTES == run.output_size // TAIL_BYTES
-        if is_little and 0 < run.output_rows < MAX_PIECES and not report.ended:
-            new = (report.head + report.tail)[run.output_size - report.size :]
-            rows.append(KeptOutput(f"{id}.{run.output_rows}", run.id, b"", new, report.size))
+        if _can_append(run, status):
+            new_bytes = status.size - run.output_size
+            piece = (status.head + status.tail)[-new_bytes:]
+            row = KeptOutput(_row_id(run, run.output_rows), run.id, b"", piece, status.size)
             run.output_rows += 1
         else:
-            stale += [f"{id}.{number}" if number else id for number in range(run.output_rows)]
-            rows.append(KeptOutput(id, run.id, report.head, report.tail, report.size))
+            replaced_ids += [_row_id(run, number) for number in range(run.output_rows)]
+            row = KeptOutput(_row_id(run, 0), run.id, status.head, status.tail, status.size)
             run.output_rows = 1
-        run.output_size = report.size
+        new_rows.append(row)
+        run.output_size = status.size
         db.save(run)
-    if stale:
-        drop(db, "outputs", "id IN ?", stale)
-    for row in rows:
+    if replaced_ids:
+        queries.delete_output_rows(db, replaced_ids)
+    for row in new_rows:
         db.save(row)
         db.next_number("bytes", row.stored_bytes)
 
 
-def drop(db: Session, table: str, condition: str, *values: object) -> int:
-    """Delete outputs or variables, and return the bytes that they counted for."""
-    stored_bytes = int(
-        db.value(
-            f"SELECT SUM(COALESCE(stored_bytes, LENGTH(doc))) FROM {table} WHERE {condition}",
-            *values,
-        )
-        or 0
-    )
-    db.change(f"DELETE FROM {table} WHERE {condition}", *values)
-    db.next_number("bytes", -stored_bytes)
-    return stored_bytes
-
-
 def read(db: Session, run: Run, attempt: int, offset: int = 0) -> tuple[bytes, int]:
-    """What is kept from `offset` on, and the offset at which to go on. Offsets count all that was printed."""
-    found = db.find(
-        KeptOutput, "WHERE run = ? AND id || '.' LIKE ?", run.id, f"{run.id}.{attempt}.%"
-    )
-    pieces = sorted(found, key=lambda piece: piece.size)
-    head, tail = b"".join(piece.head for piece in pieces), b"".join(piece.tail for piece in pieces)
-    size = pieces[-1].size if pieces else run.output_size if attempt == run.attempt else 0
+    """Return what is kept from `offset` on, and the offset at which to go on reading.
+
+    Offsets count all that was printed, also the middle part that was not kept.
+    """
+    rows = sorted(queries.output_rows(db, run.id, attempt), key=lambda row: row.size)
+    head = b"".join(row.head for row in rows)
+    tail = b"".join(row.tail for row in rows)
+    if rows:
+        size = rows[-1].size
+    elif attempt == run.attempt:
+        size = run.output_size  # The output has been deleted, to make room.
+    else:
+        size = 0
     tail_start = size - len(tail)
     left_out = tail_start - max(offset, len(head))
     gap = b"\n[... %d bytes left out ...]\n" % left_out if left_out > 0 else b""
-    return head[offset:] + gap + tail[max(offset - tail_start, 0) :], max(size, offset)
+    text = head[offset:] + gap + tail[max(offset - tail_start, 0) :]
+    return text, max(size, offset)
+
+
+def _is_stored(run: Run, status: Status) -> bool:
+    must_join_rows = bool(status.ended) and run.output_rows > 1
+    return status.size == run.output_size and not must_join_rows
+
+
+def _can_append(run: Run, status: Status) -> bool:
+    """Rows are joined each time the output has grown by a tail's length, which bounds their sum."""
+    has_grown_little = status.size // TAIL_BYTES == run.output_size // TAIL_BYTES
+    return has_grown_little and 0 < run.output_rows < MAX_ROWS and not status.ended
+
+
+def _row_id(run: Run, number: int) -> str:
+    first = f"{run.id}.{run.attempt}"
+    return f"{first}.{number}" if number else first

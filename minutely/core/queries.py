@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from minutely.store.rows import Job, Meta, Run, WaitReason
+from minutely.store.rows import Job, KeptOutput, Meta, Run, WaitReason
 from minutely.store.session import Session
 
 # A join that is still gathering its parents has not fired.
@@ -166,6 +166,28 @@ def count_slots_in_use(db: Session) -> list[tuple[str, str | None, int, int]]:
     select = """SELECT owner, group_name, COALESCE(is_call, 0), COUNT(*) FROM runs
         WHERE owner IS NOT NULL GROUP BY owner, group_name, is_call"""
     return db.query(select)
+
+
+# Stored output.
+
+
+def output_rows(db: Session, run_id: int, attempt: int) -> list[KeptOutput]:
+    return db.find(
+        KeptOutput, "WHERE run = ? AND id || '.' LIKE ?", run_id, f"{run_id}.{attempt}.%"
+    )
+
+
+def delete_counted(db: Session, table: str, condition: str, *values: object) -> int:
+    """Delete outputs or variables, and return the bytes that they counted for."""
+    select = f"SELECT SUM(COALESCE(stored_bytes, LENGTH(doc))) FROM {table} WHERE {condition}"
+    stored_bytes = int(db.value(select, *values) or 0)
+    db.change(f"DELETE FROM {table} WHERE {condition}", *values)
+    db.next_number("bytes", -stored_bytes)
+    return stored_bytes
+
+
+def delete_output_rows(db: Session, row_ids: list[str]) -> None:
+    delete_counted(db, "outputs", "id IN ?", row_ids)
 
 
 # Processes and nodes.

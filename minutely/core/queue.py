@@ -1,6 +1,7 @@
 """Which queued runs start: by priority, as far as the slots and the limits of groups allow."""
 
 from collections import Counter
+from collections.abc import Callable
 from operator import attrgetter
 
 from minutely.core import lifecycle, queries
@@ -47,7 +48,9 @@ class Slots:
 
     def room_on(self, process: Process, run: Run) -> int:
         """How many more runs of this kind the process can take."""
-        return 0 if process.is_stuck else process.slots - self._by_kind[process.id, run.is_call]
+        if run.kind in process.blocked:
+            return 0
+        return process.slots - self._by_kind[process.id, run.is_call]
 
     def free_nodes(self, run: Run) -> list[Process]:
         return [process for process in self.nodes_for(run) if self.room_on(process, run) > 0]
@@ -59,18 +62,19 @@ class Slots:
         """The cause and the reason why this run is still queued."""
         if not run.owner and self.room_in_group(run.group_name) <= 0:
             return "group", f"waits for a free slot in group {run.group_name}"
-        if not run.owner and any(process.is_stuck for process in self.nodes_for(run)):
-            return "slot", "waits for a node that cannot start work now; its /healthz says why"
+        for process in self.nodes_for(run):
+            if not run.owner and run.kind in process.blocked:
+                return "slot", f"waits for node {process.name}: {process.blocked[run.kind]}"
         return "slot", "waits for a free slot"
 
 
-def claim(db: Session, me: Process) -> list[Run]:
+def claim(db: Session, me: Process, can_start: Callable[[Run], bool]) -> list[Run]:
     """Give queued runs a slot each, and mark those that this process got as running.
 
-    The caller starts them once that is on disk.
+    The caller starts them once that is on disk. A run that cannot start yet keeps its slot.
     """
     heads = sorted(queries.queue_heads(db), key=queue_order)
-    given_to_me = queries.assigned_runs(db, me.id) if db.store.is_shared else []
+    given_to_me = queries.assigned_runs(db, me.id)
     if not heads and not given_to_me:
         return []
     db.get_many(Group, (run.group_name for run in heads))
@@ -78,6 +82,7 @@ def claim(db: Session, me: Process) -> list[Run]:
     slots: Slots = db.store.placement(db)
     mine = _keep_or_give_back(db, slots, given_to_me)
     mine += [run for run in _assign(db, slots, heads) if run.owner == me.id]
+    mine = [run for run in mine if can_start(run)]
     for run in sorted(mine, key=queue_order):
         lifecycle.start(db, run, me.name)
     return mine
@@ -90,11 +95,13 @@ def group_limit(db: Session, name: str) -> int:
 
 def _keep_or_give_back(db: Session, slots: Slots, given_to_me: list[Run]) -> list[Run]:
     """This process may have been disabled, or got stuck, since another gave it these runs."""
-    if slots.me in slots.nodes and not slots.me.is_stuck:
-        return given_to_me
+    kept = []
     for run in given_to_me:
-        lifecycle.requeue(db, run, run.priority)
-    return []
+        if slots.me in slots.nodes and run.kind not in slots.me.blocked:
+            kept.append(run)
+        else:
+            lifecycle.requeue(db, run, run.priority)
+    return kept
 
 
 def _assign(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:

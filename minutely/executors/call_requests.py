@@ -1,60 +1,74 @@
-"""A run becomes a request."""
+"""A run of an `http` job becomes a request."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
-from minutely.core.secrets import SECRET_HEADER, reveal
+from minutely.core import secrets
 from minutely.errors import Refusal
+from minutely.executors.base import Claim
 from minutely.http.outgoing import Request
-from minutely.keeper.output import MIN_SECRET_LENGTH
 from minutely.schedule.times import iso
-from minutely.store.rows import Job, Run, Variable
+from minutely.store.rows import Run, Variable
+from minutely.store.spec import Call
 
 
-def request_for(
-    run: Run, job: Job, given: Mapping[str, Variable], database_id: str
-) -> tuple[Request, list[str]]:
-    """With the secrets in it, which the answer may echo."""
-    call = job.spec.http
+def for_claim(claim: Claim, database_id: str) -> tuple[Request, list[str]]:
+    """Return the request, and the secrets in it, which the response may echo."""
+    call = claim.job.spec.http
     assert call
+    headers = _headers_about(claim.run, database_id)
+    body = _with_variables(call.body, claim.variables, claim.run)
+    content = None
+    if isinstance(body, str):
+        headers["Content-Type"] = "text/plain; charset=utf-8"
+        content = body.encode()
+    elif body is not None:
+        headers["Content-Type"] = "application/json"
+        content = msgspec.json.encode(body)
+    own_headers = _revealed_headers(call)
+    to_mask = secrets.to_mask_in_headers(call.headers, own_headers)
+    for variable in claim.variables.values():
+        to_mask += variable.secrets
+    return Request(call.verb, call.url, headers | own_headers, content), to_mask
+
+
+def _headers_about(run: Run, database_id: str) -> dict[str, str]:
     headers = {
-        "Idempotency-Key": f"{database_id}-{run.id}-{int(run.due)}",  # A restored backup uses run ids again.
-        "Minutely-Job": str(job.id),
+        # The due time is in the key because a restored backup uses run ids again.
+        "Idempotency-Key": f"{database_id}-{run.id}-{int(run.due)}",
+        "Minutely-Job": str(run.job),
         "Minutely-Run": str(run.id),
         "Minutely-Due": iso(run.due, run.zone),
         "Minutely-Due-Date": run.date,
     }
     if run.shards > 1:
-        headers |= {"Minutely-Shard": str(run.shard), "Minutely-Shards": str(run.shards)}
-    body = call.body
-    if (
-        given
-        and isinstance(body, dict | None)
-        and isinstance(own := (body or {}).get("vars", {}), dict)
-    ):
-        body = (body or {}) | {
-            "vars": own | {name: variable.value for name, variable in given.items()}
-        }
-    elif (
-        given and run.trigger == "manual" and run.job == run.root
-    ):  # A later step need not use what it inherits.
+        headers["Minutely-Shard"] = str(run.shard)
+        headers["Minutely-Shards"] = str(run.shards)
+    return headers
+
+
+def _with_variables(body: Any, variables: Mapping[str, Variable], run: Run) -> Any:
+    """Put the run's variables in the body, under "vars", if the body has a place for them."""
+    if not variables:
+        return body
+    fields = {} if body is None else body
+    if isinstance(fields, dict) and isinstance(fields.get("vars", {}), dict):
+        values = {name: variable.value for name, variable in variables.items()}
+        return fields | {"vars": fields.get("vars", {}) | values}
+    # Whoever gave variables by hand meant them to be sent. A later step need not use its own.
+    if run.trigger == "manual" and run.job == run.root:
         raise Refusal("the body has no place for vars; make it, and any vars in it, an object")
-    if body is not None:
-        headers["Content-Type"] = (
-            "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
-        )
-        body = body.encode() if isinstance(body, str) else msgspec.json.encode(body)
-    secrets = [secret for variable in given.values() for secret in variable.secrets]
-    for name, value in call.headers.items():
-        headers[name] = text = reveal(value)
+    return body
+
+
+def _revealed_headers(call: Call) -> dict[str, str]:
+    headers = {name: secrets.reveal(value) for name, value in call.headers.items()}
+    for name, text in headers.items():
         if not text.isprintable():
             raise Refusal(
-                f"the file for the header {name} holds a line break, or another character that HTTP forbids"
+                f"the file for the header {name} holds a line break,"
+                " or another character that HTTP forbids"
             )
-        credential = text.rpartition(" ")[2]  # Without its "Bearer".
-        if not isinstance(value, str) or (
-            SECRET_HEADER.search(name) and len(credential) >= MIN_SECRET_LENGTH
-        ):
-            secrets += [text, credential]
-    return Request(call.verb, call.url, headers, body), secrets
+    return headers

@@ -1,75 +1,175 @@
-"""Makes the calls, on threads that exist only while there are some. To the core it looks like the keeper."""
+"""The executor for `http` jobs. It makes calls on threads that exist only while there are calls."""
 
+import errno
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from minutely import log
 from minutely.core.service import Service
-from minutely.executors.call_requests import request_for
+from minutely.executors import call_requests
+from minutely.executors.base import CALL, AttemptId, Claim, Executor, Fate, Inbox, Lease
+from minutely.executors.start_requests import label_of
 from minutely.http.outgoing import Client, Request, explain
-from minutely.keeper.messages import StartRequest, Status
+from minutely.keeper.messages import Status
 from minutely.keeper.output import Output
-from minutely.store.rows import Job, Run, Variable
+from minutely.store.rows import Job, Run
 
-DEFAULT_TIMEOUT_SECONDS = 300
-LINGER_SECONDS = 0.05  # Long enough for a burst to reuse a thread and its connection.
-WATCH_SECONDS = 0.2
+LINGER_SECONDS = 0.05  # Long enough for a burst to use a thread and its connection again.
+CHECK_SECONDS = 0.25
+# With these errors no socket could be opened, so nothing has been sent.
+NO_DESCRIPTOR = (errno.EMFILE, errno.ENFILE)
 
 
 @dataclass
 class Exchange:
-    order: StartRequest
+    """One call, from its start until its result."""
+
+    attempt_id: AttemptId
     request: Request
+    secrets: list[str]
     output: Output
-    timeout: float
     started: float
+    timeout: float
+    is_leased: bool
     client: Client | None = None
-    reported: int = 0  # Bytes of its output.
+    reported_size: int = 0
+
+    @property
+    def seconds_left(self) -> float:
+        return self.started + self.timeout - time.monotonic()
+
+    def status(self) -> Status:
+        output = self.output
+        attempt_id = str(self.attempt_id)
+        return Status(
+            attempt_id, self.started, head=output.head, tail=output.tail, size=output.size
+        )
 
 
-class Runner:
-    def __init__(self, service: Service) -> None:
-        self.store, self.supervisor = service.store, service.supervisor
+class CallExecutor(Executor):
+    kind = CALL
+    outlives_daemon = False
+    runner = CALL
+
+    def __init__(self, service: Service, inbox: Inbox, lease: Lease) -> None:
+        super().__init__(service, inbox, lease)
+        self._database_id = ""
+        self._next_check = 0.0
         self._lock = threading.Condition()  # For all that follows, and for each exchange's output.
-        self._open: dict[str, Exchange] = {}  # By mark, until its end is reported.
+        self._open: dict[AttemptId, Exchange] = {}
         self._untaken: deque[Exchange] = deque()
         self._idle_threads = 0
-        self._is_watching = False
+        if service.store.is_shared:
+            # The lease runs out when the database is away, and poll() may then not be called.
+            service.every(CHECK_SECONDS, self.end_calls_without_lease)
 
-    def read_database_id(self) -> None:
-        with self.store.read() as db:
+    def open(self) -> None:
+        with self.service.store.read() as db:
             self._database_id = db.meta.uid
 
-    def start(self, order: StartRequest, run: Run, job: Job, given: Mapping[str, Variable]) -> None:
-        request, secrets = request_for(run, job, given, self._database_id)
-        output = Output(secrets, lambda lines: log.write("output", order.label | {"lines": lines}))
-        exchange = Exchange(
-            order, request, output, order.timeout or DEFAULT_TIMEOUT_SECONDS, time.monotonic()
-        )
-        log.write("started", order.label | {"attempt": order.attempt})
+    def poll(self) -> bool:
+        """Report the responses so far, and end the calls that their threads could not end."""
+        if time.monotonic() < self._next_check:
+            return False
+        self._next_check = time.monotonic() + CHECK_SECONDS
         with self._lock:
-            if self._idle_threads <= len(self._untaken):  # So that no call waits for a slow one.
-                threading.Thread(target=self._work, name="call", daemon=True).start()
-            if not self._is_watching:
-                threading.Thread(target=self._watch, name="calls", daemon=True).start()
-            self._is_watching, self._open[order.attempt_id] = True, exchange
-            self._untaken.append(exchange)
-            self._lock.notify()
+            for exchange in list(self._open.values()):
+                if exchange.seconds_left <= 0:
+                    self._time_out(exchange)
+                elif exchange.output.size > exchange.reported_size:
+                    exchange.reported_size = exchange.output.size
+                    self.deliver([exchange.status()])
+        return False
 
-    def stop(self, attempt_id: str, cause: str, reason: str) -> None:
-        """The end is reported at once, since a thread that is looking up a host cannot be interrupted."""
+    def end_calls_without_lease(self) -> None:
+        if time.monotonic() > self.lease.until:
+            with self._lock:
+                leased = [each.attempt_id for each in self._open.values() if each.is_leased]
+            for attempt_id in leased:
+                self.stop(attempt_id, "lease", "its node lost touch with the database")
+
+    def get_ready(self) -> bool:
+        return True
+
+    def start(self, claims: list[Claim]) -> None:
+        for claim in claims:
+            self.attempts[claim.attempt_id] = claim.job.title
+            try:
+                self._start_one(claim)
+            except Exception as error:
+                self.fail_to_start(claim.attempt_id, error)
+
+    def stop(self, attempt_id: AttemptId, cause: str, reason: str) -> None:
+        """The result comes at once, since a thread that looks up a host cannot be interrupted."""
         with self._lock:
-            if exchange := self._open.get(attempt_id):
+            exchange = self._open.get(attempt_id)
+            if exchange:
                 self._end(exchange, cause, reason)
                 if exchange.client:
                     exchange.client.cut()
 
+    def disown(self, attempt_id: AttemptId) -> None:
+        self.stop(attempt_id, "lease", "its node was taken for dead")
+
+    def recover(self, attempt_id: AttemptId, run: Run, job: Job, seconds_used: float) -> Fate:
+        if attempt_id.claimed_by == self.service.process.id and run.state == "running":
+            return Fate.NEVER_STARTED
+        return Fate.DIED_WITH_DAEMON
+
+    def _start_one(self, claim: Claim) -> None:
+        request, secrets = call_requests.for_claim(claim, self._database_id)
+        label = label_of(claim.run)
+        output = Output(secrets, lambda lines: log.write("output", label | {"lines": lines}))
+        spec = claim.job.spec
+        timeout = spec.timeout_seconds
+        assert timeout, "a call always has a timeout"
+        exchange = Exchange(
+            claim.attempt_id, request, secrets, output, time.monotonic(), timeout, spec.failover
+        )
+        with self._lock:
+            if self._idle_threads <= len(self._untaken):  # No call waits for a slow one.
+                self._add_thread()
+            log.write("started", label | {"attempt": claim.run.attempt})
+            self._open[claim.attempt_id] = exchange
+            self._untaken.append(exchange)
+            self._lock.notify()
+
+    def _add_thread(self) -> None:
+        try:
+            threading.Thread(target=self._work, name="call", daemon=True).start()
+        except RuntimeError as error:  # A thread counts against the limit on processes.
+            raise OSError(errno.EAGAIN, str(error)) from error
+
+    def _time_out(self, exchange: Exchange) -> None:
+        self.stop(exchange.attempt_id, "timeout", f"timed out after {exchange.timeout:g} s")
+
+    def _end(
+        self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None
+    ) -> None:
+        """Deliver the call's result, unless it has one already."""
+        with self._lock:
+            if self._open.pop(exchange.attempt_id, None):
+                exchange.output.finish()
+                result = exchange.status()._replace(
+                    ended=time.monotonic(),
+                    cause=cause,
+                    reason=reason,
+                    sets=dict(exchange.output.variables),
+                    http_status=status,
+                )
+                self.deliver([result])
+
+    # What follows runs on the calls' threads.
+
     def _work(self) -> None:
         client = Client()
-        while not client.is_cut and (exchange := self._take(client)):
+        while not client.is_cut:
+            exchange = self._take(client)
+            if exchange is None:
+                break
             self._call(client, exchange)
         client.close()
 
@@ -79,62 +179,36 @@ class Runner:
             self._lock.wait_for(lambda: self._untaken, LINGER_SECONDS)
             self._idle_threads -= 1
             while self._untaken:
-                if (exchange := self._untaken.popleft()).order.attempt_id in self._open:
+                exchange = self._untaken.popleft()
+                if exchange.attempt_id in self._open:  # It has not been stopped meanwhile.
                     exchange.client = client
                     return exchange
         return None
 
     def _call(self, client: Client, exchange: Exchange) -> None:
-        def feed(piece: bytes) -> None:
-            with self._lock:
-                exchange.output.feed(piece)
-
+        feed = partial(self._feed, exchange)
         try:
-            status = client.send(exchange.request, exchange.timeout + 1, feed)
+            response = client.fetch(exchange.request, exchange.seconds_left, feed)
         except Exception as error:
             client.close()
-            return self._end(exchange, "http", f"the call failed: {explain(error)}")
-        cause, reason = (None, None) if 200 <= status < 300 else ("http", f"HTTP status {status}")
-        self._end(exchange, cause, reason, status)
+            self._fail(exchange, error)
+            return
+        if response.is_success:
+            self._end(exchange, None, None, response.status)
+        else:
+            reason = log.mask(response.describe(), exchange.secrets)
+            self._end(exchange, "http", reason, response.status)
 
-    def _watch(self) -> None:
-        """End the calls that are out of time, and pass on what the others have got so far."""
-        while True:
-            time.sleep(WATCH_SECONDS)
-            with self._lock:
-                for attempt_id, exchange in list(self._open.items()):
-                    if time.monotonic() > exchange.started + exchange.timeout:
-                        self.stop(attempt_id, "timeout", f"timed out after {exchange.timeout:g} s")
-                    elif (
-                        exchange.order.is_leased and time.monotonic() > self.supervisor.lease_until
-                    ):
-                        self.stop(attempt_id, "lease", "its node lost touch with the database")
-                    elif exchange.output.size > exchange.reported:
-                        self.supervisor.receive([_report(exchange)])
-                if not self._open:
-                    self._is_watching = False
-                    return
-
-    def _end(
-        self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None
-    ) -> None:
+    def _feed(self, exchange: Exchange, piece: bytes) -> None:
         with self._lock:
-            if self._open.pop(exchange.order.attempt_id, None):
-                exchange.output.feed(b"")
-                result = _report(exchange)._replace(
-                    ended=time.monotonic(), cause=cause, reason=reason
-                )
-                self.supervisor.receive(
-                    [result._replace(sets=exchange.output.sets, http_status=status)]
-                )
+            exchange.output.feed(piece)
 
-
-def _report(exchange: Exchange) -> Status:
-    output, exchange.reported = exchange.output, exchange.output.size
-    return Status(
-        exchange.order.attempt_id,
-        exchange.started,
-        head=output.head,
-        tail=output.tail,
-        size=output.size,
-    )
+    def _fail(self, exchange: Exchange, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno in NO_DESCRIPTOR:
+            with self._lock:
+                if self._open.pop(exchange.attempt_id, None):
+                    self.fail_to_start(exchange.attempt_id, error)
+        elif exchange.seconds_left <= 0:
+            self._time_out(exchange)
+        else:
+            self._end(exchange, "http", f"the call failed: {explain(error)}")

@@ -1,1 +1,1 @@
-"""The parts of exec.py. Like it, they use the standard library alone."""
+"""The parts of exec.py. Like exec.py, they use the standard library alone."""

@@ -1,177 +1,216 @@
-"""One command in the keeper's care, and how to end all its processes."""
+"""One command in the keeper's care: its process, its output, its limits and its result."""
 
 import math
 import os
+import re
 import signal
 import subprocess
 import time
-from collections import defaultdict
 from contextlib import suppress
+from typing import NamedTuple
 
+from minutely.keeper import messages
 from minutely.keeper.connection import DaemonConnection
-from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, StartRequest, Status
+from minutely.keeper.lease import KILL_AFTER_LEASE_SECONDS
+from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, SHORTAGE, StartRequest, Status
 from minutely.keeper.output import Output
+from minutely.keeper.processes import ProcessTree
 
-FENCE_SECONDS = 1  # From the end of the lease until KILL.
 MAX_KILLS = 10
+# Each status repeats all the output that is kept, so a command with much of it reports less often.
+PROGRESS_BYTES_PER_SECOND = 256 << 10
+LEASE_LAPSED = "its node lost touch with the database"
+
+
+class Spawned(NamedTuple):
+    process: subprocess.Popen[bytes]
+    pipe: int
+    started: float
 
 
 class TooLate(Exception):
-    pass
+    """The command was not started, because its run may belong to another node by now."""
 
 
 class Command:
-    """One whose order has no command was left by a keeper that died. It is only watched until it is gone."""
+    """An orphan is a command whose keeper died. This keeper only watches it until it is gone."""
 
-    def __init__(self, order: StartRequest, daemon: DaemonConnection) -> None:
-        self.order, self.daemon = order, daemon
-        self.output = Output(
-            [*order.secrets, *daemon.secrets], lambda lines: self.log("output", lines=lines)
-        )
-        # With the folder in it, so that a copy of the database, served from elsewhere, finds none of these.
-        self.attempt_id = f"{daemon.folder_id}.{order.attempt_id}".encode()
-        self.process: subprocess.Popen[bytes] | None = None
-        self.started = 0.0
-        self.kill_at = math.inf
-        self.tree: set[tuple[int, bytes]] = (
-            set()
-        )  # Each process with its start time, since ids are reused.
-        self._cause: str | None = None if order.command else "crash"
-        self._reason = None if order.command else KEEPER_DIED
-        self._status: int | None = None
-        self._reported_size = -1
+    def __init__(self, request: StartRequest, daemon: DaemonConnection) -> None:
+        self.request = request
+        self.is_orphan = not request.command
+        self.is_stopping = False
+        self.output = Output([*request.secrets, *daemon.secrets], self._log_output)
+        self.tree = ProcessTree(messages.mark_of(daemon.folder_id, request.attempt_id))
+        self._daemon = daemon
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started = time.monotonic() if self.is_orphan else 0.0
+        self._has_ended = False
+        self._cause = "crash" if self.is_orphan else None
+        self._reason = KEEPER_DIED if self.is_orphan else None
+        self._exit_code: int | None = None
+        self._kill_at = math.inf
         self._has_had_term = False
         self._kills = 0
+        self._last_progress: tuple[int, int] | None = None
+        self._next_progress_at = 0.0
 
-    def environment(self) -> dict[bytes, bytes]:
-        inherited = {} if self.order.account else self.daemon.environment
-        return inherited | (self.order.env or {}) | {b"MINUTELY_MARK": self.attempt_id}
+    # Starting
 
-    def log(self, event: str, **fields: object) -> None:
-        self.daemon.log(event, self.order.label | fields)
+    def prepare(self) -> dict[bytes, bytes]:
+        """Get ready for the start, and return the command's environment.
 
-    def begin(self, process: "subprocess.Popen[bytes]", started: float) -> None:
-        self.process, self.started = process, started
-        self.log("started", pid=process.pid, attempt=self.order.attempt)
-        if self.order.start_by < math.inf:
-            self.daemon.guard.cover(process.pid, True)
+        The timeout counts from now, since the start itself may hang.
+        """
+        self._started = time.monotonic()
+        if self.request.start_by < math.inf:
+            self._daemon.lease.cover(self.request.attempt_id, self.tree)
+        # A command of another account inherits nothing from the daemon.
+        env = {} if self.request.account else dict(self._daemon.environment)
+        env.update(self.request.env or {})
+        env[b"MINUTELY_MARK"] = self.tree.mark
+        return env
+
+    def begin(self, spawned: Spawned) -> None:
+        pid = spawned.process.pid
+        self._process = spawned.process
+        self._started = spawned.started
+        self.tree.session = pid
+        self._log("started", {"pid": pid, "attempt": self.request.attempt})
+        if self._has_ended:  # The start hung for so long that the command was given up.
+            with suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+        elif self.request.start_by < math.inf:
+            with suppress(OSError):  # The next renewal of the lease starts another guard.
+                self._daemon.lease.cover(self.request.attempt_id, self.tree)
 
     def fail_to_start(self, error: Exception) -> None:
+        """A result with no start time puts the run back in the queue. Any other fails the run."""
+        lacking = messages.what_is_short(error)
         if isinstance(error, TooLate):
-            self.started = 0  # So it goes back in the queue.
-            return
-        self._status = 127 if isinstance(error, FileNotFoundError) else 126  # As in a shell.
-        self._cause, self._reason, self.started = (
-            "unstartable",
-            f"cannot start: {error}",
-            time.monotonic(),
-        )
+            self._started = 0
+        elif lacking:
+            self._started = 0
+            self._cause = SHORTAGE
+            self._reason = lacking
+        else:
+            self._started = time.monotonic()
+            self._cause = "unstartable"
+            self._reason = f"cannot start: {_describe(error, self.request.cwd)}"
+            self._exit_code = 127 if isinstance(error, FileNotFoundError) else 126  # As in a shell.
 
-    def stop(self, cause: str, reason: str, seconds: float = KILL_AFTER_SECONDS) -> None:
-        """Have all its processes ended: TERM, then KILL after `seconds`. The first cause stands."""
-        if not self._cause:
-            self._cause, self._reason = cause, reason
-        self.kill_at = min(self.kill_at, time.monotonic() + seconds)
+    # Stopping
 
-    @property
-    def is_stopping(self) -> bool:
-        return self.kill_at < math.inf
-
-    def check_limits(self, now: float, is_waiting: bool) -> None:
-        if not is_waiting:
-            self.started = self.started or now  # Also if its start hangs.
-        if self.started and (timeout := self.order.timeout) and now - self.started >= timeout:
+    def check_limits(self, now: float) -> None:
+        timeout = self.request.timeout
+        if timeout and self._started and now - self._started >= timeout:
             self.stop("timeout", f"took longer than its timeout of {timeout} s")
-        if self.order.is_leased and (now > self.daemon.lease_until or not self.order.command):
-            overdue = max(now - self.daemon.lease_until, 0)
-            self.stop("lease", "its node lost touch with the database", FENCE_SECONDS - overdue)
+        if self.request.is_leased:
+            self._check_lease(now)
 
-    def is_gone(self, now: float) -> bool:
-        """What even KILL cannot end, such as another user's process, must not hold the run for ever."""
-        has_exited = self.process.poll() is not None if self.process else not self.order.command
-        return (has_exited and not self.tree) or self._kills >= MAX_KILLS
+    def _check_lease(self, now: float) -> None:
+        lease = self._daemon.lease
+        if lease.is_revoked(self.request.attempt_id):
+            self.stop("lease", "its node was taken for dead", kill_after=0)
+        elif now > lease.until or self.is_orphan:
+            overdue = max(now - lease.until, 0)
+            self.stop("lease", LEASE_LAPSED, KILL_AFTER_LEASE_SECONDS - overdue)
+
+    def stop(self, cause: str, reason: str, kill_after: float = KILL_AFTER_SECONDS) -> None:
+        """Have all the processes ended. If this is called again, the first cause stands."""
+        if self._cause is None:
+            self._cause = cause
+            self._reason = reason
+        self.is_stopping = True
+        self._kill_at = min(self._kill_at, time.monotonic() + kill_after)
 
     def signal_tree(self, now: float) -> None:
-        """To each group, which also reaches a process that was born since the tree was read."""
-        if self._has_had_term and now < self.kill_at:
-            return
-        groups = set()
-        for pid, _ in self.tree:
-            with suppress(OSError):
-                groups.add(os.getpgid(pid) if pid > 0 else -pid)
-        for group in groups - {os.getpgrp()}:
-            with suppress(OSError):
-                os.killpg(group, signal.SIGKILL if now >= self.kill_at else signal.SIGTERM)
-        self._has_had_term = bool(self.process or self.tree)
-        self._kills += now >= self.kill_at
+        """Send TERM once, and KILL again and again when the time for that has come."""
+        if now >= self._kill_at:
+            self.tree.send(signal.SIGKILL)
+            self._kills += 1
+        elif not self._has_had_term and self.tree.members:
+            self.tree.send(signal.SIGTERM)
+            self._has_had_term = True
 
-    def report_progress(self) -> None:
-        if self.process and self._reported_size != self.output.size:
-            self._reported_size = self.output.size
-            self.daemon.report(self._report())
+    @property
+    def waits_for_its_tree(self) -> bool:
+        return self.is_stopping or self.is_orphan
 
-    def report_end(self) -> None:
-        self.output.feed(b"")
-        if self.process and self.order.start_by < math.inf:
-            self.daemon.guard.cover(self.process.pid, False)
-        status = self.process.returncode if self.process else self._status
-        if status and not self._cause:
-            self._cause, self._reason = (
-                "exit",
-                f"exit status {status}" if status > 0 else f"killed by signal {-status}",
+    def has_exited(self) -> bool:
+        """Whether the command's first process has exited."""
+        return self._process is not None and self._process.poll() is not None
+
+    def is_gone(self) -> bool:
+        # What even KILL cannot end, such as another user's process, must not hold the run for ever.
+        if self._kills >= MAX_KILLS:
+            return True
+        return (self.is_orphan or self.has_exited()) and not self.tree.members
+
+    # Reporting
+
+    def report_progress(self, now: float) -> None:
+        """Report the start and the output so far, if the daemon of the moment lacks them."""
+        progress = (self._daemon.greetings, self.output.size)
+        if self._process and progress != self._last_progress and now >= self._next_progress_at:
+            output = self.output
+            status = Status(
+                self.request.attempt_id,
+                self._started,
+                head=output.head,
+                tail=output.tail,
+                size=output.size,
             )
-        exit_code = 128 - status if status and status < 0 else status  # As in a shell.
-        self.daemon.report(self._report(time.monotonic(), exit_code))
+            self._daemon.outbox.report(status)
+            self._last_progress = progress
+            self._next_progress_at = now + status.kept_bytes / PROGRESS_BYTES_PER_SECOND
 
-    def _report(self, ended: float = 0, exit_code: int | None = None) -> Status:
-        started, output = self.started if self.order.command else 0, self.output
-        kept = (output.head, output.tail, output.size, dict(output.sets) if ended else None)
-        return Status(
-            self.order.attempt_id, started, ended, self._cause, self._reason, exit_code, *kept
+    def report_end(self, is_machine_stopping: bool) -> None:
+        self._has_ended = True
+        self.output.finish()
+        if self.request.is_leased:
+            self._daemon.lease.release(self.request.attempt_id)
+        if self._process and self._process.returncode is not None:
+            self._note_exit(self._process.returncode, is_machine_stopping)
+        result = Status(
+            self.request.attempt_id,
+            0 if self.is_orphan else self._started,
+            time.monotonic(),
+            self._cause,
+            self._reason,
+            self._exit_code,
+            self.output.head,
+            self.output.tail,
+            self.output.size,
+            dict(self.output.variables),
         )
+        self._daemon.outbox.report(result)
+
+    def _note_exit(self, returncode: int, is_machine_stopping: bool) -> None:
+        """subprocess gives -N for a process that signal N ended. A shell, and we, say 128 + N."""
+        self._exit_code = returncode if returncode >= 0 else 128 - returncode
+        if returncode != 0 and self._cause is None:
+            self._cause, self._reason = self._explain_failure(returncode, is_machine_stopping)
+
+    def _explain_failure(self, returncode: int, is_machine_stopping: bool) -> tuple[str, str]:
+        if returncode > 0:
+            return "exit", f"exit status {returncode}"
+        if returncode == -signal.SIGTERM and is_machine_stopping:
+            return "shutdown", "cut off by the machine's shutdown"
+        may_be_the_guards_work = returncode == -signal.SIGKILL and self.request.is_leased
+        if may_be_the_guards_work and self._daemon.lease.has_lapsed_since(self._started):
+            return "lease", LEASE_LAPSED
+        return "exit", f"killed by signal {-returncode}"
+
+    def _log_output(self, lines: bytes) -> None:
+        self._log("output", {"lines": lines})
+
+    def _log(self, event: str, fields: dict[str, object]) -> None:
+        self._daemon.outbox.log(event, self.request.label | fields)
 
 
-def find_trees(commands: list[Command]) -> None:
-    """Set each command's tree: its session, all that carry its mark or were in it before, and their children."""
-    if not commands or not os.path.exists("/proc/self/stat"):
-        return _find_groups(commands)
-    owners: dict[object, Command] = {
-        process: command for command in commands for process in command.tree
-    }
-    owners |= {command.process.pid: command for command in commands if command.process}
-    owners |= {b"MINUTELY_MARK=" + command.attempt_id: command for command in commands}
-    children, members = defaultdict(list), []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(OSError, ValueError):
-            state, parent, _, session, *rest = (
-                _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-            )
-            if state != b"Z":  # proc_pid_stat(5) has the fields.
-                children[int(parent)].append(process := (pid, rest[15]))
-                owner = owners.get(process) or owners.get(int(session))
-                variables = [] if owner else _read(f"/proc/{pid}/environ").split(b"\0")
-                if owner := owner or next(
-                    (owners[text] for text in variables if text in owners), None
-                ):
-                    members.append((owner, process))
-    for command in commands:
-        command.tree = set()
-    while members:
-        command, process = members.pop()
-        command.tree.add(process)
-        members += [(command, child) for child in children.pop(process[0], ())]
-
-
-def _find_groups(commands: list[Command]) -> None:
-    """Without /proc, as on a Mac, a command is its process group. kill(2) writes that as a negative id."""
-    for command in commands:
-        command.tree = set()
-        if command.process:
-            with suppress(OSError):
-                os.killpg(command.process.pid, 0)
-                command.tree = {(-command.process.pid, b"")}
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+def _describe(error: Exception, cwd: str) -> str:
+    """A reason goes out in alerts. So it names the program, and no argument that came with it."""
+    if not isinstance(error, OSError) or error.filename in (None, cwd):
+        return str(error)
+    program = re.sub(r"[\s=].*", " ...", os.fsdecode(error.filename), flags=re.DOTALL)
+    return str(OSError(error.errno, error.strerror, program))

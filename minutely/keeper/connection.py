@@ -1,162 +1,178 @@
-"""The keeper's side of the line to the daemon. It holds each result until the daemon has stored it."""
+"""The keeper's end of the socket. messages.py describes what is said on it."""
 
-import fcntl
-import marshal
 import os
 import selectors
 import socket
+import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Collection, Iterator
+from types import TracebackType
+from typing import TYPE_CHECKING
 
 from minutely.keeper import messages
-from minutely.keeper.guard import Guard
-from minutely.keeper.messages import Status
+from minutely.keeper.files import Handover, KeeperFiles
+from minutely.keeper.lease import Lease
+from minutely.keeper.messages import Channel, Message, StartRequest, Status, StopRequest
+from minutely.keeper.outbox import Outbox
 
-MAX_LOG_BYTES = 4 << 20
-FIRST_CALL_SECONDS = 5
+if TYPE_CHECKING:
+    from minutely.keeper.pipes import Pipes
+
+FIRST_CONNECTION_SECONDS = 5  # How long a new keeper waits for the daemon that started it.
+MEND_SECONDS = 0.05  # Less than a daemon takes to start.
 
 
 class DaemonConnection:
-    def __init__(self, files: str, selector: selectors.BaseSelector) -> None:
-        self.files, self.selector = files, selector
-        self.environment: dict[bytes, bytes] = {}  # These three are the daemon's.
-        self.secrets: list[str] = []
-        self.lease_until = 0.0
-        self.guard = Guard()
-        self.results: dict[str, Status] = {}
-        self.unsent: dict[str, Status] = {}
-        self._log: list[tuple[Any, ...]] = []
-        self._log_bytes = 0
-        self._outgoing = bytearray()
-        self._channel: messages.Channel | None = None
-        self._expects_call_until = time.monotonic() + FIRST_CALL_SECONDS
-        self._file = open(
-            os.open(f"{files}.keeper", os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0
-        )  # noqa: SIM115
-        fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # One keeper for each data folder.
-        self.id = self._inherit() or os.urandom(6).hex()
-        self.folder_id = messages.folder_id(os.path.dirname(files))
-        self._listener = socket.socket(socket.AF_UNIX)
-        with messages.address(files) as address:
-            with suppress(FileNotFoundError):
-                os.unlink(address)
-            self._listener.bind(address)
-            os.chmod(address, 0o600)  # Before it listens.
-        self._listener.listen()
-        self._listener.setblocking(False)
-        selector.register(self._listener, selectors.EVENT_READ)
+    """It never waits long for the daemon: a daemon that hangs must not hold up the commands."""
+
+    def __init__(self, path_prefix: str, pipes: "Pipes", running: Collection[str]) -> None:
+        """`running` is a live view of the ids of the attempts that the keeper looks after."""
+        self.environment: dict[bytes, bytes] = {}  # What all commands inherit.
+        self.secrets: list[str] = []  # What is masked in the output of all commands.
+        self.lease = Lease()
+        self.outbox = Outbox()
+        self.greetings = 0  # How many daemons have connected so far.
+        self._pipes = pipes
+        self._running = running
+        self._channel: Channel | None = None
+        self._is_ping_late = False
+        self._expected_until = time.monotonic() + FIRST_CONNECTION_SECONDS
+        self._next_mend = 0.0
+
+        self._files = KeeperFiles(path_prefix)
+        self.folder_id = self._files.folder_id
+        handover = self._files.read_handover()
+        self._keeper_id = handover.keeper_id or os.urandom(6).hex()
+        self.outbox.log_entries += handover.log
+        for result in handover.results:
+            self.outbox.report(result)
+        pipes.selector.register(self._files.listener, selectors.EVENT_READ)
+        sys.excepthook = self._report_crash
 
     @property
-    def is_needed(self) -> bool:
-        return bool(self._channel) or time.monotonic() < self._expects_call_until
+    def is_present(self) -> bool:
+        """Whether a daemon is connected, or is about to connect."""
+        return self._channel is not None or time.monotonic() < self._expected_until
 
-    def receive(self, running: Iterable[str]) -> Iterator[Any]:
-        """Yields the messages that are about one command, and deals with the others."""
-        with suppress(BlockingIOError):
-            self._greet(self._listener.accept()[0], running)
-        try:
-            while self._channel:
-                for kind, *details in self._channel.receive():
-                    if kind == "setup":
-                        self.environment, self.secrets = details
-                    elif kind == "lease":
-                        self.lease_until = max(self.lease_until, details[0])
-                    elif kind == "forget":
-                        self.results.pop(details[0], None)
-                    else:
-                        yield kind, *details
-        except BlockingIOError:
-            pass
-        except OSError:
-            self._hang_up()
-
-    def report(self, report: Status) -> None:
-        self.unsent[report.attempt_id] = report
-        if report.ended:
-            self.results[report.attempt_id] = report
-
-    def log(self, event: str, fields: dict[str, Any]) -> None:
-        """Lines wait while no daemon runs, up to a limit. The kept output does not depend on them."""
-        size = len(fields.get("lines", b"")) + 300
-        if self._log_bytes < MAX_LOG_BYTES <= self._log_bytes + size:
-            event, fields = (
-                "error",
-                {"message": "dropped lines of this log: they came faster than they were read"},
-            )
-        if self._log_bytes < MAX_LOG_BYTES:
-            self._log.append(("log", event, fields))
-            self._log_bytes += size
+    def receive(self) -> Iterator[StartRequest | StopRequest]:
+        """Yield the requests to start and stop commands, and deal with all other messages."""
+        self._mend_files()
+        self._accept()
+        while (batch := self._next_batch()) is not None:
+            for message in batch:
+                if message[0] == "start":
+                    request = StartRequest(*message[1:])
+                    if self._admit(request):
+                        yield request
+                elif message[0] == "stop":
+                    yield StopRequest(*message[1:])
+                else:
+                    self._handle(message)
+            self._is_ping_late = False
 
     def send(self) -> None:
-        """As much as the socket takes now: a daemon that hangs must not hold up the commands."""
-        if self._channel and not self._outgoing and (self._log or self.unsent):
-            self._outgoing += messages.pack(
-                [*self._log, *(("report", *report) for report in self.unsent.values())]
-            )
-            self._log, self._log_bytes, self.unsent = [], 0, {}
-        if self._channel and self._outgoing:
-            with suppress(OSError):
-                del self._outgoing[: self._channel.connection.send(self._outgoing)]
-            has_more = self._outgoing or self._log or self.unsent
-            self.selector.modify(
-                self._channel.connection,
-                selectors.EVENT_READ | selectors.EVENT_WRITE * bool(has_more),
-            )
+        """Send as much of the outbox as the socket takes now."""
+        channel = self._channel
+        if channel is None:
+            return
+        channel.flush()
+        if not channel.has_unsent_bytes and not self.outbox.is_empty:
+            channel.send(self.outbox.take_batch())
+        events = selectors.EVENT_READ
+        if channel.has_unsent_bytes or not self.outbox.is_empty:
+            events |= selectors.EVENT_WRITE
+        self._pipes.selector.modify(channel.socket, events)
 
     def close(self) -> None:
-        """Leave all to the next keeper, which then counts as this one. A keeper that is killed leaves nothing."""
-        results = [tuple(report) for report in self.results.values()]
-        data = b"+" + marshal.dumps(
-            (self.id, time.time() - time.monotonic(), results, self._log), 4
-        )
-        while True:  # On a full disk, it waits for room.
-            with suppress(OSError):
-                if os.pwrite(self._file.fileno(), data, 0) == len(data):
-                    break
-            if not results or not os.path.exists(f"{self.files}.keeper"):
-                break
-            time.sleep(1)
-        os.fsync(self._file.fileno())
-        os.unlink(f"{self.files}.sock")
+        """Leave the id and the results to the next keeper, which then counts as this one."""
+        results = list(self.outbox.results.values())
+        self._files.write_handover(Handover(self._keeper_id, results, self.outbox.log_entries))
+        self._files.remove_socket()
 
-    def _greet(self, connection: socket.socket, running: Iterable[str]) -> None:
-        """What the daemon before had not yet said is void, so the greeting is the whole truth."""
+    def _mend_files(self) -> None:
+        if time.monotonic() < self._next_mend:
+            return
+        self._next_mend = time.monotonic() + MEND_SECONDS
+        listener = self._files.listener
+        self._files.mend()
+        if self._files.listener is not listener:
+            self._pipes.selector.unregister(listener)
+            listener.close()
+            self._pipes.selector.register(self._files.listener, selectors.EVENT_READ)
+
+    def _accept(self) -> None:
+        try:
+            connection, _ = self._files.listener.accept()
+        except OSError:
+            return  # Nobody is connecting.
+        self._greet(connection)
+
+    def _greet(self, connection: socket.socket) -> None:
+        # Drop the old daemon's unread requests. The new daemon then knows that an attempt that is
+        # not in the greeting never started.
         self._hang_up()
-        connection.setblocking(False)
-        self._channel, self._expects_call_until = messages.Channel(connection), 0
-        self.selector.register(connection, selectors.EVENT_READ)
-        self._outgoing = bytearray(
-            messages.pack([(messages.VERSION, self.id, [*running, *self.results])])
-        )
-        self.unsent |= self.results
+        self._channel = Channel(connection)
+        self._expected_until = 0
+        self.greetings += 1
+        self._pipes.selector.register(connection, selectors.EVENT_READ)
+        attempt_ids = [*self._running, *self.outbox.results]
+        self._channel.send([(messages.VERSION, self._keeper_id, attempt_ids), ("answers_pings",)])
+        self.outbox.resend_results()
 
-    def _inherit(self) -> str | None:
-        data = self._file.read()
-        os.pwrite(
-            self._file.fileno(), b"-", 0
-        )  # The id passes on once. The results stay true, whoever dies.
-        os.fsync(self._file.fileno())
-        with suppress(EOFError, ValueError, TypeError):
-            id, clock_offset, results, lines = marshal.loads(data[1:])
-            shift = clock_offset - (
-                time.time() - time.monotonic()
-            )  # The monotonic clock restarts with the machine.
-            for report in map(Status._make, results):
-                self.report(
-                    report._replace(
-                        started=report.started and report.started + shift,
-                        ended=report.ended + shift,
-                    )
-                )
-            if data.startswith(b"+"):
-                self._log = lines
-                return str(id)
-        return None
+    def _next_batch(self) -> list[Message] | None:
+        if self._channel is None:
+            return None
+        try:
+            return self._channel.receive()
+        except OSError:
+            self._hang_up()
+            return None
 
     def _hang_up(self) -> None:
         if self._channel:
-            self.selector.unregister(self._channel.connection)
-            self._channel.connection.close()
+            self._pipes.selector.unregister(self._channel.socket)
+            self._channel.socket.close()
             self._channel = None
+
+    def _admit(self, request: StartRequest) -> bool:
+        """Decide whether to act on a request. Asking twice starts an attempt once."""
+        attempt_id = request.attempt_id
+        if attempt_id in self._running or attempt_id in self.outbox.results:
+            return False
+        if self._is_ping_late:
+            self.outbox.report(Status(attempt_id, ended=time.monotonic()))
+            return False
+        return True
+
+    def _handle(self, message: Message) -> None:
+        match message:
+            case ("forget", attempt_id):
+                self.outbox.results.pop(attempt_id, None)
+            case ("ping", number, deadline):
+                self._is_ping_late = not self._answer_ping(number, deadline)
+            case ("setup", environment, secrets):
+                self.environment = environment
+                self.secrets = secrets
+            case ("lease", until):
+                self.lease.renew(until)
+            case ("disown", attempt_id):
+                self.lease.revoke(attempt_id)
+
+    def _answer_ping(self, number: int, deadline: float) -> bool:
+        """Return whether the whole answer was written to the socket before the deadline."""
+        assert self._channel
+        self._channel.send([("pong", number, self._pipes.has_background_output)])
+        return self._channel.flush_by(deadline)
+
+    def _report_crash(
+        self, kind: type[BaseException], error: BaseException, place: TracebackType | None
+    ) -> None:
+        """Only the daemon that started this keeper reads its stderr, so prefer the socket."""
+        import traceback
+
+        text = "".join(traceback.format_exception(error))
+        if self._channel:
+            self._channel.send([("crash", text)])
+            if self._channel.flush_by(time.monotonic() + 1):
+                return
+        sys.stderr.write(text)

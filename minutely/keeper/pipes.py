@@ -1,4 +1,8 @@
-"""The commands' pipes. Always drain one, or its command blocks; and close it last, or its children die of SIGPIPE."""
+"""The pipes that the commands print to.
+
+A pipe must always be read, or its command blocks when the pipe is full. And it must stay open for
+as long as any process can write to it, or that process dies of SIGPIPE.
+"""
 
 import os
 import selectors
@@ -8,81 +12,98 @@ from contextlib import suppress
 
 from minutely.keeper.command import Command
 
-MAX_LINGERING = 100
+READ_BYTES = 65536
+MAX_PIPE_BYTES = 1 << 20
+MAX_BACKGROUND_PIPES = 100
 
 
 class Pipes:
     def __init__(self) -> None:
         self.selector = selectors.DefaultSelector()
-        self.closed: set[Command] = set()  # Their exit status comes a moment later.
+        self.closed: set[Command] = set()  # Their exit status comes a moment after the pipe's end.
         self._open: dict[Command, int] = {}
-        self._lingering: dict[
-            Command, int
-        ] = {}  # They have ended, but a background child still has the pipe.
-        self._wakes, self._waker = os.pipe()
-        os.set_blocking(self._waker, False)
-        self.selector.register(self._wakes, selectors.EVENT_READ)
-        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
-        signal.signal(
-            signal.SIGCHLD, lambda number, frame: None
-        )  # With a handler, each exit ends the wait.
+        # These commands have ended, but a background child of each still has the pipe.
+        self._background: dict[Command, int] = {}
+        # A byte on this pipe ends the wait. Python writes one for each signal that has a handler.
+        self._wake_read_end, self._wake_write_end = os.pipe()
+        os.set_blocking(self._wake_write_end, False)
+        self.selector.register(self._wake_read_end, selectors.EVENT_READ)
+        signal.set_wakeup_fd(self._wake_write_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda number, frame: None)
 
     @property
     def count(self) -> int:
-        return len(self._open) + len(self._lingering)
+        return len(self._open) + len(self._background)
+
+    @property
+    def has_background_output(self) -> bool:
+        return bool(self._background)
 
     def wake(self) -> None:
+        """End the wait in wait_and_read(), from any thread."""
         with suppress(BlockingIOError):
-            os.write(self._waker, b"!")
+            os.write(self._wake_write_end, b"!")
 
     def add(self, pipe: int, command: Command) -> None:
         os.set_blocking(pipe, False)
-        with suppress(BlockingIOError):  # A quick command is often over by now.
-            if not (data := os.read(pipe, 65536)):
-                os.close(pipe)
-                return self.closed.add(command)
+        data = _read(pipe, READ_BYTES)
+        if data == b"":  # A quick command is often over by now.
+            os.close(pipe)
+            self.closed.add(command)
+            return
+        if data:
             command.output.feed(data)
+        command.tree.pipe_inode = os.fstat(pipe).st_ino
         self._open[command] = pipe
         self.selector.register(pipe, selectors.EVENT_READ, command)
 
     def wait_and_read(self, seconds: float) -> None:
+        """The selector also has the daemon's socket, which ends the wait but is not read here."""
         for key, _ in self.selector.select(seconds):
             if key.data:
-                self._read(key.fd, key.data)
-            elif key.fd == self._wakes:
-                os.read(self._wakes, 4096)
+                self._pass_on(key.fd, key.data, READ_BYTES)
+            elif key.fd == self._wake_read_end:
+                os.read(self._wake_read_end, 4096)
 
     def release(self, command: Command) -> None:
-        """The run is over. What its background children still print goes only to the log."""
-        if command in self._open and self._read(
-            self._open[command], command, 1 << 20
-        ):  # No pipe holds more.
-            self._lingering[command] = self._open.pop(command)
-            self.hand_over(keep=MAX_LINGERING)
+        """The run is over. What its background children print from now on goes only to the log."""
+        if command in self._open:
+            self._pass_on(self._open[command], command, MAX_PIPE_BYTES)
+        if command in self._open:
+            self._background[command] = self._open.pop(command)
+            self.hand_over(keep=MAX_BACKGROUND_PIPES)
         self.closed.discard(command)
 
     def hand_over(self, keep: int = 0) -> None:
-        """Descriptors are few, so `cat` drains the oldest of those pipes, for as long as it must."""
-        while len(self._lingering) > keep:
-            pipe = self._lingering.pop(next(iter(self._lingering)))
+        """Have `cat` drain the oldest pipes of background children, for as long as they live."""
+        while len(self._background) > keep:
+            oldest = next(iter(self._background))
+            pipe = self._background.pop(oldest)
             self.selector.unregister(pipe)
             os.set_blocking(pipe, True)
             with suppress(OSError):
-                subprocess.Popen(["cat"], stdin=pipe)
+                subprocess.Popen(["cat"], stdin=pipe, stderr=subprocess.DEVNULL)
             os.close(pipe)
 
-    def _read(self, pipe: int, command: Command, most: int = 65536) -> bool:
-        """False once the pipe has closed."""
-        try:
-            data = os.read(pipe, most)
-        except BlockingIOError:
-            return True
-        if data or command in self._lingering:
+    def _pass_on(self, pipe: int, command: Command, max_bytes: int) -> None:
+        """Give a command's output what is in its pipe, and close the pipe at its end."""
+        data = _read(pipe, max_bytes)
+        if data:
             command.output.feed(data)
-        if not data:
+        elif data == b"":
             self.selector.unregister(pipe)
             os.close(pipe)
-            if self._lingering.pop(command, None) is None:
+            if command in self._background:
+                del self._background[command]
+                command.output.finish()
+            else:
                 del self._open[command]
                 self.closed.add(command)
-        return bool(data)
+
+
+def _read(pipe: int, max_bytes: int) -> bytes | None:
+    """Return None if the pipe is empty for now, and no bytes if all its writers have closed it."""
+    try:
+        return os.read(pipe, max_bytes)
+    except BlockingIOError:
+        return None

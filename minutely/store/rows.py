@@ -97,6 +97,7 @@ class Job(Row):
         "paused",
         "at_boot",
         "is_once",
+        "is_call",
         "deleted",
         "expires",
         "next",
@@ -175,6 +176,10 @@ class Job(Row):
     def at_boot(self) -> int:
         """1 if a start of the daemon has to look at this job."""
         return int(self.has_invalid_schedule or "@reboot" in (self.spec.cron or "").lower())
+
+    @property
+    def is_call(self) -> int:
+        return int(self.spec.http is not None)
 
     @property
     def is_once(self) -> int:
@@ -315,6 +320,10 @@ class Run(Row):
         return self.own_date or times.iso(self.due, self.zone)[:10]
 
     @property
+    def kind(self) -> str:
+        return "call" if self.is_call else "command"
+
+    @property
     def is_failure(self) -> bool:
         """A run that a newer firing replaced between its retries counts too.
 
@@ -401,7 +410,8 @@ class Process(Row):
     memory: float = 0
     is_overloaded: bool = False
     is_draining: bool = False
-    is_stuck: bool = False  # It cannot start work now, so it is given none.
+    # The kinds of run, "command" and "call", that it cannot start now, each with the reason.
+    blocked: dict[str, str] = {}
     is_away: bool = False  # It has stopped, and left commands for the next daemon.
 
 

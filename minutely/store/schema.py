@@ -92,6 +92,7 @@ ALTER TABLE alerts RENAME turn TO next_try_at;
 ALTER TABLE alerts ADD subject TEXT;
 ALTER TABLE alerts ADD tries BIGINT;
 ALTER TABLE runs ADD is_call BIGINT;
+ALTER TABLE jobs ADD is_call BIGINT;
 CREATE INDEX jobs_longest_once ON jobs (mean_seconds)
     WHERE is_once = 1 AND mean_seconds IS NOT NULL;
 CREATE TABLE alert_states (id {id}, doc TEXT)

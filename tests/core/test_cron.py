@@ -234,6 +234,7 @@ def test_history_is_pruned_with_its_output_and_a_lower_limit_covers_old_runs(emb
 
 
 def test_a_claim_whose_answer_was_lost_is_queued_again(app):
+    app.execute("true")  # A command can be claimed only while the keeper runs.
     job = app.add(NOTE_DUE)
     with app.store.write() as db:
         run = {"id": steering.run_now(db, find_job(db, str(job["id"])), {}).id}

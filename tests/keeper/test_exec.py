@@ -57,6 +57,21 @@ def test_a_command_that_cannot_start_says_why(lite):
     assert "/no/such/folder" in missing_folder["reason"]
 
 
+def test_the_reason_names_no_argument_that_was_taken_for_the_program(lite):
+    reason = lite.execute(["nosuchprogram --token=canary"])["reason"]
+    assert ("nosuchprogram" in reason, "canary" in reason) == (True, False)
+
+
+@pytest.mark.parametrize("had_a_follower", [False, True])
+def test_a_job_that_nobody_follows_sets_no_variables(app, had_a_follower):
+    job = app.add("echo '${setValue(my key=1)}'; echo '${setValue(rows=1)}'")
+    if had_a_follower:
+        follower = app.add(after=[job["id"]])
+        assert app.request("DELETE", f"/jobs/{follower['id']}").status < 300
+    run = app.wait(app.fire(job))
+    assert (run["state"], run["vars"]) == ("succeeded", {})
+
+
 def test_a_command_is_told_about_its_run(lite):
     lite.add()
     run = lite.execute(
@@ -125,6 +140,7 @@ def test_a_gigabyte_and_a_stalled_log_reader_neither_grow_nor_stop_the_daemon(da
         "setsid sleep 300 & echo $! > pid; wait",
         "(setsid sleep 300 & echo $! > pid); sleep 300",
         "env -i setsid sleep 300 & echo $! > pid; wait",
+        "(env -i setsid sleep 300 & echo $! > pid); sleep 300",
     ],
 )
 def test_the_whole_tree_is_ended(lite, ending, command):

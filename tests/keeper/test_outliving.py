@@ -14,7 +14,10 @@ import pytest
 from harness import at, is_alive, lines, soon, until
 from troubles import APP, HAS_NAMESPACES, filled, small_disk
 
-TALK = "echo $$ >> pids; n=0; until [ -e go ]; do echo $((n += 1)); echo $n > count; sleep 0.02; done; echo end"
+TALK = (
+    "echo $$ >> pids; n=0;"
+    " until [ -e go ]; do echo $((n += 1)); echo $n > count; sleep 0.02; done; echo end"
+)
 HANG = "echo $$ >> pids; exec sleep 300"
 WAYS_DOWN = {"kill -9": lambda daemon: daemon.kill(), "TERM": lambda daemon: daemon.stop()}
 
@@ -32,13 +35,13 @@ def begin(daemon, command, **fields):
 
 
 def goes_on_talking(folder):
-    seen = set()
-    return until(
-        lambda: (
-            seen.add((folder / "count").exists() and (folder / "count").read_text())
-            or len(seen) > 6
-        )
-    )
+    counts = set()
+
+    def has_counted_on():
+        counts.update(lines(folder / "count"))
+        return len(counts) > 5
+
+    until(has_counted_on)
 
 
 def all_that_was_said(folder):
@@ -226,7 +229,10 @@ def test_a_data_folder_with_a_long_path_works(daemons, tmp_path):
 def test_only_the_daemons_user_can_talk_to_the_keeper(daemon):
     daemon.execute("true")
     daemon.data.chmod(0o755)
-    connect = "import os, socket; os.setuid(65534); socket.socket(socket.AF_UNIX).connect('minutely.sock')"
+    connect = (
+        "import os, socket; os.setuid(65534);"
+        " socket.socket(socket.AF_UNIX).connect('minutely.sock')"
+    )
     result = subprocess.run(
         [sys.executable, "-c", connect], cwd=daemon.data, capture_output=True, text=True
     )

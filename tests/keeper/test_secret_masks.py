@@ -38,7 +38,7 @@ def test_a_traced_command_leaks_nothing(daemons, database, receivers):
         ({"KEY": "-----BEGIN-----\nabcdefgh\n-----END-----"}, "***"),
         ({"DATABASE_URL": f"postgresql://ana:{SECRET}@db/shop"}, "postgresql://ana:***@db/shop"),
         ({"KEY": "abcdefgh", "TOKEN": "abcdefgh-and-more"}, "*** ***"),
-        ({"TOKEN": "1234567"}, "1234567"),
+        ({"TOKEN": "123"}, "123"),
         ({"FOLDER": "/srv/long/enough"}, "/srv/long/enough"),
     ],
 )
@@ -55,7 +55,8 @@ def test_a_secret_in_the_daemons_own_environment_is_masked(daemons):
 def test_it_is_masked_however_the_output_is_cut(daemon):
     drip = (
         "import os, time; key = os.environb[b'KEY']\n"
-        "for cut in range(1, len(key)): os.write(1, key[:cut]); time.sleep(0.02); os.write(1, key[cut:] + b'\\n')\n"
+        "for cut in range(1, len(key)):\n"
+        "    os.write(1, key[:cut]); time.sleep(0.02); os.write(1, key[cut:] + b'\\n')\n"
         "os.write(1, key[:5])"
     )
     run = daemon.execute([sys.executable, "-c", drip], env={"KEY": SECRET})
@@ -81,14 +82,18 @@ def test_live_output_does_not_show_the_first_half(app):
 
 
 def test_a_reason_does_not_repeat_a_secret(lite):
-    run = lite.execute('echo "\\${setValue(bad $KEY=1)}"', env={"KEY": SECRET})
+    job = lite.add('echo "\\${setValue(bad $KEY=1)}"', env={"KEY": SECRET})
+    lite.add(after=[job["id"]])
+    run = lite.wait(lite.fire(job))
     assert (run["state"], SECRET in json.dumps(run)) == ("failed", False)
 
 
 def test_each_line_of_a_secret_is_masked(lite):
     (lite.folder / "login").write_text(f"user=admin\r\n{SECRET}\r\n")
     command = 'echo $LOGIN | tr -d "\\r"; echo "\\${setValue(word=$(tail -n 1 login))}" >&2'
-    run = lite.execute(command, env={"LOGIN": {"file": str(lite.folder / "login")}})
+    job = lite.add(command, env={"LOGIN": {"file": str(lite.folder / "login")}})
+    lite.add(after=[job["id"]])
+    run = lite.wait(lite.fire(job))
     assert lite.output(run).startswith(b"*** ***\n")
     assert run["vars"] == {"word": "***"}
 
