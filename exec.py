@@ -9,8 +9,6 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from functools import partial
 
 from minutely.keeper import processes, shell
 from minutely.keeper.batching import Batching
@@ -30,21 +28,25 @@ def spawn(request: StartRequest, env: dict[bytes, bytes]) -> tuple[subprocess.Po
     user, group, other_groups = request.account or (None, None, None)
     # Standard output and standard error share one pipe, which keeps their lines in order.
     read_end, write_end = os.pipe()
-    popen: Callable[..., subprocess.Popen[bytes]] = partial(
-        subprocess.Popen,
-        env=env,
-        cwd=request.cwd,
-        stdout=write_end,
-        stderr=write_end,
-        user=user,
-        group=group,
-        extra_groups=other_groups,
-        # Python opens every descriptor so that it closes by itself when a new program starts.
-        close_fds=False,
-        # In a session of its own, the command can be ended as a whole, and its `kill 0` hits
-        # nothing else.
-        start_new_session=True,
-    )
+
+    def popen(arguments: list[str], program: str | None = None) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            arguments,
+            executable=program,
+            env=env,
+            cwd=request.cwd,
+            stdout=write_end,
+            stderr=write_end,
+            user=user,
+            group=group,
+            extra_groups=other_groups,
+            # Python opens every descriptor so that it closes by itself when a new program starts.
+            close_fds=False,
+            # In a session of its own, the command can be ended as a whole, and its `kill 0` hits
+            # nothing else.
+            start_new_session=True,
+        )
+
     try:
         if user is not None:
             os.fchown(write_end, user, -1)  # Otherwise that user could not open /dev/stdout.

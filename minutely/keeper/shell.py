@@ -43,7 +43,7 @@ def try_shortcut(
         return None
     program = _locate(words[0], env.get(b"PATH"), int(time.monotonic()))
     try:
-        return popen(words, executable=program)
+        return popen(words, program)
     except (OSError, ValueError) as error:
         if what_is_short(error):
             raise  # A shell might just fit, and would then fail to start the program.
