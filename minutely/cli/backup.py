@@ -11,7 +11,7 @@ from click.core import ParameterSource
 from minutely.errors import Refusal
 from minutely.keeper.messages import folder_id
 
-DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|spare|loaded-.*)|.*-wal|.*-shm")
+DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|sock|spare|loaded-.*)|.*-wal|.*-shm")
 
 
 @click.command()

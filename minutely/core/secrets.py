@@ -18,7 +18,6 @@ SECRET_NAME = re.compile(
     "KEY|TOKEN|SECRET|PASS|CREDENTIAL|SIGNATURE|COOKIE|WEBHOOK|_PWD|_DSN|AUTH(?!OR)|AUTHORIZATION",
     re.IGNORECASE,
 )
-SECRET_HEADER = SECRET_NAME
 EMBEDDED_PASSWORDS = (
     re.compile(r"://[^/@:\s]*:([^/\s]+)@"),  # postgres://me:PASSWORD@db
     re.compile(r"https?://([^/@:\s]+):?@", re.IGNORECASE),  # https://TOKEN@example.com

@@ -87,8 +87,9 @@ def test_a_trial_restore_sends_no_alerts(daemon, daemons, receivers):
     assert until(hook.events) == ["lost"]
 
 
-@pytest.mark.parametrize("name", ["token", "minutely.lock", "minutely.keeper"])
-def test_a_backup_does_not_replace_a_file_of_the_daemon(daemon, name):
-    before = (daemon.data / name).read_bytes()
-    assert daemon.cli("backup", daemon.data / name).returncode == 1
-    assert (daemon.data / name).read_bytes() == before
+def test_a_backup_does_not_replace_a_file_of_the_daemon(daemon):
+    fill(daemon)  # The keeper has its file only while a command runs.
+    for name in ("token", "minutely.lock", "minutely.keeper"):
+        before = (daemon.data / name).read_bytes()
+        assert daemon.cli("backup", daemon.data / name).returncode == 1
+        assert (daemon.data / name).read_bytes() == before
