@@ -37,8 +37,8 @@ def many_faults(folder, seed, count):
     trial = Trial(folder, seed)
     with trial.under_load():
         trial.strike_all(strikes)
-        trial.wait_until_healthy()
-        observations = health.watch_all(trial)
+    trial.wait_until_healthy()
+    observations = health.watch_all(trial)
     trial.settle()
     print(f"seed {seed}: {count} faults in {time.monotonic() - began:.0f} s")
     print(dict(Counter(strike.fault.name for strike in strikes).most_common()))

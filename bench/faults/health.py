@@ -92,7 +92,8 @@ class Witness:
     def log_says_so(self):
         with self.daemon.log_path.open("rb") as log:
             log.seek(self.log_start)
-            return self.pattern.search(log.read().decode(errors="replace"))
+            text = log.read().decode(errors="replace")
+        return any(self.pattern.search(cause) for cause in re.findall("unhealthy: (.*)", text))
 
     def alert_says_so(self):
         alerts = self.alerts[self.alerts_start :]

@@ -230,10 +230,11 @@ class Node:
             keeper = self.daemon.keeper()
             send([keeper], signal.SIGSTOP)
             self.daemon.signal_all(signal.SIGKILL)
-            for process in tree(keeper):
+            doomed = tree(keeper)
+            for process in doomed:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
-            send([keeper], signal.SIGKILL)
+            send(doomed, signal.SIGKILL)
             yield
 
     def freeze_daemon(self, chance):
