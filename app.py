@@ -16,6 +16,7 @@ from minutely import cluster, executors, flows, monitor, page, server, settings,
 from minutely.core import clock_steps, history, recovery
 from minutely.core.service import Service
 from minutely.http import application, batches, groups, runs, status
+from minutely.http import flows as flow_routes
 from minutely.settings import Settings
 from minutely.store import folder
 from minutely.store.database import Store
@@ -28,7 +29,8 @@ def build(chosen: Settings) -> Flask:
     """Make the app, with nothing running yet."""
     folder.make_private(chosen.data)
     service = Service(chosen, open_store(chosen))
-    service.blueprints += [api.routes, batches.routes, runs.routes, groups.routes, status.routes]
+    service.blueprints += [api.routes, batches.routes, runs.routes, flow_routes.routes]
+    service.blueprints += [groups.routes, status.routes]
     plug_in(service)
     with folder.locked(chosen.data):
         service.store.prepare()  # This creates the tables, or brings them up to date.

@@ -60,10 +60,6 @@ def move_times_back(db: Session, steps: list[float]) -> None:
             run.wake_at -= step
         if run.queue_rank:
             run.queue_rank -= step
-        if run.since and step > CORRECTION_SECONDS:
-            run.since -= step
-        if run.cause == "join":
-            run.due = min(run.due, db.now)
         db.save(run)
 
 
@@ -86,9 +82,6 @@ def _move_records_back(job: Job, now: float) -> None:
         job.failed_at = min(job.failed_at, now)
     if job.expires:
         job.expires = min(job.expires, now + KEEP_SECONDS)
-    if job.succeeded_due > now + CORRECTION_SECONDS:
-        job.succeeded_due = now
-    job.used_up = {id: min(due, now + CORRECTION_SECONDS) for id, due in job.used_up.items()}
 
 
 def _move_schedule_back(job: Job, now: float, step: float) -> None:

@@ -31,10 +31,6 @@ def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     )
     if trigger in ("manual", "backfill"):
         run.origin = trigger
-    if job.spec.after and trigger in ("schedule", "catchup"):
-        run.since = job.last_due or 2 * due - (job.spec.schedule.after(due) or 2 * due)
-        if trigger == "catchup":  # The period of the next one to be caught up begins here.
-            job.last_due = int(due)
     job.last_run = run_id
     job.flows_kept += 1
     db.save(job)
@@ -86,6 +82,7 @@ def _record_failed_firing(db: Session, job: Job, cause: Cause, reason: str) -> N
 
 def admit(db: Session, runs: Sequence[Run]) -> None:
     """Let each new firing go on, wait or be skipped, by its job's overlap rule."""
+    runs = db.store.wait_for_periods(db, runs)
     if not runs:
         return
     active_by_job = active_runs(db, (run.job for run in runs))
@@ -170,13 +167,12 @@ def find_waits_that_are_over(db: Session) -> list[Run]:
 
 
 def end_waits(db: Session, runs: list[Run]) -> None:
-    """Queue each retry whose delay is over. A run that waited for other jobs is skipped."""
+    """Queue each retry whose delay is over. The others waited for a period, and are decided."""
+    for_periods = [run for run in runs if run.cause != "retry"]
     for run in runs:
         if run.cause == "retry":
             lifecycle.enqueue(db, run)
-        else:
-            reason = f"its next firing came while it still {run.reason}"
-            lifecycle.transition(db, run, "end", run.cause, reason)
+    admit(db, for_periods)
 
 
 def count_waiting(db: Session, job_ids: Iterable[int]) -> Counter[int]:

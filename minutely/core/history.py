@@ -7,7 +7,7 @@ from minutely.core import outputs
 from minutely.core.jobs import KEEP_SECONDS, mark_deleted
 from minutely.core.service import Service
 from minutely.store import events
-from minutely.store.rows import Edge, Job, Run
+from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
 JOBS_AT_ONCE = 200
@@ -21,8 +21,6 @@ HAS_ENDED = (
 # Those that ended within some seconds of each other go in the order of their ids.
 ENDED_FIRST = f"""WHERE id IN (SELECT id FROM runs WHERE job = ? AND {HAS_ENDED} ORDER BY id LIMIT ?)
     ORDER BY (SELECT CAST(MAX(ended + 2) / 10 AS BIGINT) FROM runs step WHERE step.flow = runs.id), id LIMIT ?"""
-FOLLOWED_BY_GATES = f"""WHERE id IN (SELECT job FROM runs WHERE flow IN ?)
-    AND EXISTS (SELECT 1 FROM edges WHERE parent = jobs.id AND kind = {Edge.GATE})"""
 
 
 def plug(service: Service) -> None:
@@ -101,12 +99,6 @@ class History:
                 cases.append((job.id, count + 20, count))
                 room -= count
         firsts = db.find_each(Run, ENDED_FIRST, cases)
-        # A gate will want the variables of its parents' latest successes.
-        needed = {
-            job.succeeded_flow
-            for job in db.find(Job, FOLLOWED_BY_GATES, [run.flow for run in firsts])
-        }
-        firsts = [run for run in firsts if run.flow not in needed]
         _delete_flows(db, firsts)
         if gone:
             db.change(
@@ -155,9 +147,10 @@ def _delete_flows(db: Session, firsts: list[Run]) -> None:
     for run in firsts:
         db.job_of(run).flows_kept -= 1
         db.save(db.job_of(run))
+        db.emit(events.FLOWS_PRUNED, run)
+    db.dispatch_events()
     ids = [id for (id,) in db.query("SELECT id FROM runs WHERE flow IN ?", flows)]
     outputs.drop(db, "outputs", "run IN ?", ids)
     outputs.drop(db, "variables", "flow IN ?", flows)
     db.change("DELETE FROM runs WHERE id IN ?", ids)
-    db.change("DELETE FROM flows WHERE id IN ?", flows)
     db.next_number("pruned", len(ids))

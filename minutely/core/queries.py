@@ -14,8 +14,9 @@ import msgspec
 from minutely.store.rows import Job, KeptOutput, Meta, Run, WaitReason
 from minutely.store.session import Session
 
-# A join that is still gathering its parents has not fired.
-HAS_FIRED = f"ended IS NULL AND wait_reason <= {WaitReason.TURN}"
+# A run that still waits for its period has not fired, and holds up no other.
+HAS_FIRED = f"""ended IS NULL AND wait_reason <= {WaitReason.TURN}
+    AND wait_reason <> {WaitReason.GATE}"""
 IS_UNDER_WAY = f"""ended IS NULL
     AND wait_reason IN ({WaitReason.NOTHING}, {WaitReason.RETRY}, {WaitReason.PAUSE})"""
 STEPS_UNDER_WAY = f"WHERE job IN ? AND job <> root AND {IS_UNDER_WAY}"

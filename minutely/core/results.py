@@ -21,7 +21,7 @@ def note_on_jobs(db: Session, ended: list[Run]) -> None:
             _note_failure(job, run)
         elif run.state == "succeeded" and (run.flow, run.job) not in not_to_count:
             not_to_count.add((run.flow, run.job))  # Its other shards must not count again.
-            _note_success(job, run, db.now)
+            _note_success(job, run)
             db.emit(events.FIRING_SUCCEEDED, run)
         db.save(run)
         db.save(job)
@@ -33,12 +33,8 @@ def _note_failure(job: Job, run: Run) -> None:
     job.failed_flow = max(job.failed_flow, run.flow)
 
 
-def _note_success(job: Job, run: Run, now: float) -> None:
+def _note_success(job: Job, run: Run) -> None:
     job.succeeded_at = run.ended
     started_after_the_failure = (run.first_started or 0) > (job.failed_at or 0)
     if run.flow >= job.failed_flow or started_after_the_failure:
         job.failing = 0
-    due = min(run.due, now)
-    if due >= job.succeeded_due:
-        job.succeeded_due = due
-        job.succeeded_flow = run.flow

@@ -1,6 +1,7 @@
 """What the API, the scheduler and the other packages share. Each `plug` function is given this.
 
 Workflows and placement are part of the engine, which calls them through the store:
+- `wait_for_periods` keeps back the runs that need firings of other jobs first. flows/ sets it.
 - `planner` says which runs a firing needs, and queues them. flows/ sets it.
 - `placement` says which process gets a queued run. cluster/ sets it.
 Every other package takes part by receiving the events of store/events.py.
@@ -71,6 +72,7 @@ class Service:
 
         self.health = Health()
         self.health.add_check(self._scheduler_problem)
+        store.wait_for_periods = lambda db, runs: runs
         store.planner = firing.make_ready
         store.placement = lambda db: queue.Slots(db, self.process)
         store.subscribe(events.RUN_ENDED, results.note_on_jobs)

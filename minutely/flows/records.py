@@ -1,85 +1,84 @@
-"""A row for each firing of a workflow, so that flows can be listed and counted without reading their runs."""
+"""The table `flows`, by which flows can be listed and counted without reading their runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, cast
 
+from minutely.flows import queries
 from minutely.store import events
+from minutely.store.events import FlowResult
 from minutely.store.rows import FAILURES, Run
 from minutely.store.session import Session
 
 FlowState = Literal[
     "waiting", "queued", "running", "paused", "succeeded", "failed", "cancelled", "skipped"
 ]
-COLUMNS = ("id", "job", "state", "ended")
-JUST_ENDED = """WHERE flow IN (SELECT id FROM flows WHERE id IN ? AND ended IS NULL AND NOT EXISTS (
-    SELECT 1 FROM runs step WHERE root = flows.job AND step.ended IS NULL AND flow + 0 = flows.id))"""
 
 
 def state_of(steps: Sequence[Run]) -> FlowState:
-    if active := [step for step in steps if not step.ended]:
-        if active[0].is_paused:
-            return "paused"
-        return (
-            "running"
-            if any(step.first_started for step in steps)
-            else cast("FlowState", steps[0].state)
-        )
+    """The state of a flow, from all its runs in the order of their ids."""
+    active = [step for step in steps if not step.ended]
+    if not active:
+        return _result_of(steps)
+    if active[0].is_paused:
+        return "paused"
+    if any(step.cause == "turn" for step in active):
+        return "waiting"
+    if any(step.first_started for step in steps):
+        return "running"
+    return cast("FlowState", steps[0].state)
+
+
+def end_of(steps: Sequence[Run]) -> float | None:
+    """When a flow's last run ended, or None if one has not."""
+    ends = [step.ended for step in steps if step.ended]
+    return max(ends) if len(ends) == len(steps) else None
+
+
+def begin(db: Session, firsts: list[Run]) -> None:
+    queries.insert_flows(db, [run for run in firsts if _is_in_workflow(db, run)])
+
+
+def end(db: Session, ended: list[Run]) -> None:
+    """Record the result of each flow whose last run has now ended."""
+    flow_ids = {run.flow for run in ended if _is_in_workflow(db, run)}
+    flows = defaultdict(list)
+    for run in queries.runs_of_flows_just_ended(db, flow_ids):
+        flows[run.flow].append(run)
+    rows: list[tuple[int, int, str, float]] = []
+    for id, steps in flows.items():
+        result = FlowResult(_result_of(steps), end_of(steps) or db.now, 1)
+        rows.append((id, steps[0].root, result.state, result.ended))
+        db.emit(events.FLOW_RESULT, result)
+    queries.end_flows(db, rows)
+
+
+def reopen(db: Session, runs: list[Run]) -> None:
+    for state, ended in queries.reopen_flows(db, list({run.flow for run in runs})):
+        db.emit(events.FLOW_RESULT, FlowResult(state, ended, -1))
+
+
+def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
+    """A flow that was paused when its run seemed lost is paused again."""
+    queries.set_flows_paused(db, [run.flow for run in reclaimed if run.is_paused], True)
+
+
+def prune(db: Session, firsts: list[Run]) -> None:
+    queries.delete_flows(db, [run.flow for run in firsts])
+
+
+def _result_of(steps: Sequence[Run]) -> FlowState:
     states = {step.state for step in steps}
+    causes = {step.cause for step in steps}
     if states.intersection(FAILURES):
         return "failed"
     if "cancelled" in states:
         return "cancelled"
-    if any(
-        step.cause == "blocked" for step in steps
-    ):  # By a run that seemed lost, and came back too late.
+    if "blocked" in causes:  # A run seemed lost, and came back too late for the steps below it.
         return "failed"
-    return (
-        "succeeded"
-        if "succeeded" in states and all(step.cause != "paused" for step in steps)
-        else "skipped"
-    )
-
-
-def begin(db: Session, runs: list[Run]) -> None:
-    firsts = {run.id: run for run in runs if run.id == run.flow and _is_in_workflow(db, run)}
-    rows = [(run.id, run.job, "running", None) for run in firsts.values()]
-    db.insert("flows", COLUMNS, rows, "ON CONFLICT (id) DO NOTHING")
-
-
-def end(db: Session, ended: list[Run]) -> None:
-    ids = list({run.flow for run in ended if _is_in_workflow(db, run)})
-    flows = defaultdict(list)
-    for run in db.find(Run, JUST_ENDED, ids) if ids else ():
-        flows[run.flow].append(run)
-    rows = [
-        (id, runs[0].root, state_of(runs), max(run.ended or 0 for run in runs))
-        for id, runs in flows.items()
-    ]
-    db.insert(
-        "flows",
-        COLUMNS,
-        rows,
-        "ON CONFLICT (id) DO UPDATE SET state = excluded.state, ended = excluded.ended",
-    )
-    for row in rows:
-        db.emit(events.FLOW_RESULT, events.FlowResult(row[2], row[3], 1))
-
-
-def reopen(db: Session, runs: list[Run]) -> None:
-    ids = list({run.flow for run in runs})
-    for row in db.query("SELECT state, ended FROM flows WHERE id IN ? AND ended IS NOT NULL", ids):
-        db.emit(events.FLOW_RESULT, events.FlowResult(row[0], row[1], -1))
-    db.change(
-        "UPDATE flows SET state = 'running', ended = NULL WHERE id IN ? AND ended IS NOT NULL", ids
-    )
-
-
-def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
-    db.change(
-        "UPDATE flows SET state = 'paused' WHERE id IN ?",
-        [run.flow for run in reclaimed if run.is_paused],
-    )
+    if "succeeded" in states and "paused" not in causes:
+        return "succeeded"
+    return "skipped"
 
 
 def _is_in_workflow(db: Session, run: Run) -> bool:

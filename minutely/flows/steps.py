@@ -1,284 +1,328 @@
-"""The steps of a flow: which of them run, when, and with which variables."""
+"""The steps of a flow: each gets its run as the flow opens, and is decided as its parents end."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from minutely.core import firing, lifecycle, queries, steering, variables
-from minutely.errors import Refusal
-from minutely.flows import condition, gates
-from minutely.store.rows import FAILURES, Cause, Edge, Job, Run, WaitReason
+from minutely.core import firing, lifecycle, variables
+from minutely.flows import branches, condition, ledger, queries
+from minutely.flows.branches import Parent
+from minutely.store import events
+from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
-EDGES_BELOW = f"""
-WITH RECURSIVE below(root, id) AS (
-    SELECT id, id FROM jobs WHERE id IN ?
-    UNION SELECT root, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP})
-SELECT root, parent, child FROM edges JOIN below ON parent = below.id WHERE kind = {Edge.STEP} ORDER BY child, parent"""
-BUSY = f"WHERE job IN ? AND job <> root AND ended IS NULL AND wait_reason = {WaitReason.STEPS}"
-LATEST_FLOWS = (
-    "SELECT job, MAX(id) FROM runs WHERE job IN ? AND id = flow AND state <> 'skipped' GROUP BY job"
-)
-Links = dict[int, list[int]]
+# A flow and a job name one step. It has several runs if the job has shards.
+Step = tuple[int, int]
+
+
+class Shape:
+    """The edges of one flow, by job id."""
+
+    def __init__(self) -> None:
+        self.parents: dict[int, list[int]] = defaultdict(list)
+        self.followers: dict[int, list[int]] = defaultdict(list)
 
 
 def plan(db: Session, runs: list[Run]) -> None:
-    """The planner. It gets the first runs of new firings, and the runs that are retried by hand."""
+    """These runs have their turn. Each is the first of a new flow, or is retried in an old one."""
     retried = [run for run in runs if run.is_open]
-    firsts = gates.hold(db, [run for run in runs if not run.is_open])
-    _open_steps(db, firsts)
-    lone = [run for run in firsts if not db.job_of(run).spec.when]
-    firing.make_ready(db, lone)
-    _consider(
-        db,
-        [run for run in firsts if db.job_of(run).spec.when] + retried + _reopen_below(db, retried),
-    )
+    firsts = [run for run in runs if not run.is_open]
+    open_flows(db, firsts)
+    conditional = [run for run in firsts if db.job_of(run).spec.when]
+    firing.make_ready(db, [run for run in firsts if not db.job_of(run).spec.when])
+    _consider(db, conditional + _take_up_retries(db, retried))
+
+
+def open_flows(db: Session, firsts: Sequence[Run]) -> None:
+    """Give every step its run now. That fixes the flow's shape, whatever happens to the jobs."""
+    shapes = shapes_below(db, {run.job for run in firsts if db.job_of(run).is_followed})
+    jobs = db.get_many(Job, [id for shape in shapes.values() for id in shape.parents])
+    new_steps = []
+    for first in firsts:
+        first.is_open = True
+        shape = shapes.get(first.job)
+        if shape:
+            new_steps += [_new_step(db, first, jobs[id], shape) for id in shape.parents]
+            first.followers = tuple(shape.followers[first.job])
+        db.save(first)
+    ledger.note_begun(db, new_steps)
+
+
+def shapes_below(db: Session, job_ids: Iterable[int]) -> dict[int, Shape]:
+    """The flow that each of these jobs would begin. A job with no steps below it is left out."""
+    shapes: dict[int, Shape] = defaultdict(Shape)
+    for first, parent, child in queries.step_edges_below(db, list(job_ids)):
+        shapes[first].parents[child].append(parent)
+        shapes[first].followers[parent].append(child)
+    return dict(shapes)
 
 
 def advance(db: Session, ended: list[Run]) -> None:
-    if not (ended := [run for run in ended if run.followers]):
+    """Decide on the steps that follow these ended runs."""
+    followed = [run for run in ended if run.followers]
+    if not followed:
         return
-    flows, jobs = (
-        list({run.flow for run in ended}),
-        list({id for run in ended for id in run.followers}),
-    )
-    has_succeeded = all(run.state == "succeeded" for run in ended)
-    waiting = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if has_succeeded else []
-    if not has_succeeded or any(run.ended for run in waiting):
-        # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
-        waiting = db.find(Run, f"WHERE flow IN ? AND wait_reason = {WaitReason.STEPS}", flows)
-    _consider(
-        db, sorted((run for run in waiting if run.cause == "parents"), key=lambda run: run.id)
-    )
-
-
-def resume(db: Session, flow: list[Run]) -> None:
-    """A step's job may have been paused, or its condition changed, while its flow was paused."""
-    held = [run for run in flow if run.cause == "pause"]
-    begun = {
-        run.job for run in flow if run.first_started
-    }  # Once one shard has run, the others must too.
-    for run in held:
-        if run.parents and run.job not in begun:
-            lifecycle.transition(db, run, "wait", "parents", "waits for the jobs that it follows")
-        else:
-            lifecycle.enqueue(db, run)
-    _consider(db, [run for run in held if run.cause == "parents"])
+    _consider(db, _undecided(_steps_after(db, followed)))
 
 
 def free_busy(db: Session, ended: list[Run]) -> None:
-    jobs = list({run.job for run in ended if db.job_of(run).is_follower})
-    waiting = db.find(Run, BUSY, jobs) if jobs else []
-    _start(db, sorted((run for run in waiting if run.cause == "busy"), key=lambda run: run.id))
+    """Start the steps that waited for one of these runs, of their own job in another flow."""
+    jobs = {run.job for run in ended if db.job_of(run).is_follower}
+    _start(db, [run for run in queries.waiting_steps_of_jobs(db, jobs) if run.cause == "busy"])
+
+
+def resume(db: Session, flow: list[Run]) -> None:
+    """Let a paused flow go on. Its steps are decided anew, since their jobs may have changed."""
+    held = [run for run in flow if run.cause == "pause"]
+    # Once one shard has run, the others must run too.
+    started_jobs = {run.job for run in flow if run.first_started}
+    for run in held:
+        if run.parents and run.job not in started_jobs:
+            _wait_for_parents(db, run)
+        else:
+            lifecycle.enqueue(db, run)
+    _consider(db, _undecided(held))
 
 
 def wait_again(db: Session, reclaimed: list[Run]) -> None:
-    """These runs were not lost after all. The steps below one wait for it again, unless work has gone on without it."""
-    if not (followed := [run for run in reclaimed if run.followers and not run.stop_cause]):
+    """These runs were not lost after all, so the steps below them wait for them again.
+
+    That is so only while nothing has gone on without the run: no step below it, and no later flow.
+    """
+    followed = [run for run in reclaimed if run.followers and not run.stop_cause]
+    if not followed:
         return
-    runs = db.find(Run, "WHERE flow IN ?", [run.flow for run in followed])
-    db.get_many(Job, (run.job for run in runs))
-    latest_flows = dict(db.query(LATEST_FLOWS, [run.root for run in followed]))
+    runs = queries.runs_of_flows(db, {run.flow for run in followed})
+    db.get_many(Job, [run.job for run in runs])
+    latest_flows = queries.latest_flows(db, [run.root for run in followed])
     for run in followed:
-        below = _below(runs, [run])
-        has_fired_again = latest_flows.get(run.root, 0) > run.flow
-        if not has_fired_again and all(
-            step.state == "skipped" or step.cause == "parents" for step in below
-        ):
-            for step in [step for step in below if step.ended]:
-                steering.reopen(db, step)
-                step.is_paused = run.is_paused
+        if latest_flows.get(run.root, 0) <= run.flow:
+            _reopen_if_none_ran(db, _below(runs, [run]), run.is_paused)
 
 
-def has_failed(run: Run) -> bool:
-    """So does a step that a failure blocked, so that no join runs on half its input."""
-    return run.cause == "blocked" or run.state in (*FAILURES, "cancelled")
+def reopen(db: Session, run: Run) -> None:
+    """Make an ended run wait for another attempt."""
+    db.emit(events.RUN_REOPENED, replace(run))
+    lifecycle.renew(run, run)
+    run.retried = 0
+    run.is_paused = False
+    _wait_for_parents(db, run)
 
 
-def _open_steps(db: Session, firsts: list[Run]) -> None:
-    """Give every step its run now. That fixes the flow's shape, whatever happens to the jobs later."""
-    roots = list({run.job for run in firsts if db.job_of(run).is_followed})
-    parents: dict[int, Links] = defaultdict(lambda: defaultdict(list))
-    followers: dict[int, Links] = defaultdict(lambda: defaultdict(list))
-    for root, parent, child in db.query(EDGES_BELOW, roots) if roots else ():
-        parents[root][child].append(parent)
-        followers[root][parent].append(child)
-    db.get_many(Job, (id for links in parents.values() for id in links))
-    for first in firsts:
-        first.is_open = True
-        if first.job not in parents:
-            continue
-        for job in db.get_many(Job, parents[first.job]).values():
-            step = replace(
-                first, id=db.next_number("run"), job=job.id, name=job.spec.name, trigger="after"
-            )
-            step.parents, step.followers = (
-                tuple(parents[first.job][job.id]),
-                tuple(followers[first.job][job.id]),
-            )
-            step.priority, step.inherited, step.preferred_node, job.last_run = (
-                job.priority,
-                {},
-                None,
-                step.id,
-            )
-            lifecycle.transition(db, step, "wait", "parents", "waits for the jobs that it follows")
-            db.save(job)
-        first.followers = tuple(followers[first.job][first.job])
-
-
-def _reopen_below(db: Session, retried: list[Run]) -> list[Run]:
-    """Below a retried step, decide anew on what was skipped, and clean up or report a failure again."""
-    if not retried:
-        return []
-    flow = db.find(Run, "WHERE flow = ?", retried[0].flow)
-    db.get_many(Job, (run.job for run in flow))
-    again = [
+def to_decide_anew(db: Session, runs: list[Run], retried: list[Run]) -> list[Run]:
+    """The steps below a retry that were skipped, that clean up or that report a failure."""
+    db.get_many(Job, [run.job for run in runs])
+    return [
         run
-        for run in _below(flow, retried)
+        for run in _below(runs, retried)
         if run.state == "skipped" or db.job_of(run).spec.on != "success"
     ]
-    again = [run for run in again if run.cause != "parents"]
-    if going := next((run for run in again if not run.ended), None):
-        raise Refusal(
-            f"run {going.id} is still dealing with the last attempt; retry after it", "conflict"
-        )
-    is_paused = any(run.is_paused and not run.ended for run in flow)
-    for run in again:
-        steering.reopen(db, run)
-    for run in retried + again:
-        run.is_paused = is_paused
-        db.save(run)
-    return again
 
 
-def _consider(db: Session, steps: list[Run]) -> None:
-    """Decide on each of these waiting steps whose parents have all ended."""
-    runs_of: dict[tuple[int, int], list[Run]] = defaultdict(list)
-    jobs, flows = (
-        list({id for step in steps for id in step.parents}),
-        list({step.flow for step in steps}),
+def _steps_after(db: Session, ended: list[Run]) -> list[Run]:
+    """The steps whose turn may have come: nearly always just those that follow directly."""
+    flows = {run.flow for run in ended}
+    if all(run.state == "succeeded" for run in ended):
+        next_steps = queries.runs_in(db, flows, {id for run in ended for id in run.followers})
+        if not any(step.ended for step in next_steps):
+            return next_steps
+    # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
+    return queries.waiting_steps_of_flows(db, flows)
+
+
+def _new_step(db: Session, first: Run, job: Job, shape: Shape) -> Run:
+    step = replace(
+        first,
+        id=db.next_number("run"),
+        job=job.id,
+        name=job.spec.name,
+        project=None,
+        trigger="after",
+        priority=job.priority,
+        preferred_node=None,
+        parents=tuple(shape.parents[job.id]),
+        followers=tuple(shape.followers[job.id]),
+        inherited={},
     )
-    parents = db.find(Run, "WHERE flow IN ? AND job IN ?", flows, jobs) if jobs else []
-    for parent in sorted(parents, key=lambda run: run.id):
-        runs_of[parent.flow, parent.job].append(parent)
-    db.get_many(Job, {id for run in steps + parents for id in (run.job, *run.followers)})
-    if any(db.job_of(step).spec.when for step in steps):
-        variables.preload(db, steps + parents)
-    undecided: dict[tuple[int, int], list[Run]] = defaultdict(list)
-    for step in steps:
-        undecided[step.flow, step.job].append(step)
-    early = _cancelled_early(db, parents)
-    ready, keys = [], deque(undecided)
-    while keys:
-        shards = undecided.get(key := keys.popleft(), [])
-        own_parents = (
-            [run for id in shards[0].parents for run in runs_of[key[0], id]] if shards else []
-        )
-        if shards and all(parent.ended and parent.id not in early for parent in own_parents):
-            del undecided[key]
-            ready += [step for step in shards if _decide(db, step, own_parents)]
-            keys += [(key[0], id) for id in shards[0].followers if shards[0].ended]
+    if first.is_replay:
+        step.period = replace(first.period, is_late=True)
+    _wait_for_parents(db, step)
+    job.last_run = step.id
+    db.save(job)
+    return step
+
+
+def _wait_for_parents(db: Session, step: Run) -> None:
+    lifecycle.transition(db, step, "wait", "parents", "waits for the jobs that it follows")
+
+
+def _undecided(runs: Iterable[Run]) -> list[Run]:
+    return [run for run in runs if run.cause == "parents"]
+
+
+def _reopen_if_none_ran(db: Session, steps: list[Run], is_paused: bool) -> None:
+    if all(step.state == "skipped" or step.cause == "parents" for step in steps):
+        for step in [step for step in steps if step.ended]:
+            reopen(db, step)
+            step.is_paused = is_paused
+
+
+def _take_up_retries(db: Session, retried: list[Run]) -> list[Run]:
+    """The flows of these retried runs go on. Returns all the runs that are to be decided."""
+    runs = queries.runs_of_flows(db, {run.flow for run in retried})
+    # The caller may name only one of several runs that were retried together and had to wait.
+    tops = [run for run in retried if run.cause != "turn"] + _waiting_their_turn(runs)
+    below = [run for run in to_decide_anew(db, runs, tops) if run.ended]
+    paused = _paused_flows(runs)
+    for run in below:
+        reopen(db, run)
+    for run in tops + below:
+        _wait_for_parents(db, run)
+        run.is_paused = run.flow in paused
+    return tops + below
+
+
+def _waiting_their_turn(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.cause == "turn"]
+
+
+def _paused_flows(runs: list[Run]) -> set[int]:
+    return {run.flow for run in runs if run.is_paused and not run.ended}
+
+
+def _consider(db: Session, waiting: list[Run]) -> None:
+    """Decide on each of these waiting steps whose parents have all ended."""
+    if not waiting:
+        return
+    parent_runs = _load_parents(db, waiting)
+    runs_of = _by_step(parent_runs)
+    too_early = _cancelled_early(db, parent_runs)
+    undecided = _by_step(waiting)
+    to_visit = deque(undecided)
+    ready = []
+    while to_visit:
+        flow, job = to_visit.popleft()
+        shards = undecided.get((flow, job))
+        if not shards:
+            continue
+        parents = [run for id in shards[0].parents for run in runs_of[flow, id]]
+        if _have_all_ended(parents, too_early):
+            del undecided[flow, job]
+            ready += _decide(db, shards, parents)
+            if shards[0].ended:  # It was skipped, so those below it can be decided as well.
+                to_visit += [(flow, follower) for follower in shards[0].followers]
     _start(db, ready)
 
 
+def _load_parents(db: Session, steps: list[Run]) -> list[Run]:
+    """The runs that these steps follow. The jobs and variables that decide are loaded as well."""
+    jobs = {id for step in steps for id in step.parents}
+    parents = queries.runs_in(db, {step.flow for step in steps}, jobs)
+    db.get_many(Job, {id for run in steps + parents for id in (run.job, *run.followers)})
+    if any(db.job_of(step).spec.when for step in steps):
+        variables.preload(db, steps + parents)
+    return parents
+
+
+def _by_step(runs: list[Run]) -> dict[Step, list[Run]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.flow, run.job].append(run)
+    return found
+
+
+def _have_all_ended(parents: list[Run], too_early: set[int]) -> bool:
+    return all(parent.ended and parent.id not in too_early for parent in parents)
+
+
 def _cancelled_early(db: Session, parents: list[Run]) -> set[int]:
-    """The ids of the steps that ended while one above them goes on. A clean-up below them must wait for that one."""
-    flows = list({run.flow for run in parents if run.state == "cancelled" and run.parents})
-    runs = db.find(Run, "WHERE flow IN ?", flows) if flows else []
-    return {run.id for run in _below(runs, [run for run in runs if not run.ended]) if run.ended}
+    """The ids of the steps that have ended while a step above them still goes on.
+
+    A clean-up below such a step must wait for the one above, or it would remove that one's input.
+    """
+    flows = {run.flow for run in parents if run.state == "cancelled" and run.parents}
+    runs = queries.runs_of_flows(db, flows)
+    going = [run for run in runs if not run.ended]
+    return {run.id for run in _below(runs, going) if run.ended}
 
 
 def _below(runs: list[Run], tops: list[Run]) -> list[Run]:
     """Of all the runs of some flows, those that follow the `tops`, directly or not."""
     followers = {(run.flow, run.job): run.followers for run in runs}
-    below: set[tuple[int, int]] = set()
-    unvisited = [(run.flow, run.job) for run in tops]
-    while unvisited:
-        flow, job = unvisited.pop()
+    below: set[Step] = set()
+    to_visit = [(run.flow, run.job) for run in tops]
+    while to_visit:
+        flow, job = to_visit.pop()
         found = {(flow, follower) for follower in followers[flow, job]} - below
         below |= found
-        unvisited += found
+        to_visit += found
     return [run for run in runs if (run.flow, run.job) in below]
 
 
-def _decide(db: Session, step: Run, parents: list[Run]) -> bool:
-    """True if it is to run. Otherwise it ends here."""
-    if parents:
-        stamped = [item for parent in parents for item in (parent.inherited | parent.sets).items()]
-        step.inherited = dict(
-            sorted(stamped, key=lambda item: item[1])
-        )  # So the one that was set later wins.
-        step.flow_node = next((parent.flow_node for parent in parents if parent.flow_node), None)
-        step.preferred_node = step.flow_node if step.shards <= 1 else step.preferred_node
-    try:
-        obstacle = _obstacle(db, step, parents)
-    except Refusal as refusal:
-        obstacle = "condition_error", str(refusal)
-    if obstacle:
-        lifecycle.transition(db, step, "end", *obstacle)
-    return not obstacle
+def _decide(db: Session, shards: list[Run], parent_runs: list[Run]) -> list[Run]:
+    """End the runs of a step that is not to run, and return those of one that is."""
+    job = db.job_of(shards[0])
+    parents = [Parent(db.job_of(run).title, run) for run in parent_runs]
+    if parent_runs:
+        for shard in shards:
+            _take_from_parents(shard, parent_runs)
+    values = variables.of(db, shards[0]) if job.spec.when else {}
+    obstacle = branches.obstacle(job, parents, values, _siblings(db, job, parents))
+    if not obstacle:
+        return shards
+    for shard in shards:
+        lifecycle.transition(db, shard, "end", obstacle.cause, obstacle.reason)
+    return []
 
 
-def _obstacle(db: Session, step: Run, parents: list[Run]) -> tuple[Cause, str] | None:
-    job = db.job_of(step)
-    failed = next(filter(has_failed, parents), None)
-    paused = next((parent for parent in parents if parent.cause == "paused"), None)
-    if job.deleted:
-        return "deleted", "its job was deleted"
-    if job.spec.on == "success" and failed:
-        return "blocked", f"{db.job_of(failed).title} did not succeed"
-    if job.spec.on == "success" and paused:
-        return "paused", paused.reason or ""
-    if parents and job.spec.on == "failure" and not failed:
-        return "unneeded", "none of the jobs that it follows failed"
-    if (
-        parents
-        and job.spec.on == "success"
-        and all(parent.state == "skipped" for parent in parents)
-    ):
-        return "unneeded", "the jobs that it follows were all skipped"
-    if job.spec.when:
-        values = variables.of(db, step)
-        if condition.is_default(job.spec.when):
-            for other in db.get_many(
-                Job, (id for parent in parents for id in parent.followers)
-            ).values():
-                is_sibling = all(other.id in parent.followers for parent in parents)
-                is_sibling &= (other.spec.on, len(set(other.spec.after))) == (
-                    job.spec.on,
-                    len(set(job.spec.after)),
-                )
-                when = other.spec.when if is_sibling else None
-                if when and not condition.is_default(when) and condition.holds(when, values):
-                    return "condition", f"the branch {other.title} was taken"
-        elif not condition.holds(job.spec.when, values):
-            return "condition", f"its condition is false: {job.spec.when}"
-    return (
-        ("paused", f"{job.title} is paused")
-        if parents and (job.paused or job.is_unloaded)
-        else None
-    )
+def _take_from_parents(step: Run, parents: list[Run]) -> None:
+    """A step gets its parents' variables, and prefers their node, where their files are."""
+    step.inherited = variables.passed_on(parents)
+    step.flow_node = next((parent.flow_node for parent in parents if parent.flow_node), None)
+    if step.shards <= 1:
+        step.preferred_node = step.flow_node
+
+
+def _siblings(db: Session, job: Job, parents: list[Parent]) -> list[Job]:
+    if not condition.is_default(job.spec.when):
+        return []
+    others = db.get_many(Job, [id for parent in parents for id in parent.run.followers])
+    return [other for other in others.values() if branches.is_sibling(job, other, parents)]
 
 
 def _start(db: Session, ready: list[Run]) -> None:
-    """The first job's overlap rule covers its own flows. A step's covers its runs in those of other jobs."""
-    jobs = {
-        run.job for run in ready if run.job != run.root and db.job_of(run).spec.overlap != "allow"
-    }
-    going: dict[int, list[Run]] = defaultdict(list)
-    by_hand = f"SELECT id FROM runs WHERE root IN ? AND job = root AND {queries.IS_UNDER_WAY}"
-    clause = f"WHERE id IN (SELECT id FROM runs {queries.STEPS_UNDER_WAY} UNION ALL {by_hand})"
-    for run in db.find(Run, clause, list(jobs), list(jobs)) if jobs else ():
-        going[run.job].append(run)
+    """Queue these steps, unless one would overlap a run of its job in another job's flow.
+
+    Within the flows of one first job, that job's own `overlap` has already kept them apart.
+    """
+    guarded = {run.job for run in ready if _must_not_overlap(db, run)}
+    under_way = defaultdict(list)
+    for run in queries.runs_under_way(db, guarded):
+        under_way[run.job].append(run)
+    free = []
     for step in ready:
-        others = [run for run in going[step.job] if run.root != step.root and not run.ended]
-        for other in others if db.job_of(step).spec.overlap == "replace" else ():
-            lifecycle.transition(db, other, "cancel", "replaced", f"replaced by run {step.id}")
+        others = _in_other_flows(step, under_way[step.job])
         if others:
-            lifecycle.transition(
-                db, step, "wait", "busy", f"waits for run {others[0].id} of the same job"
-            )
+            _wait_for_own_job(db, step, others)
         else:
-            firing.make_ready(db, [step])
-            going[step.job] += [step] if step.job in jobs else []
+            free.append(step)
+            if step.job in guarded:
+                under_way[step.job].append(step)
+    # A step may have been replaced by one that came after it in the list.
+    firing.make_ready(db, [step for step in free if not step.ended])
+
+
+def _must_not_overlap(db: Session, run: Run) -> bool:
+    return run.job != run.root and db.job_of(run).spec.overlap != "allow"
+
+
+def _in_other_flows(step: Run, under_way: list[Run]) -> list[Run]:
+    return [run for run in under_way if run.root != step.root and not run.ended]
+
+
+def _wait_for_own_job(db: Session, step: Run, others: list[Run]) -> None:
+    if db.job_of(step).spec.overlap == "replace":
+        for other in others:
+            lifecycle.transition(db, other, "cancel", "replaced", f"replaced by run {step.id}")
+    lifecycle.transition(db, step, "wait", "busy", f"waits for run {others[0].id} of the same job")

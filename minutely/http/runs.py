@@ -6,10 +6,11 @@ from typing import Annotated
 from flask import Blueprint, Response, jsonify
 from msgspec import Meta, Struct, field
 
-from minutely.core import lifecycle, outputs, steering
+from minutely.core import lifecycle, outputs
 from minutely.core.checks import as_id
 from minutely.core.jobs import find_job
 from minutely.errors import Refusal, quoted
+from minutely.flows import steering
 from minutely.http import queries, views
 from minutely.http.inputs import read_body, read_query, read_time
 from minutely.http.views import RunView
@@ -76,7 +77,7 @@ def backfill_job(id: str) -> tuple[Response, int]:
     """Run a job for each of its times in a range, in order."""
     body = read_body(Period)
     with reading() as db:
-        dues = steering.due_times(find_job(db, id), body.start, body.to, db.now)
+        dues = steering.firings_to_backfill(db, find_job(db, id), body.start, body.to)
     with writing(len(dues)) as db:
         runs = steering.backfill(db, find_job(db, id), dues)
     with reading() as db:

@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -36,7 +36,8 @@ class Store(ABC):
         self.write_error: str | None = None  # Why the latest write failed.
         self.corruption: str | None = None
         self.receivers: dict[Event[Any], list[Receiver]] = defaultdict(list)
-        # Workflows and placement are part of the engine. core/service.py explains these two.
+        # Workflows and placement are part of the engine. core/service.py explains these three.
+        self.wait_for_periods: Callable[[Session, Sequence[Run]], Sequence[Run]]
         self.planner: Callable[[Session, list[Run]], None]
         self.placement: Callable[[Session], Any]
         self._idle: list[Connection] = []

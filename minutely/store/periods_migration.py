@@ -6,10 +6,9 @@ the timetables of the jobs.
 
 from minutely.schedule import times
 from minutely.store import documents
+from minutely.store.rows import UNCONVERTED_PERIODS
 from minutely.store.session import Session
 
-# This counter is in the meta row until flows/upgrade.py has done its part.
-UNFINISHED = "periods to convert"
 TABLES = """
 CREATE TABLE firings (id TEXT PRIMARY KEY, job BIGINT, due FLOAT, recorded FLOAT, awaits TEXT,
     doc TEXT);
@@ -29,5 +28,5 @@ def convert(db: Session) -> None:
         batch.change("UPDATE runs SET date = ? WHERE id = ?", date, run["id"])
     db.change("CREATE INDEX runs_date ON runs (date, id)")
     if db.query("SELECT 1 FROM edges WHERE kind <> 0 LIMIT 1"):
-        db.next_number(UNFINISHED)
+        db.next_number(UNCONVERTED_PERIODS)
         db.save(db.meta)

@@ -16,6 +16,8 @@ from minutely.store.flow_rows import JobPeriods, RunPeriod
 from minutely.store.spec import Spec
 
 FORMAT = 3
+# This counter is in the meta row from a migration until flows/upgrade.py has done its part.
+UNCONVERTED_PERIODS = "periods to convert"
 State = Literal[
     "waiting",
     "queued",
@@ -134,9 +136,6 @@ class Job(Row):
     is_followed: bool = False  # If this is false, no query need look for followers.
     is_follower: bool = False  # It has or had `after`. Otherwise none of its runs is a step.
     periods: JobPeriods = JobPeriods()
-    succeeded_due: float = 0
-    succeeded_flow: int = 0
-    used_up: dict[int, float] = {}
 
     # Results.
     flows_kept: int = 0
@@ -149,8 +148,6 @@ class Job(Row):
     successes: int = 0
     mean_seconds: float | None = None
     peak_seconds: float = 0
-    troubles: dict[str, float] = {}
-    alerted: tuple[float, ...] = ()
 
     @property
     def name(self) -> str | None:
@@ -159,6 +156,11 @@ class Job(Row):
     @property
     def title(self) -> str:
         return self.spec.name or f"job {self.id}"
+
+    @property
+    def is_step(self) -> bool:
+        """Whether it runs in its parents' flow. A gate or a join begins a flow of its own."""
+        return bool(self.spec.after) and not self.spec.cron and self.periods.join_since is None
 
     @property
     def project(self) -> str | None:
@@ -308,9 +310,7 @@ class Run(Row):
     parents: tuple[int, ...] = ()
     followers: tuple[int, ...] = ()
     period: RunPeriod = RunPeriod()
-    since: float | None = None
-    heard: tuple[int, ...] = ()
-    waits_for: tuple[int, ...] = ()
+    waits_for: tuple[int, ...] = ()  # Only runs of format 2 have this; flows/upgrade.py reads it.
     inherited: dict[str, int] = {}  # These are the ids of its variables, by name.
     sets: dict[str, int] = {}
 

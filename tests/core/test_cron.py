@@ -3,8 +3,8 @@
 import pytest
 from harness import at, lines
 
-from minutely.core import steering
 from minutely.core.jobs import find_job
+from minutely.flows import steering
 
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
 NOTE_DUE = 'echo "$MINUTELY_DUE" >> dues'

@@ -29,14 +29,16 @@ def test_a_run_by_hand_opens_a_gate_once(app):
     ]
 
 
-def test_a_gate_that_gave_up_can_be_retried(app):
+def test_a_gate_that_gave_up_waits_again_when_retried_and_starts_when_forced(app):
     app.add("false", name="extract", cron="0 1 * * *")
-    gate = app.add(cron="0 6 * * *", after=["extract"], overlap="allow")
+    gate = app.add(cron="0 6 * * *", after=["extract"])
     live_through(app, [1, 2], [1, 6])
     skipped = app.runs(gate)[0]
     assert (skipped["state"], skipped["cause"]) == ("skipped", "gate")
-    app.ok("POST", f"/runs/{skipped['id']}/retry")
+    assert app.ok("POST", f"/runs/{skipped['id']}/retry")["state"] == "waiting"
+    app.ok("POST", f"/runs/{skipped['id']}/retry", {"force": True})
     assert app.wait(skipped)["state"] == "succeeded"
+    assert app.runs(gate)[1]["state"] == "waiting"
 
 
 @pytest.mark.parametrize(("hour", "expected"), [(1, ["01:01", "02:02"]), (7, ["02:01"])])
@@ -57,12 +59,19 @@ def test_after_a_failed_night_the_next_nights_success_opens_only_its_own_gate(ap
     assert [run["state"] for run in app.runs(gate)] == ["succeeded", "skipped", "succeeded"]
 
 
-def test_a_job_that_fires_often_opens_a_gate_late(app):
-    app.add("test -e mended", name="a", cron="0 * * * *")
-    gate = add_gate(app)
+@pytest.mark.parametrize("through_a_join", [False, True])
+def test_a_later_firing_of_an_hourly_job_does_not_stand_in_for_the_latest(app, through_a_join):
+    parent = app.add("test -e mended", name="a", cron="0 * * * *")
+    if through_a_join:
+        app.add(name="b", cron="0 * * * *")
+        parent = app.add(after=["a", "b"], period="this_hour")
+    gate = add_gate(app, parent["id"])
     live_through(app, [1], [6])
     (app.folder / "mended").touch()
     live_through(app, [1], [7])
+    assert [run["state"] for run in app.runs(gate)] == ["waiting"]
+    app.ok("POST", "/jobs/a/run", {"due": "2030-01-01T06:00"})
+    app.settle()
     assert [run["state"] for run in app.runs(gate)] == ["succeeded"]
 
 
@@ -80,10 +89,10 @@ def test_a_run_by_hand_above_a_join_opens_the_gate_below_it_once(app):
 
 @pytest.mark.parametrize(
     ("catchup", "expected"),
-    [("all", ["02:02", "03:03", "04:04"]), ("once", ["02:04", "03:04", "04:04"])],
+    [("all", ["02:02", "03:03", "04:04"]), ("once", ["04:04"])],
 )
 @pytest.mark.parametrize("slower", ["a", "gate"])
-def test_a_gate_that_catches_up_takes_each_days_success_if_there_is_one(
+def test_a_gate_that_catches_up_runs_for_the_days_that_have_a_success(
     app, catchup, expected, slower
 ):
     nightly(app, a=1)
@@ -106,19 +115,9 @@ def test_the_success_that_a_gate_needs_outlasts_the_history(embed, database):
     (app.folder / "a-01").touch()
     for _ in range(5):
         app.wait(app.fire("a"))
-    app.until(lambda: len(app.runs({"id": 1})) <= 3)
+    app.until(lambda: len(app.runs({"id": 1})) <= 2)
     live_through(app, [1], [6])
     assert reported(app) == ["01:01"]
-
-
-def test_a_join_that_fires_often_opens_a_gate_late(app):
-    app.add("test -e mended", name="a", cron="0 * * * *")
-    app.add(name="b", cron="0 * * * *")
-    gate = add_gate(app, app.add(after=["a", "b"])["id"])
-    live_through(app, [1], [6])
-    (app.folder / "mended").touch()
-    live_through(app, [1], [7])
-    assert [run["state"] for run in app.runs(gate)] == ["succeeded"]
 
 
 def test_a_run_by_hand_counts_also_before_the_gate_begins_to_wait(app):

@@ -4,8 +4,6 @@ import pytest
 from flows.nights import live_through, nightly
 from harness import lines
 
-from minutely.flows import joins
-
 BLOCK = "until [ -e go ]; do sleep 0.01; done"
 
 
@@ -130,13 +128,15 @@ def test_a_large_variable_is_stored_once_for_a_thousand_shards(app):
     assert app.get("/runs/900")["vars"]["v99"] == "x" * 8000
 
 
-def test_a_waiting_join_keeps_one_copy_of_each_variable(app, load):
+def test_a_join_gets_one_copy_of_each_variable(app, load):
     for value in range(5):
         app.wait(app.fire("eu", n=value))
-    (waiting,) = app.runs(load)
+    app.fire("us", n=9)
+    app.settle()
+    (run,) = app.runs(load)
     with app.store.read() as db:
-        assert db.value("SELECT COUNT(*) FROM variables WHERE flow = ?", waiting["flow"]) == 2
-    assert waiting["vars"] == {"n": 4, "eu": "4"}
+        assert db.value("SELECT COUNT(*) FROM variables WHERE flow = ?", run["flow"]) == 3
+    assert run["vars"] == {"n": 9, "eu": "4", "us": "9"}
 
 
 @pytest.mark.parametrize(
@@ -179,12 +179,20 @@ def test_backfills_are_merged_day_by_day(app):
     app.ok("POST", "/jobs/b/backfill", {"from": "2029-12-20", "to": "2029-12-20"})
     app.settle()
     assert live_through(app, [1], [1, 2]) == ["11+11", "12+12", "13+13", "01+01"]
+    assert [run["date"] for run in app.runs() if not run["ended"]] == ["2029-12-20"]
+    live_through(app, [2], [1, 2])
+    assert [run["date"] for run in app.runs() if run["state"] != "succeeded"] == ["2029-12-20"]
     assert [run for run in app.runs() if not run["ended"]] == []
 
 
-def test_a_night_goes_over_midnight(lite):
+@pytest.mark.parametrize(
+    ("period", "merged"),
+    [(None, ["01+01", "02+02", "03+03"]), ({"a": "yesterday"}, ["01+02", "02+03"])],
+)
+def test_a_night_goes_over_midnight_only_if_the_period_says_so(lite, period, merged):
     nightly(lite, a=22, b=2)
-    assert live_through(lite, [1, 2, 3], [2, 22]) == ["01+02", "02+03"]
+    lite.ok("PATCH", "/jobs/3", {"period": period})
+    assert live_through(lite, [1, 2, 3], [2, 22]) == merged
 
 
 def test_a_join_of_a_join_stays_in_step(app):
@@ -220,17 +228,11 @@ def test_a_weekly_job_is_joined_with_that_days_daily_one(app):
     assert live_through(app, range(1, 5), [1]) == ["03+03"]
 
 
-def test_only_so_many_rounds_wait(lite, monkeypatch):
-    monkeypatch.setattr(joins, "MAX_ROUNDS", 2)
+def test_runs_do_not_pile_up_behind_a_paused_job(lite):
     nightly(lite, a=1, b=2)
     lite.ok("PATCH", "/jobs/a", {"paused": True})
     live_through(lite, range(1, 5), [2])
-    assert [run["state"] for run in lite.runs({"id": 3})] == [
-        "skipped",
-        "skipped",
-        "waiting",
-        "waiting",
-    ]
+    assert [run["state"] for run in lite.runs({"id": 3})] == ["skipped"] * 3 + ["waiting"]
 
 
 def test_a_night_can_be_mended_after_a_later_one_was_merged(app):
@@ -238,8 +240,8 @@ def test_a_night_can_be_mended_after_a_later_one_was_merged(app):
     (app.folder / "a-01").touch()
     assert live_through(app, [1, 2], [1, 2]) == ["02+02"]
     given_up = app.runs({"id": 3})[0]
-    refused = app.request("POST", f"/runs/{given_up['id']}/retry")
-    assert (refused.status, "never had a success of a" in refused.json["error"]) == (409, True)
+    assert (given_up["state"], given_up["cause"]) == ("skipped", "join")
+    assert "a success of a (due 2030-01-01T01:00:00+00:00)" in given_up["reason"]
     (app.folder / "a-01").unlink()
     app.ok("POST", "/runs/1/retry")
     app.settle()
@@ -273,12 +275,12 @@ def test_the_flows_of_a_step_are_those_that_it_is_in(app):
     assert app.request("GET", "/flows?state=lost").status == 400
 
 
-def test_a_backfill_of_both_does_not_take_the_half_that_a_failed_night_left(app):
+def test_a_backfill_of_both_jobs_merges_a_failed_night_once(app):
     nightly(app, a=1, b=2)
     (app.folder / "a-01").touch()
     live_through(app, [1, 2], [1, 2])
     (app.folder / "a-01").unlink()
-    for name, merged in (("a", ["02+02"]), ("b", ["02+02", "01+01"])):
+    for name in "ab":
         app.ok("POST", f"/jobs/{name}/backfill", {"from": "2030-01-01", "to": "2030-01-01"})
         app.settle()
-        assert lines(app.folder / "merged") == merged
+        assert lines(app.folder / "merged") == ["02+02", "01+01"]

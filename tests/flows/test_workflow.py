@@ -99,7 +99,8 @@ def test_flows_at_once_keep_their_own_values(app):
     "command", [sets("bad name", 1), sets("big", "x" * 9000), sets("huge", "x" * 90_000)]
 )
 def test_a_variable_that_cannot_be_kept_fails_the_run(lite, command):
-    run = lite.execute(command)
+    build(lite, a=(command, ""), b=("true", "a"))
+    run = lite.wait(lite.fire("a"))
     assert (run["state"], "variable" in run["reason"]) == ("failed", True)
 
 
@@ -402,8 +403,7 @@ def test_a_secret_inside_a_variable_stays_masked_below(app):
     )
     step = app.steps(app.fire("a"))["b"]
     assert (app.output(step), step["vars"]) == (b"pg://u:***@h\n", {"url": "***"})
-    assert (
-        app.execute('echo "\\${setValue(x$A_KEY=1)}"', env={"A_KEY": "canary_canary"})["state"]
-        == "failed"
-    )
+    bad_key = 'echo "\\${setValue(x$A_KEY=1)}"'
+    build(app, c=(bad_key, "", {"env": {"A_KEY": "canary_canary"}}), d=("true", "c"))
+    assert app.wait(app.fire("c"))["state"] == "failed"
     assert b"canary" not in app.request("GET", "/runs").body

@@ -1,0 +1,60 @@
+"""A step that is run for a date takes what the steps above it left in that date's flow."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+
+from minutely.core import variables
+from minutely.flows import ledger, queries, steps
+from minutely.flows.timetable import Firing
+from minutely.store.rows import Edge, Job, Run
+from minutely.store.session import Session
+
+
+def find(db: Session, job: Job, firings: Sequence[Firing]) -> dict[str, list[Run]]:
+    """By a firing's key, the runs in the history that this step and those below it follow.
+
+    There are none for a job that begins a flow, or for a date on which the flow never ran.
+    """
+    if not job.is_step:
+        return {}
+    keys = {each.key for each in firings}
+    latest: dict[tuple[str, int], list[Run]] = {}
+    for run in queries.runs_of_jobs(db, _jobs_above(db, job)):
+        key = ledger.key_of(run)
+        if key and key in keys:
+            latest[key, run.job] = _with(latest.get((key, run.job), []), run)
+    found: dict[str, list[Run]] = defaultdict(list)
+    for (key, _), shards in latest.items():
+        found[key] += shards
+    variables.preload(db, chain.from_iterable(found.values()))
+    return dict(found)
+
+
+def first_not_done(job: Job, inputs: Sequence[Run]) -> Run | None:
+    """A run that keeps the step from running for that date, since its work is not there."""
+    if job.spec.on != "success":
+        return next((run for run in inputs if not run.ended), None)
+    return next((run for run in inputs if not ledger.counts_as_done(run)), None)
+
+
+def copy_variables(db: Session, inputs: Sequence[Run], run: Run) -> None:
+    """Copy them, since the flow that they come from may be pruned before this one."""
+    found = variables.by_id(db, variables.passed_on(inputs))
+    values = {name: (each.value, each.secrets) for name, each in found.items()}
+    run.inherited = variables.add(db, run, values) | run.inherited
+
+
+def _jobs_above(db: Session, job: Job) -> set[int]:
+    shape = steps.shapes_below(db, [job.id]).get(job.id, steps.Shape())
+    inside = {job.id, *shape.parents}
+    edges = queries.edges_into(db, list(inside))
+    return {parent for parent, _, kind in edges if kind == Edge.STEP} - inside
+
+
+def _with(shards: list[Run], later: Run) -> list[Run]:
+    """A later run replaces an earlier one of the same firing, unless it ended without starting."""
+    if not shards or shards[0].flow == later.flow:
+        return [*shards, later]
+    has_changed_nothing = later.ended and not later.first_started
+    return shards if has_changed_nothing else [later]
