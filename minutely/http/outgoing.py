@@ -84,9 +84,6 @@ class Client:
             self.close()
         return Response(response.status, _redirect_target(request.url, response))
 
-    def send(self, request: Request, seconds: float, take: BodyReader | None = None) -> int:
-        return self.fetch(request, seconds, take).status
-
     def cut(self) -> None:
         """End the exchange from another thread. Nothing more is sent."""
         self.is_cut = True
