@@ -27,7 +27,9 @@ def pings(app, site):
 )
 def test_a_run_pings_its_start_and_its_result(app, sites, command, fields, expected):
     site = sites()
-    app.steps(app.fire(app.add(command, ping=f"{site.url}/check", **fields)))
+    job = app.add(command, ping=f"{site.url}/check", **fields)
+    app.add(after=[job["id"]])  # Only a job that is followed can set variables.
+    app.steps(app.fire(job))
     assert pings(app, site) == expected
 
 

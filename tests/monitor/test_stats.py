@@ -164,7 +164,9 @@ def test_a_firing_whose_shards_have_all_succeeded_in_the_end_is_not_failing(lite
 
 def test_the_retry_of_an_older_run_does_not_hide_a_newer_failure(lite):
     job = lite.add("test -e mended")
-    older, _ = lite.wait(lite.fire(job)), lite.wait(lite.fire(job))
+    older = lite.wait(lite.fire(job))
+    lite.tick(lite.now + 60)
+    lite.wait(lite.fire(job))
     (lite.folder / "mended").touch()
     lite.wait(lite.ok("POST", f"/runs/{older['id']}/retry"), "succeeded")
     assert lite.get("/jobs/1")["failing"]
