@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from minutely.executors.supervisor import Supervisor
     from minutely.settings import Settings
 
-STALLED_SECONDS = 10
+STALLED_SECONDS = 8
 
 
 class Service:
