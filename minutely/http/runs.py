@@ -22,13 +22,20 @@ from minutely.store.spec import Id, Priority
 routes = Blueprint("runs", __name__)
 
 
-class Event(Struct, forbid_unknown_fields=True):
+class RunRequest(Struct, forbid_unknown_fields=True):
     vars: dict[str, Value] = {}
+    due: str | None = None
+    force: bool = False
 
 
-class Period(Struct, forbid_unknown_fields=True):
+class Retry(Struct, forbid_unknown_fields=True):
+    force: bool = False
+
+
+class Backfill(Struct, forbid_unknown_fields=True):
     start: str = field(name="from")
     to: str
+    force: bool = False
 
 
 class RunChange(Struct, forbid_unknown_fields=True):
@@ -61,25 +68,25 @@ class OutputRange(Struct, forbid_unknown_fields=True):
 
 @routes.post("/jobs/<id>/run")
 @requires("run")
-@documented(body=Event, returns=RunView)
+@documented(body=RunRequest, returns=RunView)
 def run_job(id: str) -> tuple[Response, int]:
     """Run a job now, with the jobs that follow it."""
-    body = read_body(Event)
+    body = read_body(RunRequest)
     with writing() as db:
-        run = steering.run_now(db, find_job(db, id), body.vars)
+        run = steering.run_now(db, find_job(db, id), body.vars, body.due, body.force)
     return jsonify(_view(run)), 202
 
 
 @routes.post("/jobs/<id>/backfill")
 @requires("run")
-@documented(body=Period, returns=list[RunView])
+@documented(body=Backfill, returns=list[RunView])
 def backfill_job(id: str) -> tuple[Response, int]:
     """Run a job for each of its times in a range, in order."""
-    body = read_body(Period)
+    body = read_body(Backfill)
     with reading() as db:
         dues = steering.firings_to_backfill(db, find_job(db, id), body.start, body.to)
     with writing(len(dues)) as db:
-        runs = steering.backfill(db, find_job(db, id), dues)
+        runs = steering.backfill(db, find_job(db, id), dues, body.force)
     with reading() as db:
         return jsonify(views.runs(db, runs)), 202
 
@@ -147,12 +154,13 @@ def cancel_run(id: str) -> Response:
 
 @routes.post("/runs/<id>/retry")
 @requires("run")
-@documented(returns=RunView)
+@documented(body=Retry, returns=RunView)
 def retry_run(id: str) -> Response:
     """Give an ended run another attempt."""
+    body = read_body(Retry)
     with writing() as db:
         run = _find_run(db, id)
-        steering.retry(db, [run])
+        steering.retry(db, [run], body.force)
     return jsonify(_view(run))
 
 
@@ -168,9 +176,6 @@ def show_output(id: str) -> Response:
             raise Refusal(f"run {run.id} has had no attempt {attempt}", "not_found", "attempt")
         output, offset = outputs.read(db, run, attempt, query.offset)
     return Response(output, headers={"X-Next-Offset": str(offset)}, mimetype="text/plain")
-
-
-moment = read_time
 
 
 def _view(run: Run) -> RunView:

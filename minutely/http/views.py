@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 from minutely.core import variables
 from minutely.core.drafts import masked
 from minutely.core.secrets import MASK
+from minutely.flows import standing
 from minutely.http.web import reading
 from minutely.schedule.times import iso, iso_or_none
 from minutely.store.rows import Attempt, Cause, Group, Job, Run, State, Trigger, Value
@@ -35,6 +36,7 @@ class RunView(Struct, gc=False):
     flow: int
     trigger: Trigger
     due: str
+    date: str
     state: State
     cause: Cause | None
     reason: str | None
@@ -50,6 +52,7 @@ class RunView(Struct, gc=False):
     group: str | None
     after: tuple[int, ...]
     waits_for: tuple[int, ...]
+    missing: list[standing.Missing]
     vars: dict[str, Value] | None
 
 
@@ -85,7 +88,20 @@ def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView
     variables.preload(db, rows)
     shown = [_run(row, _variables(db, row, is_list)) for row in rows]
     _explain_queued_runs(db, rows, shown)
+    _explain_lacking_runs(db, rows, shown)
     return shown
+
+
+def _explain_lacking_runs(db: Session, rows: Sequence[Run], shown: list[RunView]) -> None:
+    """What a run lacks of its period changes with each result, so it is worked out when asked."""
+    lacks = standing.lacks(db, rows)
+    for view in shown:
+        lack = lacks.get(view.id)
+        if lack:
+            view.waits_for = lack.jobs
+            view.missing = lack.missing
+            if not view.ended:
+                view.reason = lack.reason
 
 
 def _last_runs(rows: Sequence[Job]) -> dict[int | None, RunView]:
@@ -124,6 +140,7 @@ def _run(row: Run, values: dict[str, Value] | None) -> RunView:
         flow=row.flow,
         trigger=row.trigger,
         due=iso(row.due, row.zone),
+        date=row.date,
         state=row.state,
         cause=row.cause,
         reason=row.reason,
@@ -138,7 +155,8 @@ def _run(row: Run, values: dict[str, Value] | None) -> RunView:
         priority=row.priority,
         group=row.group_name,
         after=row.parents,
-        waits_for=row.waits_for,
+        waits_for=(),
+        missing=[],
         vars=values,
     )
 

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 from harness import ROOT, Postgres, is_alive, lines, until
 
 

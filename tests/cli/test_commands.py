@@ -304,3 +304,29 @@ def test_an_empty_argument_is_refused_and_never_means_all(daemon):
         result = daemon.cli(*shlex.split(line), cwd=daemon.folder)
         assert (line, result.returncode > 0, "empty" in result.stderr) == (line, True, True)
     assert len(daemon.get("/jobs")) == 1
+
+
+def test_a_period_is_named_run_forced_and_listed_by_date(daemon):
+    def cli(*arguments):
+        result = daemon.cli(*arguments, "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    daemon.add(name="a", cron="0 1 1 1 *")
+    daemon.add(name="b", cron="0 2 1 1 *")
+    added = cli("add", "0 6 1 1 *", "true", "--after", "a", "--after", "b", "--period", "a=today")
+    assert added["period"] == {"a": "today"}
+    assert cli("set", 3, "period.b=this_month")["period"] == {"a": "today", "b": "this_month"}
+    assert cli("set", 3, "period=today")["period"] == "today"
+
+    waiting = cli("run", 3, "--due", "2020-01-01T06:00Z")
+    assert (waiting["state"], waiting["date"]) == ("waiting", "2020-01-01")
+    assert [firing["job"] for firing in waiting["missing"]] == [1, 2]
+    cli("cancel", waiting["id"])
+    assert daemon.wait(cli("retry", waiting["id"], "--force"))["state"] == "succeeded"
+    forced = cli("run", 3, "--due", "2021-01-01T06:00Z", "--force", "--wait")
+    assert forced["state"] == "succeeded"
+
+    assert [run["id"] for run in cli("runs", "--date", "2020-01-01")] == [waiting["id"]]
+    assert [flow["id"] for flow in cli("flows", "--date", "2021-01-01")] == [forced["flow"]]
+    assert daemon.request("GET", "/runs?date=2021-02-30").json["field"] == "date"

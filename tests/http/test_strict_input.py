@@ -26,7 +26,7 @@ def everything(app):
 
 def every_call(app):
     for template, methods in app.get("/openapi.json")["paths"].items():
-        path = template.replace("{id}", "1").replace("{action}", "pause")
+        path = template.replace("{id}", "1")
         path = re.sub(r"\{\w+\}", "here" if path.startswith("/nodes") else "g", path)
         yield from (
             (method.upper(), path) for method in methods if path != "/" and method != "parameters"
