@@ -6,7 +6,7 @@ import time
 from minutely.core.service import Service
 
 RETRY_SECONDS = 0.9  # After a shortage, the scheduler's next round tries again.
-SHORTAGE_IS_OVER_SECONDS = 4  # By then, a shortage that is still there would have shown again.
+SHORTAGE_IS_OVER_SECONDS = 2  # So long after a new try, a failure would have been reported.
 UNHEALTHY_AFTER_SECONDS = 5
 
 
@@ -25,15 +25,30 @@ class Availability:
         self._first_shortage = -math.inf
         self._last_shortage = -math.inf
         self._retry_at = -math.inf
+        self._over_at = -math.inf
         service.health.add_check(self._health_problem)
 
     def note_shortage(self, lacking: str) -> None:
         now = time.monotonic()
-        if now - self._last_shortage > SHORTAGE_IS_OVER_SECONDS:
+        if now > self._over_at:
             self._first_shortage = now
         self._lacking = lacking
         self._last_shortage = now
         self._retry_at = now + RETRY_SECONDS
+        self._over_at = math.inf
+
+    @property
+    def awaits_try(self) -> bool:
+        """Whether a tick is needed to find out if a shortage is over."""
+        return self._over_at == math.inf and self._kind not in self._process.blocked
+
+    def note_try(self) -> None:
+        """The queue has had its chance to start runs. A shortage ends only if none of them fails.
+
+        Time alone does not end a shortage, since the scheduler's rounds may be far apart.
+        """
+        if self.awaits_try:
+            self._over_at = time.monotonic() + SHORTAGE_IS_OVER_SECONDS
 
     def note_room(self) -> None:
         """An attempt has ended and given back what it used, so another start is worth a try."""
@@ -56,7 +71,7 @@ class Availability:
     def _health_problem(self) -> str | None:
         if self.outage:
             return self.outage
-        is_over = time.monotonic() - self._last_shortage > SHORTAGE_IS_OVER_SECONDS
+        is_over = time.monotonic() > self._over_at
         if is_over or self._last_shortage - self._first_shortage < UNHEALTHY_AFTER_SECONDS:
             return None
         return self._describe_shortage()

@@ -75,7 +75,10 @@ class Supervisor:
 
     def has_work(self, write: int | None, has_queue: bool, owns_runs: bool) -> bool:
         """Whether a tick is needed. `write` is the number of the database's latest write."""
-        return bool(self.inbox) or self.reconciler.is_behind(write, has_queue, owns_runs)
+        is_short = any(executor.availability.awaits_try for executor in self.executors.values())
+        if self.inbox or is_short:
+            return True
+        return self.reconciler.is_behind(write, has_queue, owns_runs)
 
     def record_results(self, db: Session) -> None:
         """Store the results of the attempts that have ended, and the output of the others."""
@@ -112,6 +115,7 @@ class Supervisor:
     def start(self, claims: list[Claim]) -> None:
         """After the commit: start the claimed runs, and let go of the results that are on disk."""
         for kind, executor in self.executors.items():
+            executor.availability.note_try()
             own_claims = [claim for claim in claims if claim.attempt_id.kind == kind]
             if own_claims:
                 executor.start(own_claims)

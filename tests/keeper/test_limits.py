@@ -5,11 +5,14 @@ import os
 import resource
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 from harness import lines, until
 from troubles import APP
 
+from minutely.core.health import Health
+from minutely.executors import availability
 from minutely.http.outgoing import Client
 
 needs_prlimit = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="prlimit needs Linux")
@@ -90,3 +93,26 @@ def test_calls_that_hang_in_every_slot_stop_no_command(embed, receivers):
     app.fire(app.add(None, http={"url": site.url, "body": {}}, shards=3))
     app.until(lambda: [run["state"] for run in app.runs()] == ["running", "running", "queued"])
     assert app.execute("true")["state"] == "succeeded"
+
+
+@pytest.mark.parametrize("seconds_between_rounds", [1, 7])
+def test_a_shortage_lasts_until_a_try_does_not_fail(monkeypatch, seconds_between_rounds):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(availability, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    service = SimpleNamespace(process=SimpleNamespace(blocked={}), health=Health())
+    commands = availability.Availability(service, "command")
+
+    def next_round():
+        clock.now += seconds_between_rounds
+        commands.publish()
+        commands.note_try()
+
+    commands.note_shortage("memory")
+    assert service.health.problem() is None
+    while clock.now < 5:
+        next_round()
+        commands.note_shortage("memory")
+    next_round()
+    assert service.health.problem() == "commands cannot start for lack of memory"
+    clock.now += 3
+    assert service.health.problem() is None
