@@ -12,6 +12,7 @@ from minutely import log
 from minutely.core.jobs import check_account, lookup_jobs, mark_deleted, save_jobs, set_unloaded
 from minutely.core.service import Service
 from minutely.errors import Refusal
+from minutely.flows import explain
 from minutely.sources import matching, queries
 from minutely.sources.entries import Entry, check
 from minutely.sources.plan import Options, Plan, make_plan, notes_on_deletions
@@ -63,18 +64,21 @@ def carry_out(service: Service, plan: Plan, defers_deletions: bool = False) -> l
     return jobs
 
 
-def dry_run(service: Service, plan: Plan) -> None:
+def dry_run(service: Service, plan: Plan) -> dict[int, list[str]]:
     """Raise the errors that only saving can find, such as a cycle. This uses the plan up.
 
     Only the jobs that could have such an error are saved, and the transaction is rolled back.
+    The result says in words what entries will wait for, by their places in the file.
     """
-    parents = {link for entry in plan.to_save for link in entry.draft.spec.after}
+    parents = {str(link) for entry in plan.to_save for link in entry.draft.spec.after}
     linked = [entry for entry in plan.to_save if _is_checked_on_saving(entry, parents)]
     if not linked and not any(job.is_followed for job in plan.to_delete):
-        return
+        return {}
     with suppress(RollBack), _writing(service, plan, linked, plan.to_delete) as db:
-        _save(db, plan, linked, plan.to_delete)
+        saved = _save(db, plan, linked, plan.to_delete)
+        waits = explain.waits(db, list(saved.values()))
         raise RollBack
+    return {item: waits[job.id] for item, job in saved.items() if job.id in waits}
 
 
 def log_notes(notes: Sequence[str]) -> None:
@@ -118,13 +122,16 @@ def _check_accounts(plan: Plan) -> None:
             plan.reading.add_error(refusal, entry.item)
 
 
-def _is_checked_on_saving(entry: Entry, parents: set[int | str]) -> bool:
-    """Saving checks links, conditions, revisions and changes of name."""
-    draft = entry.draft
-    if draft.spec.after or draft.spec.when or draft.revision or draft.spec.name in parents:
+def _is_checked_on_saving(entry: Entry, parents: set[str]) -> bool:
+    """Saving checks links, periods, conditions, revisions and changes of name."""
+    spec = entry.draft.spec
+    if any([spec.after, spec.period, spec.when, entry.draft.revision, spec.name in parents]):
         return True
-    old = draft.old
-    return old is not None and (bool(old.spec.after) or old.name != draft.spec.name)
+    old = entry.draft.old
+    if old is None:
+        return False
+    is_linked = bool(old.spec.after) or old.is_followed or str(old.id) in parents
+    return is_linked or old.name != spec.name
 
 
 @contextmanager

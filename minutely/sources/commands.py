@@ -109,7 +109,8 @@ def _in_words(plan: dict[str, Any]) -> str:
 
 
 def _job_in_words(action: str, job: dict[str, Any]) -> list[str]:
-    facts = [job["cron"] or "a step"]
+    kind = "a join" if job["waits"] or job["fields"].get("period") else "a step"
+    facts = [job["cron"] or kind]
     if job["firings_per_day"]:
         facts.append(f"{job['firings_per_day']:g} a day")
     if job["next"]:
@@ -119,6 +120,7 @@ def _job_in_words(action: str, job: dict[str, Any]) -> list[str]:
     lines = [f"{action} {job['name'] or job['command']}: {', '.join(facts)}"]
     for name, was in job["was"].items():
         lines.append(f"  {name}: {json.dumps(was)} -> {json.dumps(job['fields'][name])}")
+    lines += [f"  {sentence}" for sentence in job["waits"]]
     return lines
 
 

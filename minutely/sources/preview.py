@@ -35,6 +35,7 @@ class Entry(Struct, gc=False):
     was: dict[str, Any]  # The old values of those fields.
     firings_per_day: float  # This is for a day on which it fires.
     next: str | None
+    waits: list[str]  # What a job that follows other flows will wait for, in sentences.
 
 
 class Preview(Struct):
@@ -48,14 +49,19 @@ def preview(service: Service, plan: Plan) -> Preview:
     """Show what the plan would do, or raise the error that it would. This uses the plan up."""
     deleted = [_show(job, job.spec, None) for job in plan.to_delete]
     shown = Preview([], [], deleted, notes(plan) + notes_on_deletions(plan))
+    by_item = {}
     for entry in plan.to_save:
         draft = entry.draft
         first = draft.plan.first if draft.plan and not draft.spec.paused else None
         if draft.old is None:
-            shown.create.append(_show(None, draft.spec, first))
+            by_item[entry.item] = _show(None, draft.spec, first)
+            shown.create.append(by_item[entry.item])
         elif draft.spec != draft.old.spec:
-            shown.change.append(_show(draft.old, draft.spec, first))
-    apply.dry_run(service, plan)
+            by_item[entry.item] = _show(draft.old, draft.spec, first)
+            shown.change.append(by_item[entry.item])
+    waits = apply.dry_run(service, plan)
+    for item, shown_entry in by_item.items():
+        shown_entry.waits = waits.get(item, [])
     return shown
 
 
@@ -118,4 +124,5 @@ def _show(old: Job | None, spec: Spec, first: int | None) -> Entry:
         was=values(masked(before)) if old else {},
         firings_per_day=schedule.firings_per_day,
         next=iso_or_none(first, schedule.zone),
+        waits=[],
     )

@@ -76,3 +76,16 @@ def test_a_letter_that_is_not_utf_8_gives_its_line(daemons, tmp_path, lite):
     (tmp_path / "tab").write_bytes(data)
     assert "line 3: this is not UTF-8" in daemons().cli("check", tmp_path / "tab").stderr
     assert lite.request("PUT", "/crontab", data).json["line"] == 3
+
+
+def test_check_and_the_plan_say_what_a_job_will_wait_for(daemon):
+    path = daemon.folder / "jobs.yaml"
+    path.write_text(
+        "- {name: ingest, cron: '@hourly', exec: date}\n"
+        "- {name: load, after: ingest, period: {ingest: yesterday}, exec: date}\n"
+    )
+    ingest, load = daemon.ok("PUT", "/apply?source=f&dry_run=true", path.read_bytes())["create"]
+    assert ingest["waits"] == []
+    assert "ingest" in " ".join(load["waits"])
+    for printed in (daemon.cli("check", path), daemon.cli("apply", path)):
+        assert f"create load: a join\n  {load['waits'][0][:20]}" in printed.stdout

@@ -244,3 +244,25 @@ def test_a_stored_secret_stays_masked_in_plans_and_exports_and_keeps_its_value(l
     assert change["fields"] == {"cron": "@weekly"}
     lite.ok("PUT", "/apply?source=f", edited)
     assert lite.wait(lite.fire("a"))["state"] == "succeeded"
+
+
+def test_a_period_for_each_job_survives_export_and_renames(lite, daemon):
+    nameless, named = lite.add(cron="@hourly"), lite.add(name="load", cron="@daily")
+    period = {str(nameless["id"]): "yesterday", "load": "today"}
+    lite.add(name="report", cron="0 6 * * *", after=[nameless["id"], "load"], period=period)
+    plan = lite.ok("PUT", "/apply?source=f&dry_run=true", export(lite))
+    assert plan["create"] == plan["change"] == []
+    lite.ok("PUT", "/apply?source=f", export(lite).replace(b"today", b"latest"))
+    assert lite.get("/jobs/report")["period"] == period | {"load": "latest"}
+    put(lite, [job("fill", id=named["id"])])
+    daemon.add(name="takes-the-first-id")
+    *_, report = daemon.ok("PUT", "/apply?source=f", export(lite))
+    assert report["period"] == {"job 1": "yesterday", "fill": "latest"}
+
+
+@pytest.mark.parametrize("dry_run", ["true", "false"])
+def test_a_dry_run_refuses_a_schedule_that_gives_a_follower_too_many_firings(lite, dry_run):
+    follower = job("sum", after=["feed"], period="last_month")
+    put(lite, [job("feed"), follower])
+    jobs = [job("feed", cron="* * * * *"), follower]
+    assert lite.request("PUT", f"/jobs?source=f&dry_run={dry_run}", jobs).status == 400
