@@ -14,8 +14,6 @@ from minutely.store.session import Session
 
 MAX_ROWS = 256  # For one attempt.
 
-drop = queries.delete_counted
-
 
 def store(db: Session, statuses: Sequence[tuple[Run, Status]]) -> None:
     new_rows = []

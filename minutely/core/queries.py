@@ -210,3 +210,76 @@ def delete_processes(db: Session, process_ids: list[str]) -> None:
 
 def delete_all_nodes(db: Session) -> None:
     db.change("DELETE FROM nodes")
+
+
+# Pruning the history.
+
+# This picks the first run of each flow whose runs have all ended. With NOT EXISTS, PostgreSQL may
+# read all the runs that have not ended, once for each flow.
+FLOW_HAS_ENDED = """id = flow
+    AND (SELECT COUNT(*) = COUNT(ended) FROM runs step WHERE step.flow = runs.id)"""
+# Of a job's oldest flows, this picks those that ended first: a run that hung for a day must not go
+# the moment that it ends. Flows that ended within some seconds go in the order of their ids.
+FLOWS_ENDED_FIRST = f"""
+    WHERE id IN (SELECT id FROM runs WHERE job = ? AND {FLOW_HAS_ENDED} ORDER BY id LIMIT ?)
+    ORDER BY (SELECT CAST(MAX(ended + 2) / 10 AS BIGINT) FROM runs step WHERE step.flow = runs.id),
+        id
+    LIMIT ?"""
+FURTHER_FLOWS_TO_COMPARE = 20
+
+
+def jobs_with_more_flows_than(db: Session, count: int) -> list[int]:
+    return [id for (id,) in db.query("SELECT id FROM jobs WHERE flows_kept > ?", count)]
+
+
+def expired_jobs(db: Session) -> list[int]:
+    return [id for (id,) in db.query("SELECT id FROM jobs WHERE expires <= ? LIMIT 100000", db.now)]
+
+
+def count_unended_flows(db: Session, job_ids: list[int]) -> Counter[int]:
+    select = """SELECT root, COUNT(DISTINCT flow) FROM runs
+        WHERE root IN ? AND ended IS NULL GROUP BY root"""
+    return Counter(dict(db.query(select, job_ids)))
+
+
+def flows_that_ended_first(db: Session, counts_by_job: dict[int, int]) -> list[Run]:
+    """The first runs of so many ended flows of each job."""
+    cases = [(id, count + FURTHER_FLOWS_TO_COMPARE, count) for id, count in counts_by_job.items()]
+    return db.find_each(Run, FLOWS_ENDED_FIRST, cases)
+
+
+def oldest_ended_flows(db: Session, count: int) -> list[Run]:
+    return db.find(Run, f"WHERE {FLOW_HAS_ENDED} ORDER BY id LIMIT ?", count)
+
+
+def oldest_outputs(db: Session) -> list[tuple[int, int]]:
+    """The run and the size of the oldest rows of output, in the order in which they are to go.
+
+    A run that began long ago may have printed just now, so the order is that of the runs' ends.
+    Runs that ended within some seconds go in the order of their ids.
+    """
+    select = """SELECT run, size FROM (
+            SELECT run, COALESCE(stored_bytes, LENGTH(doc)) AS size FROM outputs
+            ORDER BY run LIMIT 1000) AS oldest
+        ORDER BY (SELECT CAST(COALESCE(ended + 2, 1e12) / 10 AS BIGINT) FROM runs WHERE id = run),
+            run"""
+    return db.query(select)
+
+
+def delete_outputs(db: Session, run_ids: list[int]) -> int:
+    return delete_counted(db, "outputs", "run IN ?", run_ids)
+
+
+def delete_runs_of_flows(db: Session, flows: list[int]) -> int:
+    """Delete the runs with their output and variables, and return how many runs there were."""
+    run_ids = [id for (id,) in db.query("SELECT id FROM runs WHERE flow IN ?", flows)]
+    delete_outputs(db, run_ids)
+    delete_counted(db, "variables", "flow IN ?", flows)
+    db.change("DELETE FROM runs WHERE id IN ?", run_ids)
+    return len(run_ids)
+
+
+def delete_jobs_without_runs(db: Session, job_ids: list[int], others_expire_at: float) -> None:
+    has_no_runs = "NOT EXISTS (SELECT 1 FROM runs WHERE job = jobs.id)"
+    db.change(f"DELETE FROM jobs WHERE id IN ? AND {has_no_runs}", job_ids)
+    db.change("UPDATE jobs SET expires = ? WHERE id IN ?", others_expire_at, job_ids)

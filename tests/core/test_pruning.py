@@ -4,7 +4,7 @@ import pytest
 from harness import until
 from troubles import HAS_NAMESPACES, filled, small_disk
 
-from minutely.core import history
+from minutely.core import queries
 
 NOISY = "head -c 104000 /dev/urandom | base64"
 needs_namespaces = pytest.mark.skipif(not HAS_NAMESPACES, reason="mount namespaces need root")
@@ -36,6 +36,20 @@ def test_the_oldest_output_goes_first_at_the_limit_in_bytes(embed, database):
     assert is_kept == sorted(is_kept)
     assert sum(is_kept) >= 5, "no more goes than must"
     assert [run["state"] for run in app.runs()] == ["succeeded"] * 40
+
+
+def test_a_long_run_keeps_its_new_output_while_older_output_is_there(embed, database):
+    app = embed(database, "--history-size", "500KB")
+    long_run = app.wait(
+        app.fire(app.add(f"until [ -e go ]; do sleep 0.01; done; {NOISY}")), "running"
+    )
+    job = app.add(NOISY)
+    earlier = [app.wait(app.fire(job)) for _ in range(2)]
+    app.now += 60
+    (app.folder / "go").touch()
+    app.wait(long_run)
+    is_kept = [len(app.output(run)) > 130_000 for run in (*earlier, long_run)]
+    assert is_kept == [False, True, True]
 
 
 def test_ordinary_use_is_far_below_the_default_limit(lite):
@@ -97,7 +111,7 @@ def test_health_tells_the_truth_while_nothing_can_be_written(daemons, tmp_path):
 
 
 def test_a_backlog_does_not_make_pruning_read_more(embed, postgres):
-    """On a table that has no statistics yet, PostgreSQL could read the whole backlog for each old run."""
+    """With no statistics yet, PostgreSQL could read the whole backlog for each old run."""
     app = embed(postgres.new_database())
     app.ok("PUT", "/groups/held", {"limit": 0})
     for _ in range(2):
@@ -105,11 +119,7 @@ def test_a_backlog_does_not_make_pruning_read_more(embed, postgres):
         app.ok("POST", f"/jobs/{job['id']}/backfill", {"from": "2020-01-01", "to": "2022-01-01"})
     app.ok("DELETE", "/jobs/1")
     with app.store.write() as db:
-        plan = db.query(
-            f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT id FROM runs {history.ENDED_FIRST}",
-            1,
-            420,
-            400,
-        )
+        explain = "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT id FROM runs"
+        plan = db.query(f"{explain} {queries.FLOWS_ENDED_FIRST}", 1, 420, 400)
     assert plan[0][0][0]["Plan"]["Shared Hit Blocks"] < 20 * 420
     assert "runs_active" not in str(plan)
