@@ -1,4 +1,8 @@
-"""The `when` of a job: a small expression on a flow's variables."""
+"""The `when` of a job: a small expression on a flow's variables.
+
+Python parses it, and simpleeval evaluates it with the operators below. A variable is nearly always
+text, since commands print text, so those operators read digits as numbers.
+"""
 
 import ast
 import operator
@@ -13,74 +17,81 @@ from minutely.errors import Refusal, quoted
 from minutely.store.rows import Variable
 
 DEFAULT_BRANCH = "else"
-MAX_LENGTH, MAX_PARTS = 1000, 200
+MAX_LENGTH = 1000
+MAX_PARTS = 200
 NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?\s*", re.ASCII)
-# DolphinScheduler's spelling. Quoted text is matched too, so that what is inside it stays as it is.
+# This finds DolphinScheduler's spelling, which is rewritten as Python's.
 DOLPHIN = re.compile(
-    r"""(["']?)\$\{(\w+)\}\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|&&|\|\||[=!]==?|!"""
+    r"""
+      (?P<quote>["']?) \$\{ (?P<variable>\w+) \} (?P=quote)
+    | "(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*'  # Quoted text is matched so that it stays as it is.
+    | && | \|\| | [=!]==? | !
+    """,
+    re.VERBOSE,
 )
 SYMBOLS = {"&&": " and ", "||": " or ", "!": " not ", "===": "==", "!==": "!="}
 WORDS = {"true": True, "false": False}
 
 
 class Text(str):
-    """Text, since commands print text; but "0" and "false" are false, and digits compare as numbers."""
+    """The value of a variable, as against quoted text. "", "0" and "false" are false."""
 
     def __bool__(self) -> bool:
-        return (
-            _number(self) != 0
-            if NUMBER.fullmatch(self)
-            else self.strip().lower() not in ("", "false")
-        )
+        if _is_number(self):
+            return _number(self) != 0
+        return self.strip().lower() not in ("", "false")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Decimal) or bool(NUMBER.fullmatch(str(value)))
 
 
 def _number(value: object) -> Decimal:
-    if isinstance(value, bool) or not (isinstance(value, Decimal) or NUMBER.fullmatch(str(value))):
+    if not _is_number(value):
         raise ValueError(f"{quoted(value)} is not a number")
     return Decimal(str(value).strip())
 
 
 def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
-    """Two values as a person means them. Beside a quoted text, a variable stays text."""
+    """Two values as the same type. Beside a quoted text, a variable stays text."""
     if isinstance(left, bool) or isinstance(right, bool):
         return bool(left), bool(right)
     if isinstance(left, str) and isinstance(right, str):
         both_variables = isinstance(left, Text) and isinstance(right, Text)
-        if not (both_variables and NUMBER.fullmatch(left) and NUMBER.fullmatch(right)):
+        if not (both_variables and _is_number(left) and _is_number(right)):
             return left, right
     return _number(left), _number(right)
 
 
 def _equal(left: Any, right: Any) -> bool:
     try:
-        return bool(operator.eq(*_comparable(left, right)))
+        left, right = _comparable(left, right)
     except ValueError:
-        return False
+        return False  # A word is not equal to any number.
+    return bool(left == right)
 
 
 def _contained(item: Any, whole: Any) -> bool:
-    return (
-        any(_equal(item, one) for one in whole)
-        if isinstance(whole, list)
-        else str(item) in str(whole)
-    )
+    if isinstance(whole, list):
+        return any(_equal(item, each) for each in whole)
+    return str(item) in str(whole)
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def order(left: Any, right: Any) -> Any:
         # Nobody means "9" > "10", with or without the quotes.
-        numeric = NUMBER.fullmatch(str(left)) and NUMBER.fullmatch(str(right))
-        return (
-            compare(_number(left), _number(right))
-            if numeric
-            else compare(*_comparable(left, right))
-        )
+        if _is_number(left) and _is_number(right):
+            return compare(_number(left), _number(right))
+        return compare(*_comparable(left, right))
 
     return order
 
 
 def _arithmetic(calculate: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *values: calculate(*map(_number, values))
+    def on_numbers(*values: Any) -> Any:
+        return calculate(*[_number(value) for value in values])
+
+    return on_numbers
 
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -119,29 +130,31 @@ def is_default(text: str | None) -> bool:
 
 
 def check(text: str | None) -> None:
+    """Refuse a condition that cannot be read."""
     if text is not None and not is_default(text):
         _parse(text)
 
 
 def holds(text: str, variables: Mapping[str, Variable]) -> bool:
-    """Raises a Refusal with the reason if the variables do not suit the expression."""
-    import simpleeval
+    """Evaluate a condition. Raises a Refusal with the reason if the variables do not suit it."""
+    import simpleeval  # Most daemons never need it.
 
-    names = {name: Text(as_text(variable.value)) for name, variable in variables.items()} | WORDS
-    evaluator = simpleeval.SimpleEval(OPERATORS, {}, names)
-    evaluator.nodes[ast.List] = evaluator.nodes[ast.Tuple] = lambda node: [
-        evaluator.eval(text, item) for item in node.elts
-    ]
+    names = {name: Text(as_text(variable.value)) for name, variable in variables.items()}
+    evaluator = simpleeval.SimpleEval(OPERATORS, functions={}, names=names | WORDS)
+
+    def evaluate_items(node: ast.List | ast.Tuple) -> list[Any]:
+        return [evaluator.eval(text, item) for item in node.elts]
+
+    evaluator.nodes[ast.List] = evaluate_items
+    evaluator.nodes[ast.Tuple] = evaluate_items
     try:
         return bool(evaluator.eval(text, _parse(text)))
     except simpleeval.NameNotDefined as error:
         problem = f"no earlier job set the variable {quoted(error.name)}"
     except ValueError as error:
-        problem = (
-            "a variable is not a number"
-            if any(each.secrets for each in variables.values())
-            else str(error)
-        )
+        # The error quotes the value, which may be a secret.
+        has_secrets = any(variable.secrets for variable in variables.values())
+        problem = "a variable is not a number" if has_secrets else str(error)
     except ArithmeticError:
         problem = "it divides by zero, or a number is too large"
     raise Refusal(f"when {quoted(text)}: {problem}")
@@ -149,26 +162,31 @@ def holds(text: str, variables: Mapping[str, Variable]) -> bool:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise _unreadable(text)
     try:
-        tree = (
-            ast.parse(DOLPHIN.sub(_as_python, text).strip(), mode="eval").body
-            if len(text) <= MAX_LENGTH
-            else None
-        )
+        tree = ast.parse(DOLPHIN.sub(_as_python, text).strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        tree = None
-    parts = list(ast.walk(tree)) if tree else []
-    if tree and len(parts) <= MAX_PARTS and all(map(_is_allowed, parts)):
-        return tree
-    raise Refusal(
-        f"cannot read when {quoted(text)}; write a comparison of variables, numbers and quoted text, "
-        f'such as "rows > 0 and kind == \'full\'", or "else" (at most {MAX_LENGTH} characters, {MAX_PARTS} parts)',
-        field="when",
+        raise _unreadable(text) from None
+    parts = list(ast.walk(tree))
+    if len(parts) > MAX_PARTS or not all(_is_allowed(part) for part in parts):
+        raise _unreadable(text)
+    return tree
+
+
+def _unreadable(text: str) -> Refusal:
+    message = (
+        f"cannot read when {quoted(text)}; write a comparison of variables, numbers and quoted "
+        f"""text, such as "rows > 0 and kind == 'full'", or "else" """
+        f"(at most {MAX_LENGTH} characters, {MAX_PARTS} parts)"
     )
+    return Refusal(message, field="when")
 
 
 def _as_python(match: re.Match[str]) -> str:
-    return f" {match[2]} " if match[2] else SYMBOLS.get(match[0], match[0])
+    if match["variable"]:
+        return f" {match['variable']} "
+    return SYMBOLS.get(match[0], match[0])
 
 
 def _is_allowed(part: ast.AST) -> bool:

@@ -4,9 +4,12 @@ from harness import lines
 
 
 def nightly(app, **hours):
-    """Jobs that set their due day as a variable, unless a file forbids it; and a join that notes those days."""
+    """Jobs that set their day as a variable unless a file forbids it, and a join that notes it."""
     for name, hour in hours.items():
-        command = f'day=$(echo $MINUTELY_DUE | cut -c9-10); test ! -e {name}-$day && echo "\\${{setValue({name}=$day)}}"'
+        command = (
+            "day=$(echo $MINUTELY_DUE | cut -c9-10); "
+            f'test ! -e {name}-$day && echo "\\${{setValue({name}=$day)}}"'
+        )
         app.add(command, name=name, cron=f"0 {hour} * * *")
     app.add(
         f"echo {'+'.join(f'$MINUTELY_VAR_{name}' for name in hours)} >> merged", after=list(hours)

@@ -292,7 +292,7 @@ def test_a_new_follower_sees_the_runs_that_came_before_it(app):
     assert log(app, "join") == ["01-02 01-02"], "a had no follower then, and so set no variable"
     assert states(app, "join") == [("01-02", "succeeded")], "the first day was before the join"
     assert run_for(app, "join", "2030-01-01")["state"] == "succeeded"
-    assert log(app, "join")[1] == "01-01"
+    assert log(app, "join")[1] == "01-01 01-01"
 
 
 def test_a_run_that_was_asked_for_waits_a_day_and_is_not_doubled(app):

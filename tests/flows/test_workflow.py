@@ -18,7 +18,7 @@ def sets(name, value):
 
 
 def build(app, **jobs):
-    """Each job is (command, the names that it follows, other fields). They are posted last first."""
+    """Each job is (command, the names that it follows, other fields). The last is posted first."""
     body = []
     for name, (command, after, *fields) in jobs.items():
         trigger = {"after": after.split()} if after else {"cron": "@manual"}
@@ -69,7 +69,8 @@ def test_a_rename_keeps_the_links(app):
 
 
 def test_variables_reach_later_jobs_as_text_and_the_later_parent_wins(app):
-    middle = f"seq 100000; {sets('deep', 'found')}; seq 100000; {sets('x', 'first')}; {sets('PATH', '/evil')}"
+    middle = f"seq 100000; {sets('deep', 'found')}; seq 100000"
+    middle += f"; {sets('x', 'first')}; {sets('PATH', '/evil')}"
     build(
         app,
         a=(middle, ""),
@@ -288,7 +289,8 @@ def test_edits_in_mid_flow_change_its_commands_but_not_its_shape(app):
 
 
 def test_a_follower_waits_for_every_shard_and_only_failed_shards_are_retried(app):
-    shard = "echo $MINUTELY_SHARD/$MINUTELY_SHARDS $MINUTELY_SHARD_TEXT >> ran; [ -e go -o $MINUTELY_SHARD != 1 ]"
+    shard = "echo $MINUTELY_SHARD/$MINUTELY_SHARDS $MINUTELY_SHARD_TEXT >> ran"
+    shard += "; [ -e go -o $MINUTELY_SHARD != 1 ]"
     build(app, a=(shard, "", {"shards": ["x", "y", "z"]}), b=("true", "a"))
     first = app.fire("a")
     assert app.states(first)["b"] == "skipped"
