@@ -9,6 +9,9 @@ type Role = "read" | "run" | "admin";
 /** A write-only value: a new one, the mask of a stored one, or the file that holds it. */
 type Secret = string | { secret: string } | { file: string };
 
+/** What a job needs of those that it follows: one word for all of them, or a word for each. */
+type Period = string | Record<string, string> | null;
+
 /** Some of a job's fields, by name. */
 type Fields = Record<string, any>;
 
@@ -25,6 +28,7 @@ type Job = {
   zone: string;
   next: string | null;
   after: (number | string)[];
+  period: Period;
   on: string;
   when: string | null;
   group: string | null;
@@ -56,7 +60,9 @@ type Run = Attempt & {
   flow: number;
   due: string;
   cause: string | null;
+  date: string;
   waits_for: number[];
+  missing: { job: number; due: string | null; run: number | null; state: string | null }[];
   attempts: Attempt[];
   shard: number;
   priority: number;

@@ -127,7 +127,12 @@ def test_a_job_follows_two_flows_and_says_which_it_waits_for(daemon, page):
     press(page, "Run")
     field(page, "First job").select_option("eu")
     press(page, "Run")
-    waiting = daemon.until(lambda: daemon.get("/runs?job=load&state=waiting"))[0]
+    expect(page.get_by_role("heading", level=1)).to_have_text("Flow 1 of eu")
+    daemon.wait({"id": 1})
+    # A run by hand counts for no period, so one of eu's own firings has to bring the join about.
+    daemon.ok("POST", "/jobs/eu/backfill", {"from": "2025-01-01", "to": "2025-01-01"})
+    daemon.until(lambda: len(daemon.get("/runs?job=eu&state=succeeded")) == 2)
+    (waiting,) = daemon.until(lambda: daemon.get("/runs?job=load&state=waiting"))
     visit(page, daemon, f"runs/{waiting['id']}")
     expect(page.locator(".reason")).to_contain_text("us")
     follow(page, "job 2")
@@ -155,7 +160,8 @@ def test_two_hundred_long_names_can_be_read_and_the_failed_step_found(daemon, pa
     follow(page, f"Flow {run['flow']}")
     expect(step(page, names[180])).to_be_in_viewport(ratio=1)
     assert page.locator(".box").evaluate_all(
-        "boxes => boxes.every(box => box.scrollWidth <= box.clientWidth && box.scrollHeight <= box.clientHeight)"
+        "boxes => boxes.every(box => box.scrollWidth <= box.clientWidth"
+        " && box.scrollHeight <= box.clientHeight)"
     )
     press(page, "Fit")
     for name in (names[0], names[199], names[121]):
@@ -188,9 +194,8 @@ def test_a_finger_drags_from_a_box_or_taps_two(daemon, phone):
     )
     for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        phone.wait_for_timeout(
-            200
-        )  # At no human speed it would be a fling, and the next tap would only stop that.
+        # Any faster would be a fling, and the next tap would only stop that.
+        phone.wait_for_timeout(200)
     phone.get_by_label("Join b to").tap()
     step(phone, "c").tap()
     save(phone)
@@ -282,19 +287,16 @@ def test_a_flow_that_a_paused_step_held_back_can_be_retried(daemon, page):
     expect(step(page, "upload")).to_contain_text("succeeded")
 
 
-def test_a_flow_whose_lost_run_came_back_too_late_can_be_retried(daemon, page):
-    daemon.add("false", name="dump")
+def test_the_daemon_decides_whether_a_flow_can_be_retried(daemon, page):
+    daemon.add(name="dump")
     daemon.add(name="upload", after=["dump"])
     daemon.steps(run := daemon.fire("dump"))
-    flow = daemon.get(f"/flows/{run['flow']}")
-    flow["runs"][0] |= {
-        "state": "succeeded",
-        "cause": None,
-    }  # As in a cluster, once its node has taken it back.
-    page.route(f"{daemon.url}/flows/{run['flow']}", lambda route: route.fulfill(json=flow))
     visit(page, daemon, f"flows/{run['flow']}")
-    expect(step(page, "dump")).to_contain_text("succeeded")
-    expect(page.get_by_role("button", name="Retry failed")).to_be_enabled()
+    retry = page.get_by_role("button", name="Retry failed")
+    expect(retry).to_be_disabled()
+    flow = daemon.get(f"/flows/{run['flow']}") | {"can_retry": True}
+    page.route(f"{daemon.url}/flows/{run['flow']}", lambda route: route.fulfill(json=flow))
+    expect(retry).to_be_enabled()
 
 
 def test_a_join_opens_with_its_own_flows(daemon, page):

@@ -3,11 +3,17 @@
 import { titleOf } from "../words.js";
 
 /** The objects that a patch changes name by name, and those within them. Any other value is replaced whole. */
-const MERGED = { env: {}, http: { headers: {} } };
+const MERGED = { env: {}, period: {}, http: { headers: {} } };
 const NOT_EDITED = ["revision", "next", "last", "recent", "failing", "description", "zone"];
 
 /** @param {unknown} one @param {unknown} other */
 export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
+
+/** @param {unknown} value @returns {value is Fields} */
+export const isObject = (value) => typeof value === "object" && value !== null;
+
+/** A period may also be one word, and that has no entries to change. @param {unknown} value */
+const entriesIn = (value) => (isObject(value) ? value : {});
 
 /** The text of a write-only value, or the path of its file. @param {Secret} value */
 export function textOf(value) {
@@ -39,8 +45,8 @@ export function changesOf(before, after, merged = MERGED) {
   const names = Object.keys({ ...before, ...after }).filter((name) => !isSame(before[name], after[name]));
   /** @param {string} name */
   function changeOf(name) {
-    const isMerged = Object.hasOwn(merged, name) && after[name];
-    return isMerged ? changesOf(before[name] ?? {}, after[name], merged[name]) : (after[name] ?? null);
+    const isMerged = Object.hasOwn(merged, name) && isObject(after[name]);
+    return isMerged ? changesOf(entriesIn(before[name]), after[name], merged[name]) : (after[name] ?? null);
   }
   const sent = [...names, ...inferredFields(before, after, merged)];
   return Object.fromEntries(sent.map((name) => [name, changeOf(name)]));
@@ -69,8 +75,8 @@ export function withChanges(job, changes, merged = MERGED) {
   const result = { ...job };
   for (const [name, value] of Object.entries(changes)) {
     if (value === null) delete result[name];
-    else if (Object.hasOwn(merged, name)) result[name] = withChanges(job[name] ?? {}, value, merged[name]);
-    else result[name] = value;
+    else if (!Object.hasOwn(merged, name) || !isObject(value)) result[name] = value;
+    else result[name] = withChanges(entriesIn(job[name]), value, merged[name]);
   }
   return result;
 }

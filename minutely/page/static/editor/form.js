@@ -8,6 +8,7 @@ import { ownerNotice } from "../parts.js";
 import { LOCAL_ZONE, titleOf } from "../words.js";
 import { isSame } from "./changes.js";
 import { condition, NAMES, NUMBER, NUMBER_OR_NAMES, oneOf, text, textOrJson } from "./inputs.js";
+import { periodAmong } from "./period.js";
 import { Picker } from "./picker.js";
 import { namedSecrets, receivers, secret } from "./secrets.js";
 
@@ -114,7 +115,8 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
     if (!isStep && !edited.cron && !edited.after?.length) {
       throw new Refusal({ field: "cron", error: "Choose a schedule, or name a job under Follows." });
     }
-    return save(edited);
+    const followsOthers = !isStep && job.period && !isSame(job.after, edited.after);
+    return save(followsOthers ? { ...edited, period: periodAmong(job.period, edited.after ?? []) } : edited);
   }
   return dialog(
     { title: isNew ? "New job" : `Edit ${titleOf(job)}`, action: isStep ? "Done" : "Save", submit },

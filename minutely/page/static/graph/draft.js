@@ -1,7 +1,8 @@
 // A workflow while it is edited. It knows what the daemon has and what has been changed, and nothing of the page.
 
 import { Creation } from "../creation.js";
-import { changesOf, conflictOf, isSame, withChanges, withoutStaleMasks } from "../editor/changes.js";
+import { changesOf, conflictOf, isObject, isSame, withChanges, withoutStaleMasks } from "../editor/changes.js";
+import { periodAmong } from "../editor/period.js";
 import { Refusal } from "../errors.js";
 import { titleOf } from "../words.js";
 
@@ -46,21 +47,59 @@ export class Step {
     return Boolean(this.job.cron) || !this.parents.length;
   }
 
-  /** Whether it follows steps that different firings lead to. The daemon gives such a step flows of its own. */
+  /** What another step's `after` calls it. */
+  get reference() {
+    return this.job.name ?? this.job.id;
+  }
+
+  /** Whether it names a period, or follows steps of different firings. The daemon gives it flows of its own. */
   get isJoin() {
+    if (this.job.period && !this.isFirst) return true;
     const firstCount = this.firsts().length;
     return this.parents.some((parent) => parent.firsts().length < firstCount);
+  }
+
+  /**
+   * The word that its period has for this parent alone. The key may be from before the parent was renamed.
+   * @param {Step} parent
+   * @returns {string | undefined}
+   */
+  wordFor({ stored, job }) {
+    if (!isObject(this.job.period)) return undefined;
+    const key = [stored.name, stored.id, job.name].find((each) => each && Object.hasOwn(this.job.period, each));
+    return key && this.job.period[key];
+  }
+
+  /**
+   * Follows other steps in place of one, and needs the same period of them.
+   * @param {Step} parent
+   * @param {Step[]} others
+   */
+  replaceParent(parent, others) {
+    const word = this.wordFor(parent);
+    const added = without(others, this.parents);
+    this.parents = this.parents.flatMap((each) => (each === parent ? added : [each]));
+    if (!word) return;
+    const words = Object.fromEntries(added.map((step) => [step.reference, word]));
+    this.job = { ...this.job, period: { ...this.job.period, ...words } };
+  }
+
+  /** Its period, for the parents that it has now and by their present names. */
+  #period() {
+    const references = this.parents.map((parent) => parent.reference);
+    if (!isObject(this.job.period)) return periodAmong(this.job.period, references);
+    const words = this.parents.map((parent) => [parent.reference, this.wordFor(parent)]);
+    return periodAmong(Object.fromEntries(words.filter(([, word]) => word)), references);
   }
 
   /** Only what was edited. A step is left without a trigger while its edges are redrawn, and gets one here. */
   changes() {
     const cron = this.job.cron ?? (this.parents.length ? null : "@manual");
-    const changes = changesOf(this.stored, { ...this.job, cron });
-    const hasSameParents = !without(this.parents, this.storedParents).length;
-    if (!hasSameParents || this.parents.length !== this.storedParents.length) {
-      changes.after = this.parents.map(({ job }) => job.name ?? job.id);
-    }
-    return changes;
+    const hasSameParents =
+      this.parents.length === this.storedParents.length && !without(this.parents, this.storedParents).length;
+    if (hasSameParents) return changesOf(this.stored, { ...this.job, cron });
+    const changes = changesOf(this.stored, { ...this.job, cron, period: this.#period() });
+    return { ...changes, after: this.parents.map((parent) => parent.reference) };
   }
 
   get isChanged() {
@@ -226,7 +265,7 @@ export class Draft {
       child.job = { ...child.job, on: "success", when: null };
     }
     step.parents = [parent];
-    child.parents = child.parents.map((each) => (each === parent ? step : each));
+    child.replaceParent(parent, [step]);
   }
 
   /** @param {Step} step */
@@ -243,10 +282,12 @@ export class Draft {
   #moveUpFollowers(step) {
     for (const child of this.steps.filter((each) => each.parents.includes(step))) {
       const followsOnlyIt = child.parents.length === 1 && !child.job.cron;
-      child.parents = unique([...without(child.parents, [step]), ...step.parents]);
+      child.replaceParent(step, step.parents);
       if (!followsOnlyIt || (child.job.on ?? "success") !== "success") continue;
       if (step.job.cron) passSchedule(step, child);
-      child.job = { ...child.job, on: step.job.on ?? child.job.on, when: child.job.when ?? step.job.when };
+      const { when, period } = child.job;
+      const on = step.job.on ?? child.job.on;
+      child.job = { ...child.job, on, when: when ?? step.job.when, period: period ?? step.job.period };
     }
   }
 

@@ -12,7 +12,6 @@ import { runsTable } from "../tables.js";
 import { FAILED_STATES, jobOf, localTime, tookOf } from "../words.js";
 
 const WENT_WRONG = [...FAILED_STATES, "cancelled"];
-const HELD_BACK = ["paused", "blocked"]; // A retry also takes up the steps that were skipped for these causes.
 const MOST_TELLING_FIRST = ["running", ...WENT_WRONG, "queued", "waiting", "succeeded", "skipped"];
 const RUNS_IN_TABLE = 20;
 
@@ -58,12 +57,11 @@ function buttons(flow) {
   const consequence = "Its running steps are ended, and no other starts.";
   const cancel = () => confirmFirst(`Cancel flow ${flow.id}?`, consequence, "Cancel the flow", steer("cancel"));
   const isActive = flow.runs.some((run) => !run.ended);
-  const canRetry = flow.runs.some((run) => WENT_WRONG.includes(run.state) || HELD_BACK.includes(run.cause ?? ""));
   return [
     button("Pause", steer("pause"), { enabled: isActive && flow.state !== "paused" }),
     button("Resume", steer("resume"), { enabled: flow.state === "paused" }),
     button("Cancel flow", cancel, { kind: "danger", enabled: isActive }),
-    button("Retry failed", steer("retry"), { kind: "primary", enabled: canRetry }),
+    button("Retry failed", steer("retry"), { kind: "primary", enabled: flow.can_retry }),
   ];
 }
 

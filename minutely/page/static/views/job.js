@@ -38,6 +38,7 @@ function factsOf(job) {
     "Time zone": job.zone,
     "Next run": nextRunOf(job),
     "In your time": job.next && localTime(job.next),
+    Period: periodOf(job.period),
     "Runs on": job.on !== "success" && job.on,
     Condition: job.when,
     Project: job.project,
@@ -46,4 +47,11 @@ function factsOf(job) {
     Nodes: job.nodes.join(", "),
     Timeout: job.timeout && duration(job.timeout),
   });
+}
+
+/** @param {Period} period */
+function periodOf(period) {
+  if (!period || typeof period === "string") return period;
+  const words = Object.entries(period).map(([job, word]) => `${word} of ${job}`);
+  return words.join(", ");
 }

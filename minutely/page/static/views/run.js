@@ -51,7 +51,7 @@ export function show(page) {
       card(null, shown.reason && h(`p.reason.${shown.state}`, {}, shown.reason), factsOf(run, shown)),
     );
     outputCard.hidden = false;
-    render(below, variablesCard(run), attemptsCard(run));
+    render(below, missingCard(run), variablesCard(run), attemptsCard(run));
   }
 
   page.follow(load, draw, 0.5);
@@ -89,6 +89,7 @@ function factsOf(run, shown) {
     "Exit status": shown.exit_code,
     "HTTP status": shown.http_status,
     Due: localTime(run.due),
+    Date: run.date,
     Started: localTime(shown.started),
     Took: tookOf(shown),
     Node: shown.node && link("nodes", shown.node),
@@ -96,6 +97,17 @@ function factsOf(run, shown) {
     Shard: run.shard || null,
     Priority: run.priority || null,
   });
+}
+
+/** The firings of its period that are not done. @param {Run} run */
+function missingCard(run) {
+  const rows = table(run.missing, (each) => `${each.job} ${each.due}`, {
+    Job: (each) => link(`jobs/${each.job}`, `job ${each.job}`),
+    Due: (each) => localTime(each.due),
+    Run: (each) => (each.run ? link(`runs/${each.run}`, `Run ${each.run}`) : "–"),
+    State: (each) => (each.state ? badge(each.state) : "–"),
+  });
+  return run.missing.length > 0 && card("Missing", rows);
 }
 
 /** @param {Run} run */
