@@ -39,7 +39,10 @@ def load(number, database, folder, receiver_url):
 def narrowed(new, old):
     """The new answer with only the fields that the old one has."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return {name: narrowed(new[name], old[name]) for name in old.keys() - CHANGED_FIELDS}
+        fields = old.keys() - CHANGED_FIELDS
+        if old.get("cause") == "join":  # It is now due with the last firing that it needs.
+            fields.remove("due")
+        return {name: narrowed(new[name], old[name]) for name in fields}
     if isinstance(old, list) and len(old) == len(new):
         return [narrowed(*pair) for pair in zip(new, old, strict=True)]
     return new
