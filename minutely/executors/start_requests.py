@@ -107,25 +107,28 @@ def _account_and_its_variables(user: str | None) -> tuple[Account | None, dict[s
 
 
 def _variables_about(run: Run) -> dict[str, str]:
-    due_date = run.date
     env = {
         "MINUTELY_JOB": str(run.job),
         "MINUTELY_RUN": str(run.id),
-        "MINUTELY_DUE": iso(run.due, run.zone),
-        "MINUTELY_DUE_DATE": due_date,
-        "MINUTELY_YESTERDAY": _day_before(due_date),
-        "MINUTELY_TIMEZONE": run.zone,
         "MINUTELY_SHARD": str(run.shard),
         "MINUTELY_SHARDS": str(run.shards),
     }
+    env.update(_variables_about_time(run.due, run.zone, run.date))
     if run.shard_text is not None:
         env["MINUTELY_SHARD_TEXT"] = run.shard_text
     return env
 
 
 @lru_cache(maxsize=16)
-def _day_before(day: str) -> str:
-    return (date.fromisoformat(day) - timedelta(days=1)).isoformat()
+def _variables_about_time(due: float, zone: str, due_date: str) -> Mapping[str, str]:
+    """The runs of a burst all have the same due time, so this is cached."""
+    yesterday = date.fromisoformat(due_date) - timedelta(days=1)
+    return {
+        "MINUTELY_DUE": iso(due, zone),
+        "MINUTELY_DUE_DATE": due_date,
+        "MINUTELY_YESTERDAY": yesterday.isoformat(),
+        "MINUTELY_TIMEZONE": zone,
+    }
 
 
 @lru_cache(maxsize=16)
