@@ -10,8 +10,8 @@ may read for a GET, and the full one otherwise. @documented is optional. It desc
 
 from flask import Blueprint, Response, jsonify
 
-from minutely.core import drafts
-from minutely.core.drafts import Draft
+from minutely.core import job_inputs
+from minutely.core.job_inputs import JobInput
 from minutely.core.jobs import find_job, match_old_jobs, save_jobs
 from minutely.errors import Refusal
 from minutely.http import batches, deleting, views
@@ -26,13 +26,15 @@ from minutely.store.spec import Spec
 routes = Blueprint("jobs", __name__)
 
 
-def validate(data: object, allow_past: bool = False) -> Draft:
+def validate(data: object, allow_past: bool = False) -> JobInput:
     """Check the JSON of a job, and work out when the job is first due."""
-    draft = drafts.parse(data, service().input_rules)
+    job_input = job_inputs.parse(data, service().input_rules)
     now = service().store.clock()
     # This refuses a schedule that fires more than once a minute, with the code "too_frequent".
-    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, now, allow_past)
-    return draft
+    job_input.schedule = rules.validate(
+        job_input.spec.cron, job_input.spec.timezone, now, allow_past
+    )
+    return job_input
 
 
 @routes.post("/jobs")
@@ -42,9 +44,9 @@ def create_jobs() -> tuple[Response, int]:
     body = read_json()
     if isinstance(body, list):
         return batches.create_jobs(body, validate)
-    draft = validate(body)
+    job_input = validate(body)
     with writing() as db:  # The end of this block commits, and wakes the scheduler.
-        [job] = save_jobs(db, [draft])
+        [job] = save_jobs(db, [job_input])
     return jsonify(views.job(job)), 201
 
 
@@ -73,15 +75,15 @@ def show_job(id: str) -> Response:
 def put_job(id: str) -> tuple[Response, int]:
     """Replace a job. A name that no job has yet creates it."""
     # A one-off job whose time has passed can still be sent back as it was read.
-    draft = validate(read_json(), allow_past=True)
-    draft.address_to(id)
+    job_input = validate(read_json(), allow_past=True)
+    job_input.address_to(id)
     with writing() as db:
-        match_old_jobs(db, [draft])
-        is_new = draft.old is None
-        if is_new and draft.spec.name != id:
+        match_old_jobs(db, [job_input])
+        is_new = job_input.old is None
+        if is_new and job_input.spec.name != id:
             message = "the name in the body is not the one in the URL; leave it out"
             raise Refusal(message, field="name")
-        [job] = save_jobs(db, [draft])
+        [job] = save_jobs(db, [job_input])
     status = 201 if is_new else 200
     return jsonify(views.job(job)), status
 
@@ -96,8 +98,8 @@ def change_job(id: str) -> Response:
     if not only_pauses:
         check_role("admin")
     with writing() as db:
-        draft = drafts.parse(changes, service().input_rules, old=find_job(db, id))
-        [job] = save_jobs(db, [draft])
+        job_input = job_inputs.parse(changes, service().input_rules, old=find_job(db, id))
+        [job] = save_jobs(db, [job_input])
     return jsonify(views.job(job))
 
 

@@ -14,10 +14,12 @@ from minutely.store.spec import Spec
 WRITE_DELAY_SECONDS = 5
 
 
-def define(db: Session, job: Job, old: Spec | None, new: Spec, plan: rules.Plan | None) -> None:
+def define(
+    db: Session, job: Job, old: Spec | None, new: Spec, checked: rules.CheckedSchedule | None
+) -> None:
     """Give the job its new definition. `old` is None for a new job.
 
-    `plan` is the new schedule, if it was checked before the write lock was taken.
+    `checked` is the new schedule, if it was checked before the write lock was taken.
     """
     due = job.due
     is_rescheduled = old is None or _changes_the_times(job, old, new)
@@ -26,7 +28,7 @@ def define(db: Session, job: Job, old: Spec | None, new: Spec, plan: rules.Plan 
     job.spec = new
     job.revision = os.urandom(6).hex()
     if is_rescheduled:
-        due = _reschedule(job, old, plan, db.now)
+        due = _reschedule(job, old, checked, db.now)
     elif old and old.paused and not new.paused:
         due = next_due(job, db.now)
         job.schedule_changed_at = db.now
@@ -66,21 +68,23 @@ def _fire_pending(db: Session, job: Job, is_paused: bool) -> None:
         firing.admit(db, [run])
 
 
-def _reschedule(job: Job, old: Spec | None, plan: rules.Plan | None, now: float) -> int | None:
+def _reschedule(
+    job: Job, old: Spec | None, checked: rules.CheckedSchedule | None, now: float
+) -> int | None:
     """Store what the job's new schedule says, and return its first due time."""
-    if not plan or not plan.first:
-        plan = rules.validate(job.spec.cron, job.spec.timezone, now)
-    job.spec.cron = plan.text
-    job.zone = plan.zone
-    job.description = plan.description
+    if not checked or not checked.first:
+        checked = rules.validate(job.spec.cron, job.spec.timezone, now)
+    job.spec.cron = checked.text
+    job.zone = checked.zone
+    job.description = checked.description
     job.schedule_changed_at = now
     job.has_invalid_schedule = False
     if _would_repeat_a_firing(job, old, now):
-        job.last_due = plan.first
+        job.last_due = checked.first
         return None
     job.expires = None
-    if plan.first is None or plan.first > (job.last_due or 0):
-        return plan.first
+    if checked.first is None or checked.first > (job.last_due or 0):
+        return checked.first
     return next_due(job, now)
 
 

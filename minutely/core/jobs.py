@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from minutely.core import edits, lifecycle, queries, secrets
 from minutely.core.checks import as_id, is_id
-from minutely.core.drafts import Draft
+from minutely.core.job_inputs import JobInput
 from minutely.errors import Refusal, quoted
 from minutely.store import events
 from minutely.store.events import JobEdit
@@ -56,21 +56,23 @@ def find_job(db: Session, reference: str) -> Job:
     raise Refusal(f"there is no job {quoted(reference)}; GET /jobs lists them", "not_found")
 
 
-def match_old_jobs(db: Session, drafts: Sequence[Draft]) -> None:
-    """Give each draft the job that it replaces. A name may be new; an id may not."""
-    found = lookup_jobs(db, [draft.reference for draft in drafts if draft.reference])
+def match_old_jobs(db: Session, inputs: Sequence[JobInput]) -> None:
+    """Give each input the job that it replaces. A name may be new; an id may not."""
+    found = lookup_jobs(db, [job_input.reference for job_input in inputs if job_input.reference])
 
-    def match_one(draft: Draft) -> None:
-        reference = draft.reference or ""
-        draft.old = found.get(reference) or (find_job(db, reference) if is_id(reference) else None)
-        check_still_there(draft)
+    def match_one(job_input: JobInput) -> None:
+        reference = job_input.reference or ""
+        job_input.old = found.get(reference) or (
+            find_job(db, reference) if is_id(reference) else None
+        )
+        check_still_there(job_input)
 
-    for_each(drafts, match_one)
+    for_each(inputs, match_one)
 
 
-def check_still_there(draft: Draft) -> None:
+def check_still_there(job_input: JobInput) -> None:
     """An edit of a job as it was read must not undo somebody's DELETE."""
-    if draft.revision and draft.reference and not draft.old:
+    if job_input.revision and job_input.reference and not job_input.old:
         raise Refusal(
             "the job of that revision is gone; to create it anew, leave revision out",
             "conflict",
@@ -78,32 +80,32 @@ def check_still_there(draft: Draft) -> None:
         )
 
 
-def save_jobs(db: Session, drafts: Sequence[Draft]) -> list[Job]:
-    """Create each draft as a job, or make it the new definition of its old one."""
-    names = [draft.spec.name for draft in drafts if draft.spec.name]
+def save_jobs(db: Session, inputs: Sequence[JobInput]) -> list[Job]:
+    """Create each input as a job, or make it the new definition of its old one."""
+    names = [job_input.spec.name for job_input in inputs if job_input.spec.name]
     ids_by_name = {name: job.id for name, job in lookup_jobs(db, names).items()}
     check_account_once = cache(check_account)
     saved: dict[int, Job] = {}
     changes: list[JobEdit] = []
 
-    def save_one(draft: Draft) -> None:
-        job = draft.old or Job(db.next_number("job"), draft.spec, created=db.now)
-        old = job.spec if draft.old else None
+    def save_one(job_input: JobInput) -> None:
+        job = job_input.old or Job(db.next_number("job"), job_input.spec, created=db.now)
+        old = job.spec if job_input.old else None
         if job.id in saved:
             raise Refusal("the array holds this job twice; send each once", "conflict")
-        _reserve_name(ids_by_name, draft.spec.name, job.id)
-        if draft.spec.user not in (None, old and old.user):
-            check_account_once(draft.spec.user)
-        new = draft.merged()
+        _reserve_name(ids_by_name, job_input.spec.name, job.id)
+        if job_input.spec.user not in (None, old and old.user):
+            check_account_once(job_input.spec.user)
+        new = job_input.merged()
         if new != old or job.has_invalid_schedule:
-            _check_revision(draft)
-            edits.define(db, job, old, new, draft.plan)
-            change = JobEdit(job, old, item=len(saved) if len(drafts) > 1 else None)
+            _check_revision(job_input)
+            edits.define(db, job, old, new, job_input.schedule)
+            change = JobEdit(job, old, item=len(saved) if len(inputs) > 1 else None)
             db.emit(events.JOB_SAVED, change)
             changes.append(change)
         saved[job.id] = job
 
-    for_each(drafts, save_one)
+    for_each(inputs, save_one)
     if changes:
         db.next_number("edit")  # This tells every scheduler to register its triggers again.
     edits.update_unstarted_runs(db, changes)
@@ -116,9 +118,9 @@ def _reserve_name(ids_by_name: dict[str, int], name: str | None, job_id: int) ->
         raise Refusal(message, "conflict", "name")
 
 
-def _check_revision(draft: Draft) -> None:
-    if draft.old and draft.revision not in (None, draft.old.revision):
-        message = f"{draft.old.title} has changed since that revision; read it again"
+def _check_revision(job_input: JobInput) -> None:
+    if job_input.old and job_input.revision not in (None, job_input.old.revision):
+        message = f"{job_input.old.title} has changed since that revision; read it again"
         raise Refusal(message, "conflict", "revision")
 
 

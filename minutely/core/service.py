@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any
 
 from minutely import log
 from minutely.core import firing, queue, results
-from minutely.core.drafts import InputRules
 from minutely.core.health import Health
+from minutely.core.job_inputs import InputRules
 from minutely.core.periodic import PeriodicWork
 from minutely.core.triggers import IntervalTrigger
 from minutely.errors import Explained, Outage

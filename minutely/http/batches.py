@@ -7,8 +7,8 @@ from flask import Blueprint, Response, jsonify
 from msgspec import Struct
 from msgspec.structs import replace
 
-from minutely.core import checks, drafts
-from minutely.core.drafts import Draft
+from minutely.core import checks, job_inputs
+from minutely.core.job_inputs import JobInput
 from minutely.core.jobs import find_job, for_each, lookup_jobs, mark_deleted, save_jobs
 from minutely.errors import Refusal
 from minutely.http import deleting, views
@@ -36,7 +36,9 @@ class SomeJobs(Struct, forbid_unknown_fields=True):
     revision: Text | None = None
 
 
-def create_jobs(items: list[object], validate: Callable[[object], Draft]) -> tuple[Response, int]:
+def create_jobs(
+    items: list[object], validate: Callable[[object], JobInput]
+) -> tuple[Response, int]:
     """POST /jobs with an array. The route is in api.py."""
     validated = for_each(items, validate)
     with writing(len(validated)) as db:
@@ -72,27 +74,27 @@ def _apply_items(db: Session, items: list[Item]) -> list[Job]:
     """Return the job of each item. The edits come first, as they may free a job to be deleted."""
     found = lookup_jobs(db, [str(item["id"]) for item in items if item["id"] is not None])
 
-    def validate(item: Item) -> Draft:
+    def validate(item: Item) -> JobInput:
         old = None
         if item["id"] is not None:
             old = found.get(str(item["id"])) or find_job(db, str(item["id"]))
         if "delete" in item:
             return _validate_deletion(item, old)
-        return drafts.parse(item, service().input_rules, old)
+        return job_inputs.parse(item, service().input_rules, old)
 
     jobs = save_jobs(db, for_each(items, validate))
     mark_deleted(db, [job for job, item in zip(jobs, items, strict=True) if "delete" in item])
     return jobs
 
 
-def _validate_deletion(item: Item, job: Job | None) -> Draft:
+def _validate_deletion(item: Item, job: Job | None) -> JobInput:
     """Return an edit that changes nothing. It keeps the items' numbers right in any error."""
     if job is None or item["delete"] is not True or item.keys() - {"id", "revision", "delete"}:
         message = 'to delete a job, send only its "id", "delete": true and perhaps its "revision"'
         raise Refusal(message, field="delete")
     deleting.check_revision(job, item.get("revision"))
     job.has_invalid_schedule = False  # Or saving would try the schedule again, and refuse it.
-    return Draft(replace(job.spec), old=job)
+    return JobInput(replace(job.spec), old=job)
 
 
 @routes.delete("/jobs")

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from minutely.core.drafts import READ_ONLY_FIELDS
 from minutely.core.fields import FIELDS
+from minutely.core.job_inputs import READ_ONLY_FIELDS
 
 Schema = dict[str, Any]
 REFERENCE = "#/components/schemas/{name}"
@@ -50,7 +50,7 @@ class Schemas:
 
 
 def _job_input(declared: dict[str, Schema]) -> dict[str, Schema]:
-    """The fields of a job, with the other ways in which core/drafts.py lets them be written."""
+    """The fields of a job, with the other ways in which core/job_inputs.py lets them be written."""
     properties: dict[str, Schema] = {}
     for name, schema in declared.items():
         properties[name] = {"anyOf": [*_input_choices(name, schema), NULL]}

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from minutely.core import variables
-from minutely.core.drafts import masked
+from minutely.core.job_inputs import masked
 from minutely.core.secrets import MASK
 from minutely.flows import standing
 from minutely.http.web import reading

@@ -102,7 +102,7 @@ class Schedule(NamedTuple):
         return found
 
 
-class Plan(NamedTuple):
+class CheckedSchedule(NamedTuple):
     """What is stored of a schedule that has passed `validate`."""
 
     text: str | None  # As it was given, but with @in turned into @at. A step has none.
@@ -111,14 +111,14 @@ class Plan(NamedTuple):
     description: str | None
 
 
-def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> Plan:
+def validate(text: str | None, zone: str, now: float, allow_past: bool = False) -> CheckedSchedule:
     """Check a schedule that someone is setting.
 
     It must not fire more than once a minute. Unless `allow_past` is set, a cron expression must
     also name a date that is still to come.
     """
     if text is None:
-        return Plan(None, times.zone(zone).key, None, None)
+        return CheckedSchedule(None, times.zone(zone).key, None, None)
     if MINUTES_OR_MONTHS.search(text):
         raise refuse(
             f'{quoted(text)} may mean minutes or months; write "m" for minutes, or "30d"',
@@ -133,7 +133,7 @@ def validate(text: str | None, zone: str, now: float, allow_past: bool = False) 
             '"0 0 L * *" is each month\'s last day',
             "never_fires",
         )
-    return Plan(text, schedule.zone, first, describe(schedule))
+    return CheckedSchedule(text, schedule.zone, first, describe(schedule))
 
 
 @lru_cache(CACHE_SIZE)

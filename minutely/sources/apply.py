@@ -70,7 +70,7 @@ def dry_run(service: Service, plan: Plan) -> dict[int, list[str]]:
     Only the jobs that could have such an error are saved, and the transaction is rolled back.
     The result says in words what entries will wait for, by their places in the file.
     """
-    parents = {str(link) for entry in plan.to_save for link in entry.draft.spec.after}
+    parents = {str(link) for entry in plan.to_save for link in entry.job_input.spec.after}
     linked = [entry for entry in plan.to_save if _is_checked_on_saving(entry, parents)]
     if not linked and not any(job.is_followed for job in plan.to_delete):
         return {}
@@ -102,17 +102,17 @@ def _own_jobs(db: Session, source: str | None, order: tuple[int, ...]) -> list[J
 
 
 def _match_by_name(db: Session, entries: Sequence[Entry]) -> None:
-    named = [entry.draft for entry in entries if entry.draft.reference]
-    jobs = lookup_jobs(db, [str(draft.reference) for draft in named])
-    for draft in named:
-        draft.old = jobs.get(str(draft.reference))
+    named = [entry.job_input for entry in entries if entry.job_input.reference]
+    jobs = lookup_jobs(db, [str(job_input.reference) for job_input in named])
+    for job_input in named:
+        job_input.old = jobs.get(str(job_input.reference))
 
 
 def _check_accounts(plan: Plan) -> None:
     checked = set()
     for entry in plan.to_save:
-        user = entry.draft.spec.user
-        old = entry.draft.old
+        user = entry.job_input.spec.user
+        old = entry.job_input.old
         if not user or user in checked or (old and old.spec.user == user):
             continue
         try:
@@ -124,10 +124,10 @@ def _check_accounts(plan: Plan) -> None:
 
 def _is_checked_on_saving(entry: Entry, parents: set[str]) -> bool:
     """Saving checks links, periods, conditions, revisions and changes of name."""
-    spec = entry.draft.spec
-    if any([spec.after, spec.period, spec.when, entry.draft.revision, spec.name in parents]):
+    spec = entry.job_input.spec
+    if any([spec.after, spec.period, spec.when, entry.job_input.revision, spec.name in parents]):
         return True
-    old = entry.draft.old
+    old = entry.job_input.old
     if old is None:
         return False
     is_linked = bool(old.spec.after) or old.is_followed or str(old.id) in parents
@@ -140,9 +140,11 @@ def _writing(
 ) -> Iterator[Session]:
     """Take the write lock, and make sure that these entries and jobs are as the plan saw them."""
     service.store.wait_for_quiet(len(entries) + len(missing))
-    drafts = [entry.draft for entry in entries]
-    seen = [*missing, *(draft.old for draft in drafts if draft.old)]
-    new_names = [draft.reference for draft in drafts if draft.reference and not draft.old]
+    inputs = [entry.job_input for entry in entries]
+    seen = [*missing, *(job_input.old for job_input in inputs if job_input.old)]
+    new_names = [
+        job_input.reference for job_input in inputs if job_input.reference and not job_input.old
+    ]
     with service.store.write() as db:
         is_reordered = _order(db, plan.options.source) != plan.old_order
         if is_reordered or _has_any_changed(db, seen) or lookup_jobs(db, new_names):
@@ -166,12 +168,12 @@ def _save(
     db: Session, plan: Plan, entries: Sequence[Entry], to_delete: Sequence[Job]
 ) -> dict[int, Job]:
     """Return the saved jobs, by their places in the file."""
-    drafts = [entry.draft for entry in entries]
-    for draft in drafts:
-        if draft.old:
-            draft.old = db.get(Job, draft.old.id)
+    inputs = [entry.job_input for entry in entries]
+    for job_input in inputs:
+        if job_input.old:
+            job_input.old = db.get(Job, job_input.old.id)
     try:
-        saved = save_jobs(db, drafts)
+        saved = save_jobs(db, inputs)
         mark_deleted(db, _current(db, to_delete))
         db.dispatch_events()  # The receivers check the links.
     except Refusal as refusal:
@@ -190,7 +192,7 @@ def _locate(refusal: Refusal, reading: Reading, entries: Sequence[Entry]) -> Ref
 
 
 def _jobs_of_entries(plan: Plan, saved: dict[int, Job]) -> list[Job]:
-    jobs = (saved.get(entry.item) or entry.draft.old for entry in plan.entries)
+    jobs = (saved.get(entry.item) or entry.job_input.old for entry in plan.entries)
     return [job for job in jobs if job]
 
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from minutely.core import drafts
+from minutely.core import job_inputs
 from minutely.core.checks import is_id
-from minutely.core.drafts import Draft, InputRules
+from minutely.core.job_inputs import InputRules, JobInput
 from minutely.core.jobs import MAX_BATCH
 from minutely.errors import Refusal, quoted
 from minutely.schedule import rules
@@ -24,7 +24,7 @@ class Entry:
     """One job as a file gives it."""
 
     item: int  # Its place in the file, from 0.
-    draft: Draft
+    job_input: JobInput
     # The settings that a crontab's line gives, with each variable as "env.NAME". An entry of a job
     # file has None, since it gives all the settings.
     fields_from_file: tuple[str, ...] | None = None
@@ -48,13 +48,15 @@ def check(reading: Reading, source: str | None, input_rules: InputRules, now: fl
     names: set[str] = set()
     for item, given in enumerate(reading.jobs):
         try:
-            draft = drafts.parse(given, input_rules)
-            _check_schedule(draft, source, now, allow_past=not reading.is_crontab)
-            _check_name(draft, names)
+            job_input = job_inputs.parse(given, input_rules)
+            _check_schedule(job_input, source, now, allow_past=not reading.is_crontab)
+            _check_name(job_input, names)
         except Refusal as refusal:
             reading.add_error(refusal, item)
         else:
-            entries.append(Entry(item, draft, _fields_of(given) if reading.is_crontab else None))
+            entries.append(
+                Entry(item, job_input, _fields_of(given) if reading.is_crontab else None)
+            )
     reading.raise_errors()
     return entries
 
@@ -69,18 +71,20 @@ def fields_from_crontab(job: Job) -> tuple[str, ...]:
     return ("shell", *(f"env.{name}" for name in job.spec.env))
 
 
-def _check_schedule(draft: Draft, source: str | None, now: float, allow_past: bool) -> None:
-    draft.plan = rules.validate(draft.spec.cron, draft.spec.timezone, now, allow_past)
-    if source and draft.plan.text != draft.spec.cron:
+def _check_schedule(job_input: JobInput, source: str | None, now: float, allow_past: bool) -> None:
+    job_input.schedule = rules.validate(
+        job_input.spec.cron, job_input.spec.timezone, now, allow_past
+    )
+    if source and job_input.schedule.text != job_input.spec.cron:
         message = "@in would mean another time at each reading; write @at and the time"
         raise Refusal(message, field="cron")
 
 
-def _check_name(draft: Draft, names: set[str]) -> None:
+def _check_name(job_input: JobInput, names: set[str]) -> None:
     """Refuse a name that is already in `names`, and add it otherwise."""
-    if draft.reference and not is_id(draft.reference) and not draft.spec.name:
-        draft.address_to(draft.reference)
-    name = draft.spec.name
+    if job_input.reference and not is_id(job_input.reference) and not job_input.spec.name:
+        job_input.address_to(job_input.reference)
+    name = job_input.spec.name
     if name in names:
         raise Refusal(f"the name {quoted(name)} is given twice", "conflict", "name")
     if name:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from minutely.core.drafts import masked
+from minutely.core.job_inputs import masked
 from minutely.sources import scalars
 from minutely.store.rows import Job
 from minutely.store.spec import Spec

@@ -1,4 +1,4 @@
-"""Finds the job that each entry of a file stands for, and sets it as `entry.draft.old`.
+"""Finds the job that each entry of a file stands for, and sets it as `entry.job_input.old`.
 
 An entry is known by its name, or else by its exact command. A changed command is a new job, so a
 password or a pause never passes to a command that it was not meant for. Twins, which have the
@@ -31,7 +31,7 @@ class Twin(NamedTuple):
 
 def match_crontab(entries: Sequence[Entry], own: Sequence[Job]) -> None:
     """Match the lines that their names have not matched. `own` are the source's jobs, in order."""
-    nameless = [entry for entry in entries if not entry.draft.spec.name]
+    nameless = [entry for entry in entries if not entry.job_input.spec.name]
     # A line that gains a name keeps its job. But two different names are two different jobs.
     unnamed = [job for job in own if "name" not in (job.fields_from_file or ())]
     _match_by(_command, entries, _unmatched(unnamed, entries))
@@ -43,7 +43,7 @@ def match_job_file(entries: Sequence[Entry], own: Sequence[Job], others: Sequenc
     _match_exported(entries, own, others)
     _match_by(_command, entries, _unmatched([job for job in own if not job.name], entries))
     # To be taken from the API or from another file, a job must have more in common with the entry.
-    nameless = [entry for entry in entries if _is_nameless(entry.draft.spec)]
+    nameless = [entry for entry in entries if _is_nameless(entry.job_input.spec)]
     free = _unmatched([job for job in others if not job.name], entries)
     _match_by(_command_in_its_setting, nameless, free)
 
@@ -117,8 +117,8 @@ def _match_by(
     if not jobs:
         return
     jobs_by_key = _group(jobs, lambda job: key(job.spec))
-    waiting = [entry for entry in entries if not entry.draft.old]
-    for shared, twins in _group(waiting, lambda entry: key(entry.draft.spec)).items():
+    waiting = [entry for entry in entries if not entry.job_input.old]
+    for shared, twins in _group(waiting, lambda entry: key(entry.job_input.spec)).items():
         candidates = jobs_by_key.get(shared)
         if candidates:
             _match_twins(twins, candidates)
@@ -126,13 +126,13 @@ def _match_by(
 
 def _match_twins(entries: Sequence[Entry], jobs: Sequence[Job]) -> None:
     if len(entries) == 1 and len(jobs) == 1:
-        entries[0].draft.old = jobs[0]
+        entries[0].job_input.old = jobs[0]
         return
-    new = [_twin(entry.draft.spec, entry.fields_from_file) for entry in entries]
+    new = [_twin(entry.job_input.spec, entry.fields_from_file) for entry in entries]
     is_crontab = entries[0].fields_from_file is not None
     old = [_twin(job.spec, fields_from_crontab(job) if is_crontab else None) for job in jobs]
     for new_place, old_place in pair_twins(new, old).items():
-        entries[new_place].draft.old = jobs[old_place]
+        entries[new_place].job_input.old = jobs[old_place]
 
 
 def _twin(spec: Spec, fields_from_file: tuple[str, ...] | None) -> Twin:
@@ -165,7 +165,7 @@ def _is_nameless(spec: Spec) -> bool:
 
 
 def _unmatched(jobs: Sequence[Job], entries: Sequence[Entry]) -> list[Job]:
-    taken = {entry.draft.old.id for entry in entries if entry.draft.old}
+    taken = {entry.job_input.old.id for entry in entries if entry.job_input.old}
     return [job for job in jobs if job.id not in taken]
 
 
@@ -184,7 +184,7 @@ def _match_exported(entries: Sequence[Entry], own: Sequence[Job], others: Sequen
     if not exported:
         return
     for entry in entries:
-        _take_exported(entry, exported.get(_as_json(entry.draft.spec)))
+        _take_exported(entry, exported.get(_as_json(entry.job_input.spec)))
     _link_by_id(entries)
 
 
@@ -193,20 +193,24 @@ def _may_differ_in_export(job: Job) -> bool:
 
 
 def _take_exported(entry: Entry, jobs: deque[Job] | None) -> None:
-    draft = entry.draft
-    if jobs and (draft.old is None or draft.old is jobs[0]):
-        draft.old = jobs.popleft()
-        draft.spec = replace(draft.old.spec)
-        draft.plan = None
+    job_input = entry.job_input
+    if jobs and (job_input.old is None or job_input.old is jobs[0]):
+        job_input.old = jobs.popleft()
+        job_input.spec = replace(job_input.old.spec)
+        job_input.schedule = None
 
 
 def _link_by_id(entries: Sequence[Entry]) -> None:
     """A job that stays nameless can only be followed by its id, and not as "job 7"."""
-    drafts = [entry.draft for entry in entries]
-    ids = {draft.old.title: draft.old.id for draft in drafts if draft.old and not draft.spec.name}
-    for draft in drafts:
-        if draft.spec.after:
-            draft.spec = export.with_links_renamed(draft.spec, ids)
+    inputs = [entry.job_input for entry in entries]
+    ids = {
+        job_input.old.title: job_input.old.id
+        for job_input in inputs
+        if job_input.old and not job_input.spec.name
+    }
+    for job_input in inputs:
+        if job_input.spec.after:
+            job_input.spec = export.with_links_renamed(job_input.spec, ids)
 
 
 def _as_json(value: msgspec.Struct) -> bytes:

@@ -54,11 +54,11 @@ class Plan:
 
 
 def decide(entry: Entry, options: Options) -> Action:
-    """What to do with an entry, whose draft holds the job's whole new definition."""
-    old = entry.draft.old
+    """What to do with an entry, whose input holds the job's whole new definition."""
+    old = entry.job_input.old
     if old is None:
         return Action.CREATE
-    is_same = entry.draft.spec == old.spec
+    is_same = entry.job_input.spec == old.spec
     is_anothers = options.source and old.source not in (None, options.source)
     if is_anothers and not options.take_over:
         return Action.LEAVE if is_same else Action.REFUSE
@@ -93,31 +93,31 @@ def make_plan(reading: Reading, options: Options, entries: list[Entry], own: lis
 
 def _check_match(entry: Entry, kept: set[int]) -> None:
     """Refuse an entry that names a job which is gone or already in `kept`, and add it otherwise."""
-    draft = entry.draft
-    if draft.old is None:
-        if is_id(draft.reference or ""):
-            message = f"there is no job {draft.reference}; leave out the id to create one"
+    job_input = entry.job_input
+    if job_input.old is None:
+        if is_id(job_input.reference or ""):
+            message = f"there is no job {job_input.reference}; leave out the id to create one"
             raise Refusal(message, "not_found", "id")
-        check_still_there(draft)
-    elif draft.old.id in kept:
+        check_still_there(job_input)
+    elif job_input.old.id in kept:
         raise Refusal("the array holds this job twice; send each once", "conflict")
     else:
-        kept.add(draft.old.id)
+        kept.add(job_input.old.id)
 
 
 def _complete(entry: Entry) -> None:
     """Add to the entry what it keeps of its job, such as the pause and the masked secrets."""
-    draft = entry.draft
-    if draft.old and entry.fields_from_file:
-        draft.spec = line_on_top_of(draft.old, draft.spec, entry.fields_from_file)
-    draft.spec = draft.merged()
+    job_input = entry.job_input
+    if job_input.old and entry.fields_from_file:
+        job_input.spec = line_on_top_of(job_input.old, job_input.spec, entry.fields_from_file)
+    job_input.spec = job_input.merged()
 
 
 def _add_entry(plan: Plan, entry: Entry) -> None:
     action = decide(entry, plan.options)
     if action in (Action.CREATE, Action.CHANGE, Action.CLAIM):
         plan.to_save.append(entry)
-    old = entry.draft.old
+    old = entry.job_input.old
     source = plan.options.source
     if not old or not source or old.source == source:
         return

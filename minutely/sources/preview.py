@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from minutely.core.drafts import masked
+from minutely.core.job_inputs import masked
 from minutely.core.service import Service
 from minutely.errors import quoted
 from minutely.keeper.shell import SHELL_WORDS
@@ -51,13 +51,15 @@ def preview(service: Service, plan: Plan) -> Preview:
     shown = Preview([], [], deleted, notes(plan) + notes_on_deletions(plan))
     by_item = {}
     for entry in plan.to_save:
-        draft = entry.draft
-        first = draft.plan.first if draft.plan and not draft.spec.paused else None
-        if draft.old is None:
-            by_item[entry.item] = _show(None, draft.spec, first)
+        job_input = entry.job_input
+        first = (
+            job_input.schedule.first if job_input.schedule and not job_input.spec.paused else None
+        )
+        if job_input.old is None:
+            by_item[entry.item] = _show(None, job_input.spec, first)
             shown.create.append(by_item[entry.item])
-        elif draft.spec != draft.old.spec:
-            by_item[entry.item] = _show(draft.old, draft.spec, first)
+        elif job_input.spec != job_input.old.spec:
+            by_item[entry.item] = _show(job_input.old, job_input.spec, first)
             shown.change.append(by_item[entry.item])
     waits = apply.dry_run(service, plan)
     for item, shown_entry in by_item.items():
@@ -70,8 +72,8 @@ def notes(plan: Plan) -> list[str]:
     found = list(plan.reading.notes)
     which = cache(shutil.which)
     for entry in plan.to_save:
-        program = _program(entry.draft.spec)
-        path = entry.draft.spec.env.get("PATH")
+        program = _program(entry.job_input.spec)
+        path = entry.job_input.spec.env.get("PATH")
         if program and not which(program, path=path if isinstance(path, str) else None):
             found.append(f"{_label(plan, entry)}: there is no program {quoted(program)} here")
     if not plan.options.prune:
@@ -91,8 +93,8 @@ def _program(spec: Spec) -> str | None:
 
 
 def _label(plan: Plan, entry: FileEntry) -> str:
-    if entry.draft.spec.name:
-        return quoted(entry.draft.spec.name)
+    if entry.job_input.spec.name:
+        return quoted(entry.job_input.spec.name)
     if plan.reading.is_crontab:
         return f"line {plan.reading.line_of(entry.item, None)}"
     return f"item {entry.item + 1}"

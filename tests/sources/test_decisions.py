@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from minutely.core.drafts import Draft
+from minutely.core.job_inputs import JobInput
 from minutely.sources.entries import Entry
 from minutely.sources.plan import Action, Options, decide, lost_settings
 from minutely.sources.reading import crontab_format
@@ -34,7 +34,7 @@ from minutely.store.spec import Call, Spec
 )
 def test_what_an_apply_does_with_an_entry(job, command, options, action):
     old = None if job is None else Job(1, Spec(exec="same"), **job)
-    assert decide(Entry(0, Draft(Spec(exec=command), old=old)), options) is action
+    assert decide(Entry(0, JobInput(Spec(exec=command), old=old)), options) is action
 
 
 @pytest.mark.parametrize(

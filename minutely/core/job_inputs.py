@@ -11,7 +11,7 @@ from minutely.core import checks, job_checks, secrets
 from minutely.core.fields import FIELDS
 from minutely.errors import Refusal
 from minutely.schedule import times
-from minutely.schedule.rules import Plan
+from minutely.schedule.rules import CheckedSchedule
 from minutely.store.rows import Job
 from minutely.store.spec import Spec
 
@@ -31,14 +31,16 @@ class InputRules:
 
 
 @dataclass(slots=True)
-class Draft:
+class JobInput:
     """The validated input for one job."""
 
     spec: Spec
     reference: str | None = None  # The id or the name of the job that it replaces.
     revision: object = None  # Of that job, as the sender saw it.
     keeps_pause: bool = True  # The input does not say whether the job is paused.
-    plan: Plan | None = None  # Worked out ahead, so that the write lock is held for less time.
+    schedule: CheckedSchedule | None = (
+        None  # Worked out ahead, so that the write lock is held for less time.
+    )
     old: Job | None = None  # The job that it replaces, once that has been looked up.
 
     def address_to(self, reference: str) -> None:
@@ -53,8 +55,8 @@ class Draft:
         """Complete `spec` with what it keeps of the old job, such as masked secrets. Return it."""
         old = self.old.spec if self.old else None
         spec = secrets.restored(self.spec, old)
-        if self.plan:
-            spec.cron = self.plan.text
+        if self.schedule:
+            spec.cron = self.schedule.text
         if old and self.keeps_pause:
             spec.paused = old.paused
         if old and spec.http and spec.timeout == old.timeout_seconds:
@@ -64,7 +66,7 @@ class Draft:
         return spec
 
 
-def parse(data: object, rules: InputRules, old: Job | None = None) -> Draft:
+def parse(data: object, rules: InputRules, old: Job | None = None) -> JobInput:
     """Validate a job's JSON. With `old`, the JSON holds only the changes to that job."""
     if not isinstance(data, dict):
         raise Refusal('a job is a JSON object such as {"cron": "* * * * *", "exec": "date"}')
@@ -80,7 +82,7 @@ def parse(data: object, rules: InputRules, old: Job | None = None) -> Draft:
     if spec.http and spec.http.method == spec.http.default_method:
         spec.http.method = None  # A call shows its default method. To send that back is no edit.
     reference = data.get("id", spec.name)  # "id": null asks for a new job.
-    return Draft(
+    return JobInput(
         spec,
         reference=None if reference is None else str(reference),
         revision=data.get("revision"),
