@@ -1,3 +1,3 @@
-"""A minimal HTTP cron daemon. The core is app.py, api.py, cron.py and exec.py; this package serves them."""
+"""A minimal HTTP cron daemon. This package serves app.py, api.py, cron.py and exec.py."""
 
-VERSION = "0.2.1"
+VERSION = "0.3.0"

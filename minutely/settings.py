@@ -16,7 +16,7 @@ import platformdirs
 from minutely.errors import Refusal, quoted
 
 DEFAULT_BIND = "127.0.0.1:9092"
-TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN")
+TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN", "APP_TOKEN", "SIGNING_KEY")
 # These are no flags. Each command gets MINUTELY_JOB, and a command may itself start a daemon.
 OTHER_VARIABLES = (*TOKENS, *(f"{name}_FILE" for name in TOKENS), "JOB")
 SIZE = re.compile(r"(?P<number>\d{1,15}(\.\d+)?) ?(?P<unit>[KMGT]I?)?B?")

@@ -58,6 +58,8 @@ def move_times_back(db: Session, steps: list[float]) -> None:
     for run in queries.all_unended_runs(db):
         if run.wake_at:
             run.wake_at -= step
+        if run.start_by:
+            run.start_by -= step
         if run.queue_rank:
             run.queue_rank -= step
         db.save(run)

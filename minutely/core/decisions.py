@@ -73,6 +73,8 @@ def catch_up(spec: Spec, first: int, now: float, watched_since: float) -> CatchU
     is_missed = watched_since > last + 1 or now - last > MISSED_SECONDS
     if spec.catchup == "none" and is_missed:
         return CatchUp([], last)
+    if spec.max_delay:
+        times = [due for due in times if now - due < spec.max_delay]
     return CatchUp(times, last)
 
 
@@ -90,13 +92,34 @@ def after_attempt(job: Job, run: Run, cause: Cause | None) -> AfterAttempt:
         times_lost = [attempt.state for attempt in run.attempts].count("lost")
         if times_lost < MAX_FAILOVERS:
             return AfterAttempt.FAIL_OVER
-    # A lost command may have done its work, so only `failover` starts it again.
-    if cause not in ("crash", "lease") and run.retried < job.spec.retries:
-        return AfterAttempt.RETRY
-    return AfterAttempt.END
+    return AfterAttempt.RETRY if _may_retry(job.spec, run, cause) else AfterAttempt.END
 
 
-def retry_delay(spec: Spec, retried: int) -> float:
-    """The delay doubles with each retry, up to an hour or the job's own longer delay."""
+def _may_retry(spec: Spec, run: Run, cause: Cause) -> bool:
+    if cause in ("crash", "lease"):
+        return False  # A lost command may have done its work, so only `failover` starts it again.
+    if _status_of(run, cause) in spec.no_retry:
+        return False
+    return run.retried < spec.retries
+
+
+def counts_as_success(spec: Spec, run: Run, cause: Cause | None) -> bool:
+    """Whether an attempt that ended for this cause has succeeded, by its job's `success`."""
+    return cause is None or _status_of(run, cause) in spec.success
+
+
+def _status_of(run: Run, cause: Cause) -> int | None:
+    """The status that the attempt ended with by itself. One that timed out, say, has none."""
+    if cause == "exit":
+        return run.exit_code
+    return run.http_status if cause == "http" else None
+
+
+def retry_delay(spec: Spec, retried: int, retry_after: float = 0) -> float:
+    """The delay doubles with each retry, up to an hour or the job's own longer delay.
+
+    A server's Retry-After can lengthen it, to an hour at most.
+    """
     longest = max(spec.retry_delay, MAX_RETRY_DELAY_SECONDS)
-    return float(min(spec.retry_delay * 2**retried, longest))
+    own_delay = min(spec.retry_delay * 2**retried, longest)
+    return float(max(own_delay, min(retry_after, MAX_RETRY_DELAY_SECONDS)))

@@ -31,6 +31,8 @@ def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     )
     if trigger in ("manual", "backfill"):
         run.origin = trigger
+    if job.spec.max_delay and trigger in ("schedule", "catchup"):
+        run.start_by = due + job.jitter_seconds + job.spec.max_delay
     job.last_run = run_id
     job.flows_kept += 1
     db.save(job)
@@ -51,6 +53,8 @@ def times_to_run(db: Session, job: Job) -> CatchUp:
 
 
 def _why_missed(job: Job, first: int, times: CatchUp) -> str:
+    if job.is_once and job.spec.max_delay:
+        return "its time had passed by more than its max_delay"
     if job.is_once:
         return "its time had passed"
     end = times.to_run[0] if times.to_run else times.last + 1
@@ -167,12 +171,20 @@ def find_waits_that_are_over(db: Session) -> list[Run]:
 
 
 def end_waits(db: Session, runs: list[Run]) -> None:
-    """Queue each retry whose delay is over. The others waited for a period, and are decided."""
-    for_periods = [run for run in runs if run.cause != "retry"]
+    """Skip each run that is too late to start, and queue each retry whose delay is over.
+
+    The others waited for a period, and are decided anew.
+    """
+    waited_for_periods = []
     for run in runs:
-        if run.cause == "retry":
+        if run.skip_at is not None and run.skip_at <= db.now:
+            reason = f"it could not start within its max_delay: it {run.reason}"
+            lifecycle.transition(db, run, "end", "missed", reason)
+        elif run.cause == "retry":
             lifecycle.enqueue(db, run)
-    admit(db, for_periods)
+        else:
+            waited_for_periods.append(run)
+    admit(db, waited_for_periods)
 
 
 def count_waiting(db: Session, job_ids: Iterable[int]) -> Counter[int]:

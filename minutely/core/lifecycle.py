@@ -19,9 +19,21 @@ Action = Literal["wait", "queue", "assign", "start", "cancel", "orphan", "end", 
 
 TRANSITIONS: dict[Phase, dict[Action, Phase]] = {
     "waiting": {"wait": "waiting", "queue": "queued", "cancel": "ended", "end": "ended"},
-    "queued": {"wait": "waiting", "queue": "queued", "cancel": "ended", "assign": "assigned"},
+    "queued": {
+        "wait": "waiting",
+        "queue": "queued",
+        "cancel": "ended",
+        "assign": "assigned",
+        "end": "ended",
+    },
     # It has a slot on a process, which has not started it yet.
-    "assigned": {"wait": "waiting", "queue": "queued", "cancel": "ended", "start": "running"},
+    "assigned": {
+        "wait": "waiting",
+        "queue": "queued",
+        "cancel": "ended",
+        "start": "running",
+        "end": "ended",
+    },
     "running": {
         "wait": "waiting",
         "queue": "queued",
@@ -161,9 +173,17 @@ def start(db: Session, run: Run, node: str) -> None:
 
 
 def finish_attempt(
-    db: Session, run: Run, cause: Cause | None, reason: str | None, ended: float
+    db: Session,
+    run: Run,
+    cause: Cause | None,
+    reason: str | None,
+    ended: float,
+    retry_after: float = 0,
 ) -> None:
-    """The run's command or call is over. Try again if the job asks for that, or end the run."""
+    """The run's command or call is over. Try again if the job asks for that, or end the run.
+
+    `retry_after` is how many seconds a server has asked to be left alone.
+    """
     job = db.job_of(run)
     result = replace(run, state=STATE_OF_CAUSE[cause], cause=cause, reason=reason, ended=ended)
     db.emit(events.ATTEMPT_ENDED, result)
@@ -175,7 +195,7 @@ def finish_attempt(
     if decision is AfterAttempt.FAIL_OVER:
         enqueue(db, run)
     else:
-        delay = decisions.retry_delay(job.spec, run.retried)
+        delay = decisions.retry_delay(job.spec, run.retried, retry_after)
         run.retried += 1
         transition(db, run, "wait", "retry", f"waits {delay:g} s to try again", ended + delay)
 
@@ -191,10 +211,13 @@ def renew(run: Run, result: Run) -> None:
             started=result.started,
             ended=result.ended,
             http_status=result.http_status,
+            cpu_seconds=result.cpu_seconds,
+            peak_memory=result.peak_memory,
         )
         run.attempts = (*run.attempts, attempt)
         run.attempt += 1
     run.started = run.exit_code = run.http_status = run.node = run.lost_attempt_id = None
+    run.cpu_seconds = run.peak_memory = run.start_by = None
     run.was_moved = False
     run.sets = {}
     run.output_size = run.output_rows = 0

@@ -37,11 +37,12 @@ def scheduler_state(db: Session, process_id: str) -> SchedulerState:
     select = """SELECT doc,
         (SELECT MIN(next) FROM jobs WHERE next IS NOT NULL),
         (SELECT MIN(wake_at) FROM runs WHERE wake_at IS NOT NULL),
+        (SELECT MIN(skip_at) FROM runs WHERE skip_at IS NOT NULL),
         EXISTS (SELECT 1 FROM runs WHERE queue_key IS NOT NULL),
         EXISTS (SELECT 1 FROM runs WHERE owner = ?)
         FROM meta"""
-    document, next_firing, next_wake, has_queue, owns_runs = db.query(select, process_id)[0]
-    times = [moment for moment in (next_firing, next_wake) if moment is not None]
+    document, *next_times, has_queue, owns_runs = db.query(select, process_id)[0]
+    times = [moment for moment in next_times if moment is not None]
     meta = msgspec.json.decode(document, type=Meta)
     return SchedulerState(meta, min(times, default=math.inf), bool(has_queue), bool(owns_runs))
 
@@ -66,7 +67,10 @@ def is_any_job_due_before(db: Session, moment: float) -> bool:
 
 
 def runs_to_wake(db: Session) -> list[Run]:
-    return db.find(Run, "WHERE wake_at <= ?", db.now)
+    """The runs whose wait is over, and those that are now too late to start."""
+    clause = """WHERE id IN (SELECT id FROM runs WHERE wake_at <= ?
+        UNION ALL SELECT id FROM runs WHERE skip_at <= ?) ORDER BY id"""
+    return db.find(Run, clause, db.now, db.now)
 
 
 # Jobs.

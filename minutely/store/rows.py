@@ -100,6 +100,7 @@ class Job(Row):
         "at_boot",
         "is_once",
         "is_call",
+        "made_by_app",
         "deleted",
         "expires",
         "next",
@@ -116,6 +117,7 @@ class Job(Row):
     created: float = 0
     deleted: float | None = None  # A deleted job stays a while, for the sake of its runs.
     expires: float | None = None  # Then a deleted job, or a one-off job that has run, is removed.
+    made_by_app: int = 0  # If this is 1, the app's token may see and steer the job.
 
     # The schedule. The zone and the description are kept, so that a listing parses no schedule.
     zone: str = "UTC"
@@ -148,6 +150,8 @@ class Job(Row):
     successes: int = 0
     mean_seconds: float | None = None
     peak_seconds: float = 0
+    mean_cpu_seconds: float | None = None
+    peak_memory: int | None = None
 
     @property
     def name(self) -> str | None:
@@ -230,6 +234,8 @@ class Attempt(Struct, gc=False):
     started: float | None
     ended: float
     http_status: int | None = None
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None
 
 
 class Run(Row):
@@ -241,6 +247,7 @@ class Run(Row):
         "state",
         "wait_reason",
         "wake_at",
+        "skip_at",
         "queue_rank",
         "queue_key",
         "group_name",
@@ -265,6 +272,8 @@ class Run(Row):
     reason: str | None = None
     exit_code: int | None = None
     http_status: int | None = None
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None  # This is in bytes.
     first_started: float | None = field(default=None, name="began")
     started: float | None = None
     ended: float | None = None
@@ -276,6 +285,7 @@ class Run(Row):
     # Waiting. The reason is a WaitReason as a plain number, which SQLite takes faster.
     wait_reason: int = field(default=0, name="hold")
     wake_at: float | None = None  # The wait ends by itself then.
+    start_by: float | None = None  # This is set if its job has a `max_delay`.
     is_paused: bool = False
 
     # Queueing. The lowest rank starts first. Runs that need the same things share a key.
@@ -318,6 +328,12 @@ class Run(Row):
     def date(self) -> str:
         """The date that the run is for, such as "2030-01-31"."""
         return self.own_date or times.iso(self.due, self.zone)[:10]
+
+    @property
+    def skip_at(self) -> float | None:
+        """When a scheduled run is skipped if it has still not started."""
+        is_pending = self.first_started is None and self.ended is None
+        return self.start_by if is_pending and self.trigger != "after" else None
 
     @property
     def kind(self) -> str:

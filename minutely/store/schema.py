@@ -93,6 +93,10 @@ ALTER TABLE alerts ADD subject TEXT;
 ALTER TABLE alerts ADD tries BIGINT;
 ALTER TABLE runs ADD is_call BIGINT;
 ALTER TABLE jobs ADD is_call BIGINT;
+ALTER TABLE jobs ADD made_by_app BIGINT;
+CREATE INDEX jobs_made_by_app ON jobs (id) WHERE made_by_app = 1;
+ALTER TABLE runs ADD skip_at FLOAT;
+CREATE INDEX runs_skip ON runs (skip_at) WHERE skip_at IS NOT NULL;
 CREATE INDEX jobs_longest_once ON jobs (mean_seconds)
     WHERE is_once = 1 AND mean_seconds IS NOT NULL;
 CREATE TABLE alert_states (id {id}, doc TEXT)

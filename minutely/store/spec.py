@@ -8,12 +8,14 @@ declaration; core/fields.py reads it. Stored jobs need no migration, as they get
 from enum import Enum, auto
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from minutely.schedule import rules
 
 MAX_SHARDS = 1000
 CALL_TIMEOUT_SECONDS = 300
+DEFAULT_OUTPUT_LIMIT = 100_000_000
+MAX_OUTPUT_LIMIT = 1_000_000_000
 SECONDS_PER_PRIORITY = 60  # A minute in the queue is worth one point, so no run waits for ever.
 
 
@@ -21,6 +23,7 @@ class Kind(Enum):
     """What a field's type alone cannot say. It goes into the field's `Annotated`."""
 
     DURATION = auto()  # Stored as seconds, but may be written as "1h30m".
+    SIZE = auto()  # Stored as bytes, but may be written as "20MB".
     LABEL = auto()  # One line of printable text, without spaces at its ends.
     COMMAND_ONLY = auto()  # Refused for a job that calls a URL.
 
@@ -34,6 +37,7 @@ Duration = Annotated[int | float, Kind.DURATION]
 Label = Annotated[str, Meta(min_length=1, max_length=128), Kind.LABEL]
 Id = Annotated[int, Meta(ge=1, lt=2**53)]
 Priority = Annotated[int, Meta(ge=-1000, le=1000)]
+Statuses = Annotated[tuple[Annotated[int, Meta(ge=0, le=599)], ...], Meta(max_length=600)]
 Text = Annotated[str, Meta(min_length=1)]
 Arguments = Annotated[tuple[str, ...], Meta(min_length=1)]
 ShardCount = Annotated[int, Meta(ge=1, le=MAX_SHARDS)]
@@ -153,6 +157,28 @@ class Spec(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     ping: Annotated[Secret | None, about("A URL that hears of each start and end. Write-only.")] = (
         None
     )
+    deadline: Annotated[
+        Duration | None, about("Alerts if a run has not ended this long after its due time.")
+    ] = None
+    output_limit: Annotated[
+        int,
+        Meta(ge=1000, le=MAX_OUTPUT_LIMIT),
+        Kind.SIZE,
+        about("Up to so many bytes, an attempt's output is kept whole. By default, 100 MB."),
+    ] = DEFAULT_OUTPUT_LIMIT
+    starts: Annotated[str | None, about("A date or a time before which it does not fire.")] = None
+    ends: Annotated[str | None, about("A date or a time after which it does not fire.")] = None
+    # Python keeps the word `except` for itself.
+    excluded: Annotated[
+        tuple[Text, ...],
+        Meta(max_length=1000),
+        about('Dates, ranges and holidays, such as "holidays:DE", on which it does not fire.'),
+    ] = field(default=(), name="except")
+    max_delay: Annotated[
+        Duration | None, about("A scheduled run that cannot start within this long is skipped.")
+    ] = None
+    success: Annotated[Statuses, about("Exit or HTTP statuses that also count as success.")] = ()
+    no_retry: Annotated[Statuses, about("Exit or HTTP statuses that get no further attempt.")] = ()
 
     @property
     def schedule(self) -> rules.Schedule:
