@@ -101,9 +101,10 @@ def _in_range(table: Timetable, from_text: str, to_text: str) -> Iterator[Firing
         end = times.moment(f"{last_date}T23:59:59", table.zone, "to")
     if end < start:
         raise Refusal('"to" is earlier than "from"; swap them', field="to")
-    # A join's due time may lie outside its date, by as much as its reach.
-    earliest = start - table.reach if first_date else start
-    latest = end + table.reach if last_date else end
+    # A due time may lie outside its date: a join's, or one from when the job had another zone.
+    margin = table.reach + timetable.ZONE_SECONDS
+    earliest = start - margin if first_date else start
+    latest = end + margin if last_date else end
     for each in table.between(earliest, math.floor(latest) + 1):
         if (first_date or date.min) <= each.date <= (last_date or date.max):
             yield each

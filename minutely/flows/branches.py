@@ -24,7 +24,7 @@ class Obstacle(NamedTuple):
 
 def has_failed(run: Run) -> bool:
     """A step that a failure blocked counts too, so that nothing runs on half its input."""
-    return run.cause == "blocked" or run.state in (*FAILURES, "cancelled")
+    return run.cause in ("blocked", "missed") or run.state in (*FAILURES, "cancelled")
 
 
 def obstacle(

@@ -73,8 +73,7 @@ def link(db: Session, edits: list[JobEdit]) -> None:
     _store_kinds(db, graph, places)
     _check_periods(db, graph, places)
     record_firings(db, graph)
-    recorded = [job.id for job in db.loaded(Job) if job.periods.is_recorded]
-    followers.recheck(db, list(set(recorded).intersection(connected)))
+    followers.recheck(db, connected)
 
 
 def unlink(db: Session, deleted: list[Job]) -> None:

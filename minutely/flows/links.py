@@ -7,9 +7,11 @@ from functools import lru_cache
 from graphlib import TopologicalSorter
 
 from minutely.core.checks import as_id
+from minutely.errors import Refusal
 from minutely.flows import queries, schedules, timetable
 from minutely.flows.needs import Followed, Follower
 from minutely.flows.timetable import Source, Timetable
+from minutely.schedule import times
 from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
@@ -101,4 +103,12 @@ def _links_of_version(database: str, version: int) -> Links:
 
 def _timetable_of_join(job: Job, followed: tuple[Followed, ...]) -> Timetable | None:
     sources = tuple(Source(each.timetable, each.word) for each in followed if each.timetable)
-    return timetable.of_join(job.zone, sources) if sources else None
+    return timetable.of_join(_zone_of(job), sources) if sources else None
+
+
+def _zone_of(job: Job) -> str:
+    """If the zone's file has gone, the results of the jobs above must still be stored."""
+    try:
+        return times.zone(job.zone).key
+    except Refusal:
+        return "UTC"

@@ -182,11 +182,14 @@ def _carry_on(db: Session, job: Job, follower: Follower, runs: list[Run]) -> Non
     """Make the runs that lacked a success wait for their periods."""
     for run in runs:
         _note_as_waiter(db, run)
-    waiting = [run for run in runs if run.cause in ledger.LACKS_PERIOD and not run.ended]
+    lacking = [run for run in runs if run.cause in ledger.LACKS_PERIOD]
+    waiting = [run for run in lacking if not run.ended]
     _take_used_spares(db, job, follower, waiting)
-    for run in waiting:
-        if follower.is_join:
+    for run in lacking:
+        if follower.is_join and not run.ended:
             _keep_what_was_heard(db, follower, run)
+        run.inherited = {}  # The run gets those of its period once that is complete.
+        db.save(run)
 
 
 def _note_as_waiter(db: Session, run: Run) -> None:

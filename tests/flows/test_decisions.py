@@ -21,6 +21,7 @@ ENDINGS = {
     "lost": ("lost", "crash"),
     "cancelled": ("cancelled", "request"),
     "blocked": ("skipped", "blocked"),
+    "missed": ("skipped", "missed"),
     "paused": ("skipped", "paused"),
     "off": ("skipped", "condition"),
 }
@@ -45,6 +46,7 @@ def job(**fields):
         ({}, "off off", "unneeded"),
         ({}, "succeeded failed", "blocked"),
         ({}, "timed_out", "blocked"),
+        ({}, "missed", "blocked"),
         ({}, "lost", "blocked"),
         ({}, "cancelled", "blocked"),
         ({}, "blocked", "blocked"),
