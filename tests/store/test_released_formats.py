@@ -40,8 +40,8 @@ def narrowed(new, old):
     """The new answer with only the fields that the old one has."""
     if isinstance(old, dict) and isinstance(new, dict):
         fields = old.keys() - CHANGED_FIELDS
-        if old.get("cause") == "join":  # It is now due with the last firing that it needs.
-            fields.remove("due")
+        if old.get("cause") == "join":  # It now gets both from the last firing that it needs.
+            fields -= {"due", "vars"}
         return {name: narrowed(new[name], old[name]) for name in fields}
     if isinstance(old, list) and len(old) == len(new):
         return [narrowed(*pair) for pair in zip(new, old, strict=True)]
