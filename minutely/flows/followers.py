@@ -114,7 +114,9 @@ def _new_join_runs(db: Session, candidates: list[Candidate]) -> list[Run]:
 def _new_join_run(db: Session, candidate: Candidate) -> Run:
     job = _job_of(db, candidate.follower)
     run = periods.new_run(db, job, candidate.own, "after")
-    _take_after(db, run, candidate.occasion)
+    _take_after(run, candidate.occasion)
+    if run.is_replay:
+        periods.make_patient(db, run)
     return run
 
 
@@ -153,7 +155,7 @@ def _wake(db: Session, awaiting: list[FiringRow], done: dict[str, Outcome]) -> l
         outcome = done[str(row.awaits)]
         waiter = waiters.get(row.waiter)
         if waiter and not waiter.ended:
-            _take_after(db, waiter, outcome.run)
+            _take_after(waiter, outcome.run)
             runs.append(waiter)
         elif not outcome.is_spare:  # A spare success is left for the next run, not a past one.
             skipped.append(row)
@@ -172,7 +174,7 @@ def _bring_back_if_mended(
             _await_next(db, row, stands)
         else:
             run = _bring_back(db, db.get(Run, row.waiter), stands)
-            _take_after(db, run, occasions[row.id])
+            _take_after(run, occasions[row.id])
             runs.append(run)
     return runs
 
@@ -190,12 +192,12 @@ def _bring_back(db: Session, skipped: Run | None, stands: Standing) -> Run:
     return run
 
 
-def _take_after(db: Session, run: Run, occasion: Run) -> None:
+def _take_after(run: Run, occasion: Run) -> None:
     """A run that is owed to a backfill or a catch-up is part of it."""
     if occasion.origin == "backfill" and run.trigger == "after":
         run.origin = "backfill"
     if occasion.is_replay:
-        periods.make_patient(db, run)
+        run.period = replace(run.period, is_late=True)
 
 
 def _await_next(db: Session, row: FiringRow, stands: Standing) -> None:
