@@ -4,7 +4,6 @@ The client's commands import this module too, so what only the daemon needs is i
 """
 
 import os
-import re
 import socket
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +12,13 @@ from typing import Any
 import click
 import platformdirs
 
+from minutely import sizes
 from minutely.errors import Refusal, quoted
 
 DEFAULT_BIND = "127.0.0.1:9092"
 TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN", "APP_TOKEN", "SIGNING_KEY")
 # These are no flags. Each command gets MINUTELY_JOB, and a command may itself start a daemon.
 OTHER_VARIABLES = (*TOKENS, *(f"{name}_FILE" for name in TOKENS), "JOB")
-SIZE = re.compile(r"(?P<number>\d{1,15}(\.\d+)?) ?(?P<unit>[KMGT]I?)?B?")
-BYTES_IN_UNIT = {
-    "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12,
-    "KI": 2**10, "MI": 2**20, "GI": 2**30, "TI": 2**40,
-}  # fmt: skip
 MIN_HISTORY_BYTES = 1000  # So "2", with its unit forgotten, does not delete all the history.
 
 
@@ -174,11 +169,9 @@ def _check(settings: Settings) -> None:
 
 
 def _parse_history_size(text: str) -> int:
-    match = SIZE.fullmatch(text.upper())
-    if match:
-        size = int(float(match["number"]) * BYTES_IN_UNIT.get(match["unit"], 1))
-        if size >= MIN_HISTORY_BYTES:
-            return size
+    size = sizes.bytes_in(text)
+    if size is not None and size >= MIN_HISTORY_BYTES:
+        return size
     raise Refusal(
         f'--history-size is a size of 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}'
     )

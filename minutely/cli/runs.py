@@ -13,6 +13,7 @@ from minutely.errors import Refusal
 from minutely.http.client import api
 
 COLUMNS = ("id", "job", "name", "flow", "due", "state", "exit_code", "reason")
+LIST_COLUMNS = (*COLUMNS[:-1], "cpu", "memory", "reason")
 FLOW_COLUMNS = ("id", "job", "name", "due", "state", "ended")
 RESTART_SECONDS = 60  # A command goes on through a restart of the daemon, and so does following it.
 
@@ -113,7 +114,18 @@ def history_filters(command: Callable[..., None]) -> Callable[..., None]:
 @as_json
 def runs(**filters: Any) -> None:
     """List runs, newest first."""
-    show(api().call("GET", "runs", **filters), COLUMNS)
+    found = api().call("GET", "runs", **filters)
+    show(found, LIST_COLUMNS, [_with_usage(each) for each in found])
+
+
+def _with_usage(run: dict[str, Any]) -> dict[str, Any]:
+    """Add the CPU time and the peak memory, with their units. A call has neither."""
+    row = run | {"cpu": None, "memory": None}
+    if run["cpu_seconds"] is not None:
+        row["cpu"] = f"{run['cpu_seconds']:.2f}s"
+    if run["peak_memory"] is not None:
+        row["memory"] = f"{run['peak_memory'] / 1e6:.1f}MB"
+    return row
 
 
 @group.command()

@@ -44,6 +44,8 @@ def as_declared(field: fields.Field, value: Any) -> Any:
     """Read "2" as 2 and "true" as true where a field takes no text, and 2.0 as 2 anywhere."""
     if isinstance(value, str):
         return _read_literal(value) if field.is_number_or_boolean else value
+    if isinstance(value, list) and field.is_list_of_numbers:
+        value = [_read_literal(item) if isinstance(item, str) else item for item in value]
     if isinstance(value, list):
         return [_without_zero_fraction(item) for item in value]
     return _without_zero_fraction(value)

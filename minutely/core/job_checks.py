@@ -12,6 +12,8 @@ from minutely.store.spec import Call, Secret, Spec
 
 DEFAULTS = Spec()
 COMMAND_ONLY_FIELDS = [name for name, field in FIELDS.items() if field.is_command_only]
+EXIT_STATUSES = range(256)
+HTTP_STATUSES = range(200, 600)  # A status below 200 is never the final one.
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)  # A "token" in RFC 9110.
 
 
@@ -22,6 +24,9 @@ def check(spec: Spec, given: Collection[str]) -> None:
     """
     _check_work(spec)
     _check_timing(spec)
+    _check_lateness(spec)
+    if spec.success or spec.no_retry:
+        _check_statuses(spec)
     if spec.name:
         check_name(spec.name)
     if "nodes" in given:
@@ -38,6 +43,12 @@ def check_name(name: str) -> None:
             + quoted(name),
             field="name",
         )
+
+
+def has_default(spec: Spec, name: str) -> bool:
+    """Whether the field that has this name in JSON is as if it had been left out."""
+    attribute = FIELDS[name].attribute
+    return bool(getattr(spec, attribute) == getattr(DEFAULTS, attribute))
 
 
 def _check_work(spec: Spec) -> None:
@@ -63,6 +74,34 @@ def _check_timing(spec: Spec) -> None:
         raise Refusal(message, field="cron")
     if spec.cron is not None and spec.on != "success":
         raise Refusal(f'on "{spec.on}" is for a job that has after and no cron', field="on")
+
+
+def _check_lateness(spec: Spec) -> None:
+    """Every run starts a little after its time, so a tighter bound would catch them all."""
+    for name, seconds in (("max_delay", spec.max_delay), ("deadline", spec.deadline)):
+        if seconds is not None and seconds < 1:
+            raise Refusal(f"{name} is a second or more; for no limit, use null", field=name)
+
+
+def _check_statuses(spec: Spec) -> None:
+    kind = "an HTTP status" if spec.http else "an exit status"
+    possible = HTTP_STATUSES if spec.http else EXIT_STATUSES
+    for name, statuses in (("success", spec.success), ("no_retry", spec.no_retry)):
+        for status in statuses:
+            if status not in possible:
+                message = f"{name} holds {status}, but {kind} is {possible[0]} to {possible[-1]}"
+                raise Refusal(message, field=name)
+    for status in spec.no_retry:
+        if status in spec.success:
+            message = f"{status} is in both success and no_retry; leave it out of one"
+            raise Refusal(message, field="no_retry")
+        if _always_succeeds(status, is_call=spec.http is not None):
+            message = f"{status} is always a success, so it has no place in no_retry"
+            raise Refusal(message, field="no_retry")
+
+
+def _always_succeeds(status: int, is_call: bool) -> bool:
+    return 200 <= status < 300 if is_call else status == 0
 
 
 def _check_command(command: str | tuple[str, ...]) -> None:
@@ -111,7 +150,7 @@ def _check_header(name: str, text: str) -> None:
 
 def _check_no_command_fields(spec: Spec) -> None:
     for name in COMMAND_ONLY_FIELDS:
-        if getattr(spec, name) != getattr(DEFAULTS, name):
+        if not has_default(spec, name):
             raise Refusal(f"{name} is for a command, and would do nothing for http", field=name)
 
 

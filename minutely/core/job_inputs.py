@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from minutely import sizes
 from minutely.core import checks, job_checks, secrets
 from minutely.core.fields import FIELDS
-from minutely.errors import Refusal
+from minutely.errors import Refusal, quoted
 from minutely.schedule import times
 from minutely.schedule.rules import CheckedSchedule
 from minutely.store.rows import Job
@@ -120,9 +121,24 @@ def _normalize(name: str, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
     if field.is_duration:
         return times.duration(checks.as_declared(field, value), name)
-    if field.is_label and isinstance(value, str):
-        return value.strip(" ")
+    if isinstance(value, str):
+        return _normalize_text(name, value)
     return value
+
+
+def _normalize_text(name: str, text: str) -> str | int:
+    if FIELDS[name].is_size:
+        return _read_size(text, name)
+    if FIELDS[name].is_label:
+        return text.strip(" ")
+    return text
+
+
+def _read_size(text: str, field: str) -> int:
+    size = sizes.bytes_in(text)
+    if size is None:
+        raise Refusal(f'{quoted(text)} is no size; write bytes, or "20MB" or "64MiB"', field=field)
+    return size
 
 
 def _normalize_call(call: Any) -> Any:

@@ -38,7 +38,7 @@ PLAIN_HEADERS = {
     "pragma",
     "user-agent",
 }
-FIELDS_WITH_SECRETS = [name for name, field in FIELDS.items() if field.holds_secrets]
+FIELDS_WITH_SECRETS = [field.attribute for field in FIELDS.values() if field.holds_secrets]
 
 
 # Reading a secret

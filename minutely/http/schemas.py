@@ -69,6 +69,8 @@ def _input_choices(name: str, schema: Schema) -> list[Schema]:
     choices = [_with_null_values(choice) for choice in _choices(schema) if choice != NULL]
     if FIELDS[name].is_duration:
         return [{"type": "number"}, TEXT]
+    if FIELDS[name].is_size:
+        return [*choices, TEXT]
     if FIELDS[name].is_list:
         return choices + _choices(choices[0]["items"])
     return choices

@@ -23,6 +23,8 @@ class AttemptView(Struct):
     state: State
     exit_code: int | None
     http_status: int | None
+    cpu_seconds: float | None
+    peak_memory: int | None
     reason: str | None
     node: str | None
     started: str | None
@@ -42,6 +44,8 @@ class RunView(Struct, gc=False):
     reason: str | None
     exit_code: int | None
     http_status: int | None
+    cpu_seconds: float | None
+    peak_memory: int | None
     started: str | None
     ended: str | None
     attempt: int
@@ -146,6 +150,8 @@ def _run(row: Run, values: dict[str, Value] | None) -> RunView:
         reason=row.reason,
         exit_code=row.exit_code,
         http_status=row.http_status,
+        cpu_seconds=row.cpu_seconds,
+        peak_memory=row.peak_memory,
         started=iso_or_none(row.started, row.zone),
         ended=iso_or_none(row.ended, row.zone),
         attempt=row.attempt,
@@ -167,6 +173,8 @@ def _attempt(number: int, past: Attempt, zone: str) -> AttemptView:
         state=past.state,
         exit_code=past.exit_code,
         http_status=past.http_status,
+        cpu_seconds=past.cpu_seconds,
+        peak_memory=past.peak_memory,
         reason=past.reason,
         node=past.node,
         started=iso_or_none(past.started, zone),
