@@ -5,7 +5,7 @@ from functools import partial
 from typing import cast
 
 from minutely import log
-from minutely.core import history, lifecycle, outputs, reclaim, variables
+from minutely.core import decisions, history, lifecycle, outputs, reclaim, variables
 from minutely.errors import Refusal
 from minutely.executors import queries
 from minutely.executors.base import AttemptId
@@ -100,6 +100,11 @@ def _conclude(db: Session, run: Run, result: Status, is_followed: bool) -> None:
         return
     run.exit_code = result.exit_code
     run.http_status = result.http_status
+    run.cpu_seconds = result.cpu_seconds
+    run.peak_memory = result.peak_memory
+    if cause and decisions.counts_as_success(db.job_of(run).spec, run, cause):
+        cause = None
+        reason = None
     run.sets = {}
     # Only a follower could use a variable. Any other job's output is just text.
     if result.sets and is_followed:
@@ -109,7 +114,8 @@ def _conclude(db: Session, run: Run, result: Status, is_followed: bool) -> None:
             if cause is None:
                 cause = "variable"
                 reason = str(refusal)
-    lifecycle.finish_attempt(db, run, cause, reason, _database_time(db, result.ended))
+    ended = _database_time(db, result.ended)
+    lifecycle.finish_attempt(db, run, cause, reason, ended, result.retry_after)
 
 
 def _database_time(db: Session, monotonic_time: float) -> float:

@@ -53,6 +53,7 @@ from typing import Any, NamedTuple
 VERSION = 1
 MARSHAL_VERSION = 4  # Every supported Python reads this one.
 LENGTH_BYTES = 4
+FIELDS_IN_REPORT = 11
 KILL_AFTER_SECONDS = 5
 KEEPER_DIED = "its keeper died while it ran, so its result cannot be known"
 # The cause in the status of an attempt that the machine had no room to start.
@@ -110,10 +111,20 @@ class Status(NamedTuple):
     # The variables that the output sets, each with the secrets that its value holds.
     sets: dict[str, tuple[str, tuple[str, ...]]] | None = None
     http_status: int | None = None
+    # The fields that follow are no part of the message "report".
+    cpu_seconds: float | None = None
+    peak_memory: int | None = None  # In bytes.
+    retry_after: float = 0  # The seconds for which a call's server has asked to be left alone.
 
     @property
     def kept_bytes(self) -> int:
         return len(self.head) + len(self.tail)
+
+    def as_messages(self) -> list[Message]:
+        report = ("report", *self[:FIELDS_IN_REPORT])
+        if self.cpu_seconds is None:
+            return [report]
+        return [("usage", self.attempt_id, self.cpu_seconds, self.peak_memory), report]
 
 
 def most_urgent(statuses: Sequence[Status], max_bytes: int) -> list[Status]:

@@ -56,7 +56,7 @@ class Outbox:
         self._runs_with_dropped_lines.clear()
         for status in messages.most_urgent(list(self._unsent.values()), MAX_OUTPUT_BYTES_IN_BATCH):
             del self._unsent[status.attempt_id]
-            batch.append(("report", *status))
+            batch += status.as_messages()
         return batch
 
     def _has_room_for(self, run: int) -> bool:

@@ -193,3 +193,12 @@ def test_the_log_marks_each_line_with_its_job_and_cannot_be_forged(daemon):
     assert found[1:4] == ["| one", "| two?forged?[2K", "| three"]
     assert [found[0].split()[0], found[4].split()[0]] == ["started", "failed"]
     assert "canary" not in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("command", "state", "reason"),
+    [("exit 24", "succeeded", None), ("exit 23", "failed", "exit status 23")],
+)
+def test_a_status_that_the_job_lists_is_a_success(lite, command, state, reason):
+    run = lite.execute(command, success=[24])
+    assert (run["state"], run["reason"], run["exit_code"]) == (state, reason, int(command[-2:]))
