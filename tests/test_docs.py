@@ -21,7 +21,7 @@ from minutely.store.rows import Cause
 from minutely.store.search import JobFilter
 
 README, TOUR = ROOT / "README.md", ROOT / "docs/tour.md"
-PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def manual(name):
@@ -127,7 +127,7 @@ def test_the_tour_names_the_functions_files_and_topics_that_there_are():
 
 
 def test_the_workflow_does_what_its_page_says(daemon):
-    run(daemon, examples(ROOT / "docs/workflows.md")[0])
+    run(daemon, examples(ROOT / "docs/workflows.md")[1])
     orders, warehouse = daemon.folder / "orders.csv", daemon.folder / "warehouse.csv"
     assert lines(warehouse) == ["book,12", "lamp,30"]
 

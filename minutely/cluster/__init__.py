@@ -14,6 +14,7 @@ from minutely.store.database import Store
 def plug(service: Service) -> None:
     service.store.placement = partial(placement.ClusterSlots, service)
     service.blueprints.append(routes.routes)
+    service.list_nodes = routes.view_all
     if service.store.is_shared:
         from minutely.cluster import membership  # A lone daemon need not load it.
 

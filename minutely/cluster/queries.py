@@ -63,8 +63,13 @@ def copy_table(sqlite: Session, target: Session, table: str) -> None:
     target.change(f"DELETE FROM {table}")
     last_rowid = -(2**63)  # Some ids are negative.
     while rows := sqlite.query(next_batch, last_rowid, ROWS_PER_BATCH):
-        target.insert(table, columns, [row[1:] for row in rows])
+        target.insert(table, columns, [_for_postgres(row[1:]) for row in rows])
         last_rowid = rows[-1][0]
+
+
+def _for_postgres(row: tuple[object, ...]) -> list[object]:
+    """The rows travel as JSON, in which PostgreSQL reads bytes from hexadecimal digits."""
+    return [f"\\x{value.hex()}" if isinstance(value, bytes) else value for value in row]
 
 
 def count_rows(db: Session, table: str) -> int:

@@ -9,6 +9,7 @@ from minutely.cluster import load, queries
 from minutely.errors import Refusal, quoted
 from minutely.http.inputs import read_body
 from minutely.http.web import documented, reading, service, writing
+from minutely.store.events import STEERED, Steering
 from minutely.store.rows import Node, Process
 from minutely.store.session import Session
 
@@ -38,7 +39,7 @@ class NodeChange(Struct, forbid_unknown_fields=True):
 @documented(returns=list[NodeView])
 def list_nodes() -> Response:
     """List the nodes, alive or not."""
-    return jsonify(_view_all())
+    return jsonify(view_all())
 
 
 @routes.patch("/nodes/<name>")
@@ -48,9 +49,11 @@ def change_node(name: str) -> Response:
     change = read_body(NodeChange)
     with writing() as db:
         node = _get_or_404(db, name)
+        if node.enabled != change.enabled:
+            db.emit(STEERED, Steering("node_enabled" if change.enabled else "node_disabled", name))
         node.enabled = change.enabled
         db.save(node)
-    return jsonify(next(view for view in _view_all() if view.name == name))
+    return jsonify(next(view for view in view_all() if view.name == name))
 
 
 @routes.delete("/nodes/<name>")
@@ -62,6 +65,7 @@ def forget_node(name: str) -> Response:
         if any(process.name == name for process in queries.processes(db)):
             raise Refusal(f"{quoted(name)} is alive; stop it first", "conflict")
         queries.delete_node(db, name)
+        db.emit(STEERED, Steering("node_forgotten", name))
     return jsonify(NodeView(name, node.enabled))
 
 
@@ -72,7 +76,7 @@ def _get_or_404(db: Session, name: str) -> Node:
     return node
 
 
-def _view_all() -> list[NodeView]:
+def view_all() -> list[NodeView]:
     """One view for each process, and one for each node that has none."""
     with reading() as db:
         nodes = queries.nodes(db)

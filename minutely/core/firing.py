@@ -178,13 +178,17 @@ def end_waits(db: Session, runs: list[Run]) -> None:
     waited_for_periods = []
     for run in runs:
         if run.skip_at is not None and run.skip_at <= db.now:
-            reason = f"it could not start within its max_delay: it {run.reason}"
-            lifecycle.transition(db, run, "end", "missed", reason)
+            lifecycle.transition(db, run, "end", "missed", _why_too_late(run))
         elif run.cause == "retry":
             lifecycle.enqueue(db, run)
         else:
             waited_for_periods.append(run)
     admit(db, waited_for_periods)
+
+
+def _why_too_late(run: Run) -> str:
+    obstacle = run.reason or "waits in the queue"
+    return f"its max_delay passed while it still {obstacle}"
 
 
 def count_waiting(db: Session, job_ids: Iterable[int]) -> Counter[int]:

@@ -147,6 +147,7 @@ def set_unloaded(db: Session, jobs: Sequence[Job], is_unloaded: bool = True) -> 
         job.is_unloaded = is_unloaded
         job.set_next(None if is_unloaded else edits.next_due(job, db.now))
         db.save(job)
+        db.emit(events.JOB_LOADED_OR_UNLOADED, job)
     if is_unloaded:
         _cancel_unstarted_runs(db, changed, "its file does not hold its job any more")
 

@@ -12,7 +12,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,8 @@ from minutely.core.triggers import IntervalTrigger
 from minutely.errors import Explained, Outage
 from minutely.store import events
 from minutely.store.database import Store
-from minutely.store.rows import Process
+from minutely.store.rows import Process, Run
+from minutely.store.session import Session
 
 if TYPE_CHECKING:
     from flask import Blueprint
@@ -40,6 +41,7 @@ STALLED_SECONDS = 8
 class Service:
     supervisor: "Supervisor"  # executors/ sets this.
     apscheduler: Any  # cron.py sets this.
+    list_nodes: Callable[[], Sequence[object]]  # cluster/ sets this, for GET /dump.
 
     def __init__(self, settings: "Settings", store: Store) -> None:
         self.settings = settings
@@ -54,6 +56,8 @@ class Service:
             boot=_boot_id(),
         )
         self.blueprints: list[Blueprint] = []
+        # This says in a few sentences what holds a run up, or why it ended so. why/ sets it.
+        self.explain_run: Callable[[Session, Run], str] = lambda db, run: run.reason or ""
         self.input_rules = InputRules(settings.timezone, [])
 
         # The worker that schedules takes these steps in order, before anything fires.
@@ -82,16 +86,17 @@ class Service:
     def is_stopping(self) -> bool:
         return self.process.is_draining
 
-    def every(self, seconds: float, work: Callable[[], object]) -> None:
+    def every(self, seconds: float, work: Callable[[], object]) -> PeriodicWork:
         """Have the worker that schedules do this periodic work, on a thread of its own."""
+        periodic = PeriodicWork(work)
 
         def start() -> None:
-            periodic = PeriodicWork(work)
             periodic.start()
             self.apscheduler.add_job(periodic.wake, IntervalTrigger(seconds), jobstore="intervals")
             self.stop_steps.insert(0, periodic.stop)
 
         self.start_steps.append(start)
+        return periodic
 
     def become_scheduler(self) -> bool:
         """Take the start steps that are left. False while another worker schedules."""

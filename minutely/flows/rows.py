@@ -21,7 +21,7 @@ class FiringRow(Row):
     """What has come of one firing. Its id is its job's id, a slash and the firing's key."""
 
     table = "firings"
-    constant_columns = ("job",)
+    steady_columns = ("job",)
     columns = ("due", "recorded", "awaits")
 
     id: str

@@ -32,7 +32,7 @@ def rewrite(db: Session, table: str, document: Document) -> None:
     db.change(f"UPDATE {table} SET doc = ? WHERE id = ?", as_json(document), document["id"])
 
 
-def refresh_columns(db: Session, kind: type[Row], condition: str) -> None:
-    """Save these rows as today's type, which fills in their columns."""
-    for batch, document in each(db, kind.table, condition):
+def refresh_columns(db: Session, kind: type[Row]) -> None:
+    """Save every row as today's type, which fills in their columns."""
+    for batch, document in each(db, kind.table, "TRUE"):
         batch.save(msgspec.convert(document, kind))

@@ -6,7 +6,7 @@ who receive it. A receiver runs inside the transaction, and gets the items in ba
 in the order in which they subscribed.
 """
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from minutely.store.rows import Job, Run
 from minutely.store.spec import Spec
@@ -24,6 +24,23 @@ class JobEdit(NamedTuple):
     item: int | None  # This is its place, if it came in an array.
 
 
+# fmt: off
+SteeringAction = Literal[
+    "run_requested", "backfilled", "run_cancelled", "run_retried", "run_prioritized",
+    "flow_paused", "flow_resumed", "flow_cancelled", "flow_retried",
+    "group_limited", "group_forgotten", "node_enabled", "node_disabled", "node_forgotten",
+]
+# fmt: on
+
+
+class Steering(NamedTuple):
+    """Something that a caller did to a run, a flow, a group or a node."""
+
+    action: SteeringAction
+    target: Run | str  # This is the run, the first run of the flow, or the name.
+    fields: dict[str, tuple[object, object]] | None = None  # Each has its old and its new value.
+
+
 class FlowResult(NamedTuple):
     state: str
     ended: float
@@ -39,8 +56,22 @@ class Notice(NamedTuple):
     is_over: bool = False
 
 
+class ProjectPurge(NamedTuple):
+    project: str
+    only_made_by_app: bool  # The app's token asked, so only what its own jobs left is to go.
+
+
 JOB_SAVED = Event[JobEdit]()
 JOB_DELETED = Event[Job]()
+# All that is kept of this deleted job is to go now. Its runs have ended, and so have its flows.
+JOB_PURGED = Event[Job]()
+# This follows JOB_PURGED, for what has outlasted the rows of a project's earlier jobs.
+PROJECT_PURGED = Event[ProjectPurge]()
+# The job's `after` or `period` was rewritten, since a job that it follows has a new name.
+JOB_REWRITTEN = Event[JobEdit]()
+# The job's `is_unloaded` has changed.
+JOB_LOADED_OR_UNLOADED = Event[Job]()
+STEERED = Event[Steering]()
 
 # A firing has its first run. By the time that this is received, the run has a state.
 FIRING_CREATED = Event[Run]()

@@ -14,7 +14,7 @@ from minutely.store.session import Session, as_json
 
 CAUSE_OF_WAIT_REASON = {1: "parents", 2: "retry", 3: "pause", 4: "gate", 5: "turn"}
 RUNS_THAT_FORMAT_2_CHANGES = """ended IS NULL OR doc LIKE '%"inherited":%' OR doc LIKE '%"sets":%'
-    OR doc LIKE '%"blocked"%' OR doc LIKE '%"is_blocked":%' OR doc LIKE '%"attempts":%'"""
+    OR doc LIKE '%"is_blocked":%' OR doc LIKE '%"attempts":%'"""
 
 
 def convert_to_format_2(db: Session) -> None:
@@ -62,13 +62,10 @@ def convert_to_format_3(db: Session) -> None:
     periods_migration.convert(db)
 
 
-def refresh_columns(db: Session, old_format: int) -> None:
+def refresh_columns(db: Session) -> None:
     """Fill in the columns that the old format lacked."""
-    if old_format == 1:
-        documents.refresh_columns(db, Job, "TRUE")
-        documents.refresh_columns(db, Run, RUNS_THAT_FORMAT_2_CHANGES)
-    else:
-        documents.refresh_columns(db, Run, "ended IS NULL")
+    documents.refresh_columns(db, Job)
+    documents.refresh_columns(db, Run)
 
 
 def _convert_job_to_format_2(job: Document, now: float) -> None:

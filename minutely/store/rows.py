@@ -69,10 +69,15 @@ class Edge(IntEnum):
 class Row(Struct, omit_defaults=True, gc=False):
     table: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
-    # These columns are written only once, since their values never change.
-    constant_columns: ClassVar[tuple[str, ...]] = ()
+    # These columns seldom change. They are written only if `version` does, to spare their indexes.
+    steady_columns: ClassVar[tuple[str, ...]] = ()
 
     id: Any
+
+    @property
+    def version(self) -> object:
+        """All that the steady columns depend on, as far as it can change."""
+        return None
 
 
 class Meta(Row):
@@ -90,11 +95,13 @@ class Job(Row):
     """What to run and when, with how its runs have fared."""
 
     table = "jobs"
-    columns = (
+    columns = ("next", "last_due", "flows_kept", "mean_seconds", "succeeded_at", "failing")
+    steady_columns = (
         "name",
         "project",
         "source",
         "priority",
+        "group_name",
         "search_text",
         "paused",
         "at_boot",
@@ -103,12 +110,6 @@ class Job(Row):
         "made_by_app",
         "deleted",
         "expires",
-        "next",
-        "last_due",
-        "flows_kept",
-        "mean_seconds",
-        "succeeded_at",
-        "failing",
     )
 
     id: int
@@ -141,6 +142,7 @@ class Job(Row):
 
     # Results.
     flows_kept: int = 0
+    pruned_until: float = 0  # This is the latest due time of the flows that history has deleted.
     last_run: int | None = None
     recent: tuple[State, ...] = ()
     failing: int = 0
@@ -152,6 +154,22 @@ class Job(Row):
     peak_seconds: float = 0
     mean_cpu_seconds: float | None = None
     peak_memory: int | None = None
+
+    @property
+    def version(self) -> object:
+        # Each change to the spec comes with a new revision, or with the job's deletion.
+        return (
+            self.revision,
+            self.source,
+            self.has_invalid_schedule,
+            self.made_by_app,
+            self.deleted,
+            self.expires,
+        )
+
+    @property
+    def group_name(self) -> str | None:
+        return None if self.deleted else self.spec.group
 
     @property
     def name(self) -> str | None:
@@ -242,7 +260,7 @@ class Run(Row):
     """What came of one firing of a job. Only core/lifecycle.py changes its state."""
 
     table = "runs"
-    constant_columns = ("job", "flow", "root", "date")
+    steady_columns = ("job", "flow", "root", "date", "due")
     columns = (
         "state",
         "wait_reason",
@@ -323,6 +341,10 @@ class Run(Row):
     waits_for: tuple[int, ...] = ()  # Only runs of format 2 have this; flows/upgrade.py reads it.
     inherited: dict[str, int] = {}  # These are the ids of its variables, by name.
     sets: dict[str, int] = {}
+
+    @property
+    def version(self) -> object:
+        return self.due, self.zone, self.own_date
 
     @property
     def date(self) -> str:

@@ -87,18 +87,42 @@ ALTER TABLE runs ADD wake_at FLOAT;
 DROP INDEX runs_timer;
 CREATE INDEX runs_timer ON runs (wake_at) WHERE wake_at IS NOT NULL;
 ALTER TABLE outputs RENAME weight TO stored_bytes;
+CREATE TABLE output_chunks (run BIGINT, attempt BIGINT, start BIGINT, size BIGINT,
+    stored_bytes BIGINT, data BYTEA, PRIMARY KEY (run, attempt, start));
+CREATE TABLE output_backlogs (attempt_id TEXT PRIMARY KEY, run BIGINT, attempt BIGINT,
+    instance_id TEXT, size BIGINT);
+CREATE TABLE output_totals (job {id}, stored_bytes BIGINT);
+INSERT INTO output_totals SELECT job, SUM(COALESCE(stored_bytes, LENGTH(outputs.doc)))
+    FROM outputs JOIN runs ON runs.id = run GROUP BY job;
 ALTER TABLE variables RENAME weight TO stored_bytes;
 ALTER TABLE alerts RENAME turn TO next_try_at;
 ALTER TABLE alerts ADD subject TEXT;
 ALTER TABLE alerts ADD tries BIGINT;
 ALTER TABLE runs ADD is_call BIGINT;
 ALTER TABLE jobs ADD is_call BIGINT;
+ALTER TABLE jobs ADD group_name TEXT;
+CREATE INDEX jobs_group ON jobs (group_name) WHERE group_name IS NOT NULL;
 ALTER TABLE jobs ADD made_by_app BIGINT;
 CREATE INDEX jobs_made_by_app ON jobs (id) WHERE made_by_app = 1;
+ALTER TABLE runs ADD due FLOAT;
+CREATE INDEX runs_due ON runs (job, due);
+CREATE TABLE changes (id {id}, job BIGINT, kind BIGINT, run BIGINT, time FLOAT,
+    deleted_name TEXT, doc TEXT);
+CREATE INDEX changes_job ON changes (job, kind, id);
+CREATE INDEX changes_deleted ON changes (deleted_name) WHERE deleted_name IS NOT NULL;
+CREATE TABLE downtimes (id {id}, until FLOAT, doc TEXT);
 ALTER TABLE runs ADD skip_at FLOAT;
 CREATE INDEX runs_skip ON runs (skip_at) WHERE skip_at IS NOT NULL;
 CREATE INDEX jobs_longest_once ON jobs (mean_seconds)
     WHERE is_once = 1 AND mean_seconds IS NOT NULL;
+CREATE TABLE deadlines (id TEXT PRIMARY KEY, job BIGINT, flow BIGINT, alert_at FLOAT, doc TEXT);
+CREATE INDEX deadlines_timer ON deadlines (alert_at) WHERE alert_at IS NOT NULL;
+CREATE INDEX deadlines_job ON deadlines (job, alert_at);
+CREATE TABLE join_watches (id {id}, doc TEXT);
+CREATE TABLE responses (id TEXT PRIMARY KEY, expires FLOAT, doc TEXT);
+CREATE INDEX responses_expires ON responses (expires);
+CREATE TABLE response_jobs (response TEXT, job BIGINT, PRIMARY KEY (response, job));
+CREATE INDEX response_jobs_job ON response_jobs (job);
 CREATE TABLE alert_states (id {id}, doc TEXT)
 """
 
@@ -138,5 +162,5 @@ def _upgrade(db: Session, found: int) -> None:
     if found == 1:
         migrations.convert_to_format_2(db)
     migrations.convert_to_format_3(db)
-    migrations.refresh_columns(db, found)
+    migrations.refresh_columns(db)
     db.change("UPDATE meta SET format = ?", FORMAT)

@@ -61,6 +61,7 @@ class Session:
         self.now = store.clock()
         self.now_monotonic = time.monotonic()
         self.is_changed = False
+        self.source: str | None = None  # This is set while the jobs of a file are being applied.
         self.before_commit: list[Callable[[], object]] = []
         self.after_commit: list[Callable[[], object]] = []
         # The scheduler sets this after a bug, so that the job which caused it fails alone.
@@ -69,6 +70,8 @@ class Session:
         # The rows by type and id. A row that was looked for and not found is None.
         self._loaded: dict[type[Row], dict[Any, Any]] = defaultdict(dict)
         self._unwritten: dict[type[Row], dict[Any, Row]] = defaultdict(dict)
+        # The version that the database has of each of those rows, by type and id.
+        self._versions: dict[type[Row], dict[Any, object]] = defaultdict(dict)
 
     def begin(self) -> None:
         """Take the write lock. `now` is then the time of the whole transaction."""
@@ -188,7 +191,7 @@ class Session:
         return job
 
     def save(self, row: Row) -> None:
-        """Have this new or changed row written, with all its columns."""
+        """Have this new or changed row written."""
         self._loaded[type(row)][row.id] = row
         self._unwritten[type(row)][row.id] = row
 
@@ -203,12 +206,25 @@ class Session:
             self.connection.insert(table, columns, rows, clause)
 
     def flush(self) -> None:
-        """Write the rows that were saved, with one statement for each table."""
+        """Write the rows that were saved, with at most two statements for each table."""
         while self._unwritten:
             kind, rows = self._unwritten.popitem()
-            upsert = _upsert(kind)
-            values = [(as_json(row), *upsert.read_columns(row)) for row in rows.values()]
-            self.insert(kind.table, upsert.columns, values, upsert.clause)
+            versions = self._versions[kind]
+            same_version = []
+            new_version = []
+            for id, row in rows.items():
+                version = row.version
+                if id in versions and versions[id] == version:
+                    same_version.append(row)
+                else:
+                    new_version.append(row)
+                    versions[id] = version
+            self._write(_upsert(kind, kind.columns), same_version)
+            self._write(_upsert(kind, kind.columns + kind.steady_columns), new_version)
+
+    def _write(self, upsert: "Upsert", rows: list[Row]) -> None:
+        values = [(as_json(row), *upsert.read_columns(row)) for row in rows]
+        self.insert(upsert.table, upsert.columns, values, upsert.clause)
 
     def _dispatch_one_by_one(
         self, receiver: "Receiver", items: list[Any], on_error: Callable[[Exception], None]
@@ -223,17 +239,20 @@ class Session:
 
     def _select(self, kind: type[R], clause: str, values: Sequence[Any]) -> list[R]:
         loaded = self._loaded[kind]
+        versions = self._versions[kind]
         decode = _decoder(kind).decode
         found = self.connection.query(f"SELECT id, doc FROM {kind.table} {clause}", values)
         for id, document in found:
             if not loaded.get(id):
                 loaded[id] = decode(document)
+                versions[id] = loaded[id].version
         return [loaded[id] for id, _ in found]
 
 
 class Upsert(NamedTuple):
     """How to insert a row of one type, or to update the row that has its id."""
 
+    table: str
     columns: Sequence[str]  # The first is the document.
     read_columns: Callable[[Row], tuple[Any, ...]]  # Gives the values of the others.
     clause: str
@@ -257,11 +276,13 @@ def _decoder(kind: type[Row]) -> "msgspec.json.Decoder[Any]":
 
 
 @cache
-def _upsert(kind: type[Row]) -> Upsert:
-    columns = (*kind.columns, *kind.constant_columns)
-    updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *kind.columns))
+def _upsert(kind: type[Row], columns: tuple[str, ...]) -> Upsert:
+    updates = ",".join(f"{name} = excluded.{name}" for name in ("doc", *columns))
     # With only one name, attrgetter would give a bare value and no tuple.
     read_columns = attrgetter("id", *columns) if columns else lambda row: (row.id,)
     return Upsert(
-        ("doc", "id", *columns), read_columns, f"ON CONFLICT (id) DO UPDATE SET {updates}"
+        kind.table,
+        ("doc", "id", *columns),
+        read_columns,
+        f"ON CONFLICT (id) DO UPDATE SET {updates}",
     )

@@ -12,6 +12,8 @@ pytest.importorskip("hypothesis")
 from hypothesis import settings, stateful
 from hypothesis import strategies as st
 
+from minutely.store.rows import Job, Run
+
 # The file `fail` decides the result, so that a retry can turn out otherwise.
 COMMAND = "echo $MINUTELY_RUN >> started; [ ! -e fail ]"
 PERIODS = {"* * * * *": 60, "*/2 * * * *": 120, "*/5 * * * *": 300}
@@ -179,6 +181,15 @@ class Use(stateful.RuleBasedStateMachine):
             )
             assert run["ended"] or self.has_a_true_reason(run, runs), run
             assert not (run["id"] in self.events and run["cause"] == "overlap"), run
+
+    @stateful.invariant()
+    def the_columns_repeat_the_documents(self):
+        with self.app.store.write() as db:
+            for kind in Job, Run:
+                names = kind.columns + kind.steady_columns
+                stored = db.query(f"SELECT {','.join(names)} FROM {kind.table} ORDER BY id")
+                rows = db.find(kind, "ORDER BY id")
+                assert stored == [tuple(getattr(row, name) for name in names) for row in rows]
 
     def has_a_true_reason(self, run, runs):
         others = [other for other in runs if not other["ended"] and other is not run]
