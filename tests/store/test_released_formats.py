@@ -123,7 +123,10 @@ def test_migrate_copies_every_table(embed, postgres, tmp_path, receivers):
         tables = {name for (name,) in found} - {"meta", "processes"}
         for table in tables:
             if not old.execute(f"SELECT 1 FROM {table}").fetchall():
-                old.execute(f"INSERT INTO {table} (id) VALUES (1)")
+                columns = old.execute("SELECT name FROM pragma_table_info(?) WHERE pk", [table])
+                key = [name for (name,) in columns]
+                ones = ",".join("1" * len(key))
+                old.execute(f"INSERT INTO {table} ({','.join(key)}) VALUES ({ones})")
         expected = {table: set(old.execute(f"SELECT * FROM {table}")) for table in tables}
     to_postgres(tmp_path / "data", url)
     with psycopg.connect(url) as new:
