@@ -8,7 +8,7 @@ from itertools import islice
 
 from minutely.core import firing
 from minutely.errors import Refusal
-from minutely.flows import dates, ledger, steps, timetable
+from minutely.flows import dates, ledger, timetable
 from minutely.flows.links import Links
 from minutely.flows.rows import FiringRow
 from minutely.flows.timetable import Firing, JoinTimetable, Stretch, Timetable
@@ -85,7 +85,7 @@ def firing_to_mend(db: Session, job: Job) -> Firing | None:
 
 
 def _has_ended_badly(db: Session, job: Job, own: Firing) -> bool:
-    shape = steps.shapes_below(db, [job.id]).get(job.id, steps.Shape())
+    shape = Links().shapes_below(db, [job.id])[job.id]
     ids = [ledger.row_id(job_id, own.key) for job_id in (job.id, *shape.parents)]
     rows = db.get_many(FiringRow, ids).values()
     return any(not row.success and not row.open_runs for row in rows)

@@ -1,4 +1,4 @@
-"""Who follows whom across flows, and each job's timetable, as read from the stored jobs."""
+"""Who follows whom, and each job's timetable, as read from the stored jobs."""
 
 import secrets
 from collections import defaultdict
@@ -16,6 +16,14 @@ from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
 
 
+class Shape:
+    """The edges of one flow, by job id. `parents` has every step below the first job."""
+
+    def __init__(self) -> None:
+        self.parents: dict[int, list[int]] = defaultdict(list)
+        self.followers: dict[int, list[int]] = defaultdict(list)
+
+
 class Links:
     """Filled on demand: call `load` with the jobs that you are about to look up."""
 
@@ -24,6 +32,7 @@ class Links:
         # Every loaded job is here. One that follows no other flow has an empty `followed`.
         self.followers: dict[int, Follower] = {}
         self._joins_below: dict[int, list[int]] = {}
+        self._shapes: dict[int, Shape] = {}
 
     def load(self, db: Session, job_ids: Iterable[int]) -> None:
         """Read these jobs and all above them, in two queries or none."""
@@ -51,6 +60,16 @@ class Links:
         self.load(db, [child for children in found.values() for child in children])
         self._joins_below |= {id: found[id] for id in wanted}
         return {id: [self.followers[child] for child in self._joins_below[id]] for id in ids}
+
+    def shapes_below(self, db: Session, job_ids: Iterable[int]) -> dict[int, Shape]:
+        """The flow that each of these jobs would begin."""
+        ids = set(job_ids)
+        found = {id: Shape() for id in ids - self._shapes.keys()}
+        for first, parent, child in queries.step_edges_below(db, list(found)):
+            found[first].parents[child].append(parent)
+            found[first].followers[parent].append(child)
+        self._shapes |= found
+        return {id: self._shapes[id] for id in ids}
 
     def _add(self, job: Job, kind: Edge | None, parents: list[Job]) -> None:
         followed: tuple[Followed, ...] = ()

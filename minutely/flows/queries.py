@@ -238,12 +238,17 @@ def insert_flows(db: Session, firsts: Sequence[Run]) -> None:
     db.insert("flows", FLOW_COLUMNS, rows, "ON CONFLICT (id) DO NOTHING")
 
 
-def runs_of_flows_just_ended(db: Session, flow_ids: Collection[int]) -> list[Run]:
-    """All the runs of each of these flows that has ended, and is not yet recorded as ended."""
-    clause = """WHERE flow IN (
+def runs_of_idle_flows(db: Session, flow_ids: Collection[int]) -> list[Run]:
+    """All the runs of each of these flows that is recorded as going, but has nothing under way.
+
+    Looking among the job's unended runs is quick for a flow of many steps. Leaving out those that
+    wait for their period or their turn keeps it quick behind a long backfill.
+    """
+    clause = f"""WHERE flow IN (
         SELECT id FROM flows WHERE id IN ? AND ended IS NULL AND NOT EXISTS (
             SELECT 1 FROM runs step
-            WHERE root = flows.job AND step.ended IS NULL AND flow + 0 = flows.id))"""
+            WHERE root = flows.job AND step.ended IS NULL AND wait_reason < {WaitReason.GATE}
+            AND flow + 0 = flows.id))"""
     return db.find(Run, clause, list(flow_ids)) if flow_ids else []
 
 

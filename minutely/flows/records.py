@@ -43,13 +43,15 @@ def end(db: Session, ended: list[Run]) -> None:
     """Record the result of each flow whose last run has now ended."""
     flow_ids = {run.flow for run in ended if _is_in_workflow(db, run)}
     flows = defaultdict(list)
-    for run in queries.runs_of_flows_just_ended(db, flow_ids):
+    for run in queries.runs_of_idle_flows(db, flow_ids):
         flows[run.flow].append(run)
     rows: list[tuple[int, int, str, float]] = []
     for id, steps in flows.items():
-        result = FlowResult(_result_of(steps), end_of(steps) or db.now, 1)
-        rows.append((id, steps[0].root, result.state, result.ended))
-        db.emit(events.FLOW_RESULT, result)
+        end_time = end_of(steps)
+        if end_time:
+            state = _result_of(steps)
+            rows.append((id, steps[0].root, state, end_time))
+            db.emit(events.FLOW_RESULT, FlowResult(state, end_time, 1))
     queries.end_flows(db, rows)
 
 

@@ -53,25 +53,18 @@ def cancel(db: Session, runs: Sequence[Run]) -> None:
 
 
 def retry(db: Session, chosen: Sequence[Run], force: bool = False) -> None:
-    """Give these runs, all of one flow, another attempt, after any flow that is under way."""
+    """Give these runs, all of one flow, another attempt, after any flow that is under way.
+
+    A run that waits out the delay before a retry makes that attempt now. With `force`, so does
+    a run that waits for its period.
+    """
     first = chosen[0]
-    if force and first.cause in ledger.LACKS_PERIOD and not first.ended:
+    if first.cause == "retry":  # It has been granted its next attempt, so only the delay goes.
+        lifecycle.enqueue(db, first)
+    elif force and first.cause in ledger.LACKS_PERIOD and not first.ended:
         _retry_period(db, first, force)
-        return
-    flow = queries.runs_of_flows(db, [first.flow])
-    problem = why_not_retry(db, flow, chosen)
-    if problem:
-        raise Refusal(problem, "conflict")
-    if _has_to_get_its_period(db, first):
-        _retry_period(db, first, force)
-        return
-    must_wait = _must_wait_its_turn(db, flow)
-    for run in chosen:
-        steps.reopen(db, run)
-    if must_wait:
-        _wait_turn(db, flow, chosen)
     else:
-        steps.plan(db, list(chosen))
+        _retry_ended(db, chosen, force)
 
 
 def retry_flow(db: Session, flow: list[Run], force: bool = False) -> None:
@@ -226,6 +219,24 @@ def _why_not_wait_again(db: Session, run: Run) -> str | None:
     if other and other.id != run.id and not other.ended:
         return f"run {other.id} already waits for the same period"
     return None
+
+
+def _retry_ended(db: Session, chosen: Sequence[Run], force: bool) -> None:
+    first = chosen[0]
+    flow = queries.runs_of_flows(db, [first.flow])
+    problem = why_not_retry(db, flow, chosen)
+    if problem:
+        raise Refusal(problem, "conflict")
+    if _has_to_get_its_period(db, first):
+        _retry_period(db, first, force)
+        return
+    must_wait = _must_wait_its_turn(db, flow)
+    for run in chosen:
+        steps.reopen(db, run)
+    if must_wait:
+        _wait_turn(db, flow, chosen)
+    else:
+        steps.plan(db, list(chosen))
 
 
 def _retry_period(db: Session, run: Run, force: bool) -> None:

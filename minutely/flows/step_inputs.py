@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import chain
 
 from minutely.core import variables
-from minutely.flows import ledger, queries, steps
+from minutely.flows import ledger, queries
+from minutely.flows.links import Links
 from minutely.flows.timetable import Firing
 from minutely.store.rows import Edge, Job, Run
 from minutely.store.session import Session
@@ -46,7 +47,7 @@ def copy_variables(db: Session, inputs: Sequence[Run], run: Run) -> None:
 
 
 def _jobs_above(db: Session, job: Job) -> set[int]:
-    shape = steps.shapes_below(db, [job.id]).get(job.id, steps.Shape())
+    shape = Links().shapes_below(db, [job.id])[job.id]
     inside = {job.id, *shape.parents}
     edges = queries.edges_into(db, list(inside))
     return {parent for parent, _, kind in edges if kind == Edge.STEP} - inside

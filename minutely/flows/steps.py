@@ -6,22 +6,15 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from minutely.core import firing, lifecycle, variables
-from minutely.flows import branches, condition, ledger, queries
+from minutely.flows import branches, condition, ledger, links, queries
 from minutely.flows.branches import Parent
+from minutely.flows.links import Shape
 from minutely.store import events
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
 # A flow and a job name one step. It has several runs if the job has shards.
 Step = tuple[int, int]
-
-
-class Shape:
-    """The edges of one flow, by job id."""
-
-    def __init__(self) -> None:
-        self.parents: dict[int, list[int]] = defaultdict(list)
-        self.followers: dict[int, list[int]] = defaultdict(list)
 
 
 def plan(db: Session, runs: list[Run]) -> None:
@@ -36,26 +29,16 @@ def plan(db: Session, runs: list[Run]) -> None:
 
 def open_flows(db: Session, firsts: Sequence[Run]) -> None:
     """Give every step its run now. That fixes the flow's shape, whatever happens to the jobs."""
-    shapes = shapes_below(db, {run.job for run in firsts if db.job_of(run).is_followed})
+    followed = {run.job for run in firsts if db.job_of(run).is_followed}
+    shapes = links.shared(db).shapes_below(db, followed) if followed else {}
     jobs = db.get_many(Job, [id for shape in shapes.values() for id in shape.parents])
     new_steps = []
     for first in firsts:
         first.is_open = True
-        shape = shapes.get(first.job)
-        if shape:
-            new_steps += [_new_step(db, first, jobs[id], shape) for id in shape.parents]
-            first.followers = tuple(shape.followers[first.job])
+        if first.job in shapes:
+            new_steps += _add_steps(db, first, shapes[first.job], jobs)
         db.save(first)
     ledger.note_begun(db, new_steps)
-
-
-def shapes_below(db: Session, job_ids: Iterable[int]) -> dict[int, Shape]:
-    """The flow that each of these jobs would begin. A job with no steps below it is left out."""
-    shapes: dict[int, Shape] = defaultdict(Shape)
-    for first, parent, child in queries.step_edges_below(db, list(job_ids)):
-        shapes[first].parents[child].append(parent)
-        shapes[first].followers[parent].append(child)
-    return dict(shapes)
 
 
 def advance(db: Session, ended: list[Run]) -> None:
@@ -129,6 +112,11 @@ def _steps_after(db: Session, ended: list[Run]) -> list[Run]:
             return next_steps
     # Skips may pass down the whole flow. With all of it at hand, that takes no further query.
     return queries.waiting_steps_of_flows(db, flows)
+
+
+def _add_steps(db: Session, first: Run, shape: Shape, jobs: dict[int, Job]) -> list[Run]:
+    first.followers = tuple(shape.followers[first.job])
+    return [_new_step(db, first, jobs[id], shape) for id in shape.parents]
 
 
 def _new_step(db: Session, first: Run, job: Job, shape: Shape) -> Run:

@@ -409,3 +409,11 @@ def test_a_secret_inside_a_variable_stays_masked_below(app):
     build(app, c=(bad_key, "", {"env": {"A_KEY": "canary_canary"}}), d=("true", "c"))
     assert app.wait(app.fire("c"))["state"] == "failed"
     assert b"canary" not in app.request("GET", "/runs").body
+
+
+def test_a_retry_by_hand_ends_the_delay_before_the_next_attempt(lite):
+    run = lite.fire(lite.add("test -e mended", retries=1, retry_delay="1h"))
+    lite.wait(run, "waiting")
+    (lite.folder / "mended").touch()
+    lite.ok("POST", f"/runs/{run['id']}/retry")
+    assert [lite.wait(run)[field] for field in ("state", "attempt")] == ["succeeded", 2]
