@@ -51,6 +51,8 @@ type Attempt = {
   node: string | null;
   started: string | null;
   ended: string | null;
+  cpu_seconds: number | null;
+  peak_memory: number | null;
 };
 
 type Run = Attempt & {
@@ -61,6 +63,7 @@ type Run = Attempt & {
   due: string;
   cause: string | null;
   date: string;
+  retry_at: string | null;
   waits_for: number[];
   missing: { job: number; due: string | null; run: number | null; state: string | null }[];
   attempts: Attempt[];
@@ -71,7 +74,38 @@ type Run = Attempt & {
   vars: Record<string, unknown> | null;
 };
 
-type Flow = { id: number; job: number; name: string | null; due: string; state: string; ended: string | null };
+/** What became of one due time of a job. */
+type Why = {
+  job: number;
+  due: string | null;
+  run: number | null;
+  state: string | null;
+  cause: string | null;
+  text: string;
+  next: string | null;
+  links: { kind: "run" | "job" | "flow"; id: number; text: string }[];
+  remedy: { label: string; method: string; path: string; body: unknown } | null;
+};
+
+/** One thing that somebody did to a job, or to one of its runs. */
+type Change = {
+  id: number;
+  time: string;
+  action: string;
+  run: number | null;
+  by: string;
+  text: string;
+  fields: Record<string, { was: unknown; now: unknown }>;
+};
+
+type Flow = {
+  id: number;
+  job: number;
+  name: string | null;
+  due: string;
+  state: string;
+  ended: string | null;
+};
 type WholeFlow = Flow & { runs: Run[]; can_retry: boolean };
 type Group = { name: string; limit: number; running: number; queued: number };
 
@@ -102,7 +136,13 @@ type Overview = {
   nodes_down: string[];
 };
 
-type Day = { since: string; until: string; states: Counts; flows: Counts; projects: Record<string, Counts> };
+type Day = {
+  since: string;
+  until: string;
+  states: Counts;
+  flows: Counts;
+  projects: Record<string, Counts>;
+};
 
 type Stats = {
   states: Counts;

@@ -21,7 +21,8 @@ export function jobButtons(jobs, subject) {
    * @param {() => unknown} work
    * @param {boolean} enabled
    */
-  const named = (text, work, enabled = jobs.length > 0) => button(text, work, { enabled, label: `${text} ${subject}` });
+  const named = (text, work, enabled = jobs.length > 0) =>
+    button(text, work, { enabled, label: `${text} ${subject}` });
   const paused = jobs.filter((job) => job.paused);
   const unpaused = jobs.filter((job) => !job.paused);
   return {
@@ -72,7 +73,9 @@ export async function editStoredJob(/** @type {number} */ id) {
       if (!isRefusal(error, "conflict", "revision")) throw error;
       known = await get(`jobs/${id}`);
       const conflict = conflictOf(opened, known, withChanges(opened, changes));
-      throw new Refusal({ error: `${conflict} Nothing was saved. Save again to add your changes to theirs.` });
+      throw new Refusal({
+        error: `${conflict} Nothing was saved. Save again to add your changes to theirs.`,
+      });
     }
   }
   if (await editJob(opened, save)) toast("Saved");
@@ -88,7 +91,12 @@ async function run(jobs) {
     for (; left.length; left.shift()) await start(left[0]);
     toast(`Asked ${counted(jobs.length, "job")} to run`);
   }
-  await confirmFirst(`Run ${counted(jobs.length, "job")} now?`, jobs.map(titleOf).join(", "), "Run", startAll);
+  await confirmFirst(
+    `Run ${counted(jobs.length, "job")} now?`,
+    jobs.map(titleOf).join(", "),
+    "Run",
+    startAll,
+  );
 }
 
 /** @param {Job[]} jobs @param {boolean} paused */
@@ -104,11 +112,18 @@ async function remove(jobs) {
       await call("DELETE", "jobs", { id: jobs.map((job) => job.id) });
     } catch (error) {
       if (!isRefusal(error, "conflict")) throw error;
-      throw new Refusal({ error: "Other jobs follow. Select them too, or delete the step in its workflow." });
+      throw new Refusal({
+        error: "Other jobs follow. Select them too, or delete the step in its workflow.",
+      });
     }
     if (location.hash.startsWith("#/jobs/")) go("jobs");
   }
   const title = `Delete ${jobs.length === 1 ? titleOf(jobs[0]) : counted(jobs.length, "job")}?`;
   const names = jobs.map(titleOf).join(", ");
-  await confirmFirst(title, `${names} will not fire again. A command that is running finishes.`, "Delete", submit);
+  await confirmFirst(
+    title,
+    `${names} will not fire again. A command that is running finishes.`,
+    "Delete",
+    submit,
+  );
 }

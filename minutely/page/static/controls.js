@@ -41,7 +41,11 @@ export function button(text, work, options = {}) {
     busy.delete(pressed);
     refresh();
   }
-  const state = { "aria-label": label, "aria-disabled": !isEnabled && "true", "data-repeats": repeats };
+  const state = {
+    "aria-label": label,
+    "aria-disabled": !isEnabled && "true",
+    "data-repeats": repeats,
+  };
   return h(`button.${kind}`, { type: "button", key: text, onclick, ...state }, text);
 }
 
@@ -66,7 +70,8 @@ export function ignoreSecondClicks() {
   }
   /** @param {KeyboardEvent} press */
   function onKey(press) {
-    if (press.repeat && press.key === "Enter" && !(press.target instanceof HTMLTextAreaElement)) swallow(press);
+    if (press.repeat && press.key === "Enter" && !(press.target instanceof HTMLTextAreaElement))
+      swallow(press);
   }
   addEventListener("click", onClick, { capture: true });
   addEventListener("mousedown", onPress, { capture: true });
@@ -77,7 +82,9 @@ export function ignoreSecondClicks() {
 /** @param {MouseEvent} first @param {MouseEvent} second */
 function isSameGesture(first, second) {
   const distance = Math.hypot(second.clientX - first.clientX, second.clientY - first.clientY);
-  return distance < SECOND_CLICK_PIXELS && second.timeStamp - first.timeStamp < SECOND_CLICK_MILLISECONDS;
+  return (
+    distance < SECOND_CLICK_PIXELS && second.timeStamp - first.timeStamp < SECOND_CLICK_MILLISECONDS
+  );
 }
 
 /** @param {Event} event */
@@ -107,7 +114,13 @@ export function labelled(text, input, help) {
   const id = `input-${Math.random()}`;
   input.id = id;
   if (help) input.setAttribute("aria-describedby", `${id}-help`);
-  return h("div.field", {}, h("label", { for: id }, text), input, help && h("div.hint", { id: `${id}-help` }, help));
+  return h(
+    "div.field",
+    {},
+    h("label", { for: id }, text),
+    input,
+    help && h("div.hint", { id: `${id}-help` }, help),
+  );
 }
 
 /**

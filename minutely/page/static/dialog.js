@@ -9,9 +9,15 @@ import { messageOf, Refusal } from "./errors.js";
  * @param {Content[]} content
  * @returns {Promise<boolean>}
  */
-export function dialog({ title, action, kind = "primary", dismiss = "Cancel", submit }, ...content) {
+export function dialog(
+  { title, action, kind = "primary", dismiss = "Cancel", submit },
+  ...content
+) {
   const problem = h("p.problem", { role: "alert" });
-  const buttons = [h("button", { type: "button", onclick: leave }, dismiss), h(`button.${kind}`, {}, action)];
+  const buttons = [
+    h("button", { type: "button", onclick: leave }, dismiss),
+    h(`button.${kind}`, {}, action),
+  ];
   const footer = h("footer", {}, problem, h("div.actions.end", {}, buttons));
   const form = h("form.stack", { onsubmit }, h("h2", {}, title), content, footer);
   const element = h("dialog", { "aria-label": title, oncancel: leave }, form);
@@ -39,7 +45,9 @@ export function dialog({ title, action, kind = "primary", dismiss = "Cancel", su
   }
 
   form.addEventListener("input", () => element.toggleAttribute("data-edited", true));
-  form.addEventListener("invalid", (event) => reveal(/** @type {Element} */ (event.target)), { capture: true });
+  form.addEventListener("invalid", (event) => reveal(/** @type {Element} */ (event.target)), {
+    capture: true,
+  });
   // A browser lets a page refuse only the first `cancel`, so the key is caught before it becomes one.
   element.addEventListener("keydown", (event) => event.key === "Escape" && leave(event));
   document.body.append(element);
@@ -60,7 +68,10 @@ export function dialog({ title, action, kind = "primary", dismiss = "Cancel", su
  * @param {() => unknown} [submit]
  */
 export function confirmFirst(title, consequence, action, submit) {
-  return dialog({ title, action, kind: "danger", dismiss: "Go back", submit }, h("p", {}, consequence));
+  return dialog(
+    { title, action, kind: "danger", dismiss: "Go back", submit },
+    h("p", {}, consequence),
+  );
 }
 
 export function mayDiscard() {

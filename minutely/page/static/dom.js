@@ -133,7 +133,8 @@ function update(node, model) {
     if (node.nodeValue !== model.nodeValue) node.nodeValue = model.nodeValue;
     return;
   }
-  for (const name of handlerNames.get(model) ?? []) Reflect.set(node, name, Reflect.get(model, name));
+  for (const name of handlerNames.get(model) ?? [])
+    Reflect.set(node, name, Reflect.get(model, name));
   updateAttributes(/** @type {HTMLElement} */ (node), /** @type {HTMLElement} */ (model));
   if (node instanceof HTMLInputElement) node.checked = model.hasAttribute("checked");
   const value = Reflect.get(model, "value");

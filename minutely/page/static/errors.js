@@ -8,7 +8,8 @@
  */
 const MESSAGES = {
   unreachable: "The daemon cannot be reached.",
-  unanswered: "No answer came, so this may have been done all the same. Check before you repeat it.",
+  unanswered:
+    "No answer came, so this may have been done all the same. Check before you repeat it.",
   unavailable: "The daemon cannot use its database or its disk just now.",
   internal: "The daemon had an internal error. Its log says more.",
   unauthorized: "You are not signed in.",
@@ -20,19 +21,23 @@ const MESSAGES = {
   never_fires: "No such date is still to come.",
   "conflict name": "That name is taken. Choose another.",
   "conflict revision": "Someone else has changed this job.",
-  "invalid name": "A name has up to 128 characters, all printable. It has no “/”, and is not only digits or dots.",
+  "invalid name":
+    "A name has up to 128 characters, all printable. It has no “/”, and is not only digits or dots.",
   "invalid project": "A project's name has up to 128 characters, all printable.",
   "invalid group": "A group's name has up to 128 characters, all printable.",
   "invalid nodes": "Give up to 100 nodes or labels, each of up to 128 characters.",
   "invalid exec": "Give a command, of up to 100 kB.",
-  "invalid env": "A variable's name has no “=”, and its value up to 100 kB. If you rename one, type its value again.",
+  "invalid env":
+    "A variable's name has no “=”, and its value up to 100 kB. If you rename one, type its value again.",
   "invalid after": "A job that it follows does not exist, or the flow would have over 2000 jobs.",
-  "invalid on": "“Runs if they” must be “Succeeded”, unless the job has no schedule and follows jobs of one flow.",
+  "invalid on":
+    "“Runs if they” must be “Succeeded”, unless the job has no schedule and follows jobs of one flow.",
   "invalid note": "A note has up to 100 kB.",
   "invalid cwd": "A working folder is a path, such as /srv/app.",
   "invalid shell": "A shell is a program and its flags, such as bash -o pipefail.",
   "invalid ping": "A ping URL starts with http:// or https://, and names a host.",
-  "invalid timeout": "A timeout is over 0 and up to 366 days, such as 90s. Leave it empty for none (a call: 5 min).",
+  "invalid timeout":
+    "A timeout is over 0 and up to 366 days, such as 90s. Leave it empty for none (a call: 5 min).",
   "invalid retry_delay": "The wait before a retry is up to 366 days, such as 10s or 1h30m.",
   "invalid shards": "Shards is a number from 1 to 1000, or as many names with commas between them.",
   "invalid retries": "Retries is a whole number from 0 to 100.",
@@ -45,7 +50,8 @@ const MESSAGES = {
  * @param {string} sentence
  * @param {number} [item]
  */
-const withoutPlace = (sentence, item) => (item === undefined ? sentence : sentence.replace(`item ${item + 1}: `, ""));
+const withoutPlace = (sentence, item) =>
+  item === undefined ? sentence : sentence.replace(`item ${item + 1}: `, "");
 
 export class Refusal extends Error {
   /**

@@ -17,7 +17,13 @@ export const onePage = (items) => items.slice(0, PAGE_SIZE);
 /** @param {Page} page @param {string} label */
 export function searchBox(page, label) {
   const oninput = (/** @type {Fields} */ event) => page.filter({ search: event.target.value });
-  return h("input", { type: "search", value: page.query.search, placeholder: label, "aria-label": label, oninput });
+  return h("input", {
+    type: "search",
+    value: page.query.search,
+    placeholder: label,
+    "aria-label": label,
+    oninput,
+  });
 }
 
 /**
@@ -57,7 +63,9 @@ export function linkedFilters(page) {
   };
   return Object.entries(texts).map(([name, text]) => {
     const remove = () => page.filter({ [name]: null });
-    return text && button(`${text} ×`, remove, { kind: "chip", label: `Remove the filter: ${text}` });
+    return (
+      text && button(`${text} ×`, remove, { kind: "chip", label: `Remove the filter: ${text}` })
+    );
   });
 }
 

@@ -12,14 +12,19 @@ import { Page } from "./page.js";
  */
 const SECTIONS = {
   jobs: { all: () => import("./views/jobs.js"), one: () => import("./views/job.js") },
-  workflows: { all: () => import("./views/workflows.js"), one: () => import("./views/workflow.js") },
+  workflows: {
+    all: () => import("./views/workflows.js"),
+    one: () => import("./views/workflow.js"),
+  },
   flows: { all: () => import("./views/flows.js"), one: () => import("./views/flow.js") },
   runs: { all: () => import("./views/runs.js"), one: () => import("./views/run.js") },
   timeline: { all: () => import("./views/timeline.js") },
   stats: { all: () => import("./views/stats.js") },
   nodes: { all: () => import("./views/nodes.js") },
 };
-const UNLOADED = { show: () => page.root.append("This part of the page could not be fetched. Reload to try again.") };
+const UNLOADED = {
+  show: () => page.root.append("This part of the page could not be fetched. Reload to try again."),
+};
 const LOAD_THE_REST_MILLISECONDS = 1000;
 
 /** @type {Page} */
@@ -29,13 +34,21 @@ async function open() {
   const opened = new Page(location.hash);
   page = opened;
   for (const tab of find("nav").querySelectorAll("a")) {
-    tab.ariaCurrent = tab.dataset.section === page.section ? "page" : null;
-    if (tab.ariaCurrent && !page.id) tab.href = `#/${page.section}`;
+    tab.ariaCurrent = tab.dataset.section === tabOf(page.section) ? "page" : null;
+    if (tab.dataset.section === page.section && !page.id) tab.href = `#/${page.section}`;
   }
   find("main").replaceChildren(page.root);
   const { all = SECTIONS.jobs.all, one = all } = SECTIONS[page.section] ?? {};
   const view = await (page.id ? one() : all()).catch(() => UNLOADED);
   if (page === opened) view.show(page);
+}
+
+/**
+ * A flow is one firing of a workflow, so both have one tab.
+ * @param {string} section
+ */
+function tabOf(section) {
+  return section === "flows" ? "workflows" : section;
 }
 
 /** While the daemon is there. A browser does not try again for a script that it could not get. */
@@ -57,13 +70,15 @@ async function navigate() {
 
 /** A section's tab leads back to its list as it was left. */
 function keepFiltersInTab() {
-  if (!page.id) document.querySelector("nav [aria-current]")?.setAttribute("href", `#/${page.path()}`);
+  const tab = document.querySelector(`nav [data-section="${CSS.escape(page.section)}"]`);
+  if (!page.id) tab?.setAttribute("href", `#/${page.path()}`);
 }
 
 /** @param {Event} event */
 function beforeLeaving(event) {
   page.rememberScroll();
-  if (page.hasUnsavedWork() || document.querySelector("dialog[data-edited]")) event.preventDefault();
+  if (page.hasUnsavedWork() || document.querySelector("dialog[data-edited]"))
+    event.preventDefault();
 }
 
 history.scrollRestoration = "manual"; // The browser would restore it before the view is drawn.

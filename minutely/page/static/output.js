@@ -21,7 +21,10 @@ export class Output {
   async update(run, attempt) {
     if (attempt !== this.#attempt) this.#startOver(attempt);
     const offset = this.#offset;
-    const { bytes, headers } = await send("GET", `runs/${run}/output${queryOf({ offset, attempt })}`);
+    const { bytes, headers } = await send({
+      method: "GET",
+      path: `runs/${run}/output${queryOf({ offset, attempt })}`,
+    });
     const wasOvertaken = attempt !== this.#attempt || offset !== this.#offset;
     if (wasOvertaken || !bytes.byteLength) return;
     this.#offset = Number(headers.get("X-Next-Offset"));
@@ -43,7 +46,8 @@ export class Output {
     const isSelected = !getSelection()?.isCollapsed && getSelection()?.containsNode(element, true);
     element.append(text);
     if (isSelected) return;
-    while (element.childNodes.length > 1 && element.textContent.length > MOST_CHARACTERS) element.firstChild?.remove();
+    while (element.childNodes.length > 1 && element.textContent.length > MOST_CHARACTERS)
+      element.firstChild?.remove();
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
 }

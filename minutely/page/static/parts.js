@@ -21,7 +21,8 @@ export const badge = (state, text = stateName(state)) => h(`span.badge.${state}`
 export const empty = (text) => h("p.empty", {}, text);
 
 /** @param {string | null} title @param {Content[]} content */
-export const card = (title, ...content) => h("section.card", { key: title }, title && h("h2", {}, title), content);
+export const card = (title, ...content) =>
+  h("section.card", { key: title }, title && h("h2", {}, title), content);
 
 /**
  * Also names the browser's tab.
@@ -31,7 +32,12 @@ export const card = (title, ...content) => h("section.card", { key: title }, tit
  */
 export function heading(title, status, ...actions) {
   document.title = `${title} · minutely`;
-  return h("div.heading", {}, h("div.title", {}, h("h1", {}, title), status), h("div.actions", {}, actions));
+  return h(
+    "div.heading",
+    {},
+    h("div.title", {}, h("h1", {}, title), status),
+    h("div.actions", {}, actions),
+  );
 }
 
 /**
@@ -45,11 +51,18 @@ export function table(items, keyOf, columns) {
   const names = Object.keys(columns);
   const head = names.map((name) => h("th", { scope: "col" }, name));
   const rows = items.map((item) => {
-    const cells = names.map((name) => h("td", { "data-label": name }, h("div", {}, columns[name](item))));
+    const cells = names.map((name) =>
+      h("td", { "data-label": name }, h("div", {}, columns[name](item))),
+    );
     return h("tr", { key: keyOf(item) }, cells);
   });
   // Other filters make another list, which need not wait for the mouse to leave the old one.
-  return h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", { key: location.hash }, rows));
+  return h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, head)),
+    h("tbody", { key: location.hash }, rows),
+  );
 }
 
 /**
@@ -58,7 +71,9 @@ export function table(items, keyOf, columns) {
  */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
-  const pairs = given.map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value)));
+  const pairs = given.map(([name, value]) =>
+    h("div", { key: name }, h("dt", {}, name), h("dd", {}, value)),
+  );
   return h("dl.facts", {}, pairs);
 }
 

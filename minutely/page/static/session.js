@@ -6,7 +6,8 @@ import { find, h, render } from "./dom.js";
 
 const ROLES = ["read", "run", "admin"];
 const TOKEN_KEY = "minutely-token";
-const WHERE = "It is in the file “token” in the daemon's data folder, unless MINUTELY_TOKEN sets it.";
+const WHERE =
+  "It is in the file “token” in the daemon's data folder, unless MINUTELY_TOKEN sets it.";
 
 export const session = {
   token: sessionStorage.getItem(TOKEN_KEY),
@@ -43,7 +44,12 @@ export async function askForToken({ insist = false }) {
 }
 
 function showSignIn() {
-  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
+  const input = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "current-password",
+  });
   function submit() {
     session.token = input.value.trim();
     session.role = null;

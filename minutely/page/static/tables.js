@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, empty, link, table } from "./parts.js";
+import { reasonOf } from "./reasons.js";
 import { fromNow, jobOf, localTime, tookOf, wallTime } from "./words.js";
 
 /** @param {Job} job */
@@ -24,7 +25,7 @@ export function runsTable(runs) {
     State: (run) => badge(run.state),
     Due: (run) => localTime(run.due),
     Took: tookOf,
-    Reason: (run) => h("span.hint", {}, run.reason ?? "–"),
+    Reason: (run) => h("span.hint", {}, reasonOf(run) ?? "–"),
   });
 }
 

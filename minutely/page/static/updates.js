@@ -47,5 +47,8 @@ async function learnRole() {
 
 /** @param {unknown} error */
 function showProblem(error) {
-  render(find("#offline"), Boolean(error) && `${messageOf(error)} The page is out of date, and keeps trying.`);
+  render(
+    find("#offline"),
+    Boolean(error) && `${messageOf(error)} The page is out of date, and keeps trying.`,
+  );
 }

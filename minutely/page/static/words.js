@@ -10,8 +10,18 @@ export const LOCAL_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const DATE = { day: "numeric", month: "short", year: "numeric" };
 /** @type {Intl.DateTimeFormatOptions} */
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
-const local = new Intl.DateTimeFormat(undefined, { ...DATE, ...CLOCK, second: "2-digit", timeZoneName: "short" });
-const wall = new Intl.DateTimeFormat(undefined, { ...DATE, ...CLOCK, weekday: "short", timeZone: "UTC" });
+const local = new Intl.DateTimeFormat(undefined, {
+  ...DATE,
+  ...CLOCK,
+  second: "2-digit",
+  timeZoneName: "short",
+});
+const wall = new Intl.DateTimeFormat(undefined, {
+  ...DATE,
+  ...CLOCK,
+  weekday: "short",
+  timeZone: "UTC",
+});
 const relative = new Intl.RelativeTimeFormat("en");
 
 /** @param {string} state */
@@ -27,7 +37,8 @@ export const titleOf = (job) => job.name ?? `job ${job.id}`;
 export const jobOf = (run) => run.name ?? `job ${run.job}`;
 
 /** @param {number} count @param {string} noun */
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {Job} job */
 export function taskOf(job) {
@@ -39,7 +50,9 @@ export function taskOf(job) {
 export function scheduleOf(job) {
   const schedule = job.description ?? job.cron ?? "";
   if (!job.after.length) return schedule;
-  const parents = job.after.map((parent) => (typeof parent === "number" ? `job ${parent}` : parent)).join(", ");
+  const parents = job.after
+    .map((parent) => (typeof parent === "number" ? `job ${parent}` : parent))
+    .join(", ");
   return schedule ? `${schedule}, after ${parents}` : `After ${parents}`;
 }
 

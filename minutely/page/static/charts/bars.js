@@ -58,7 +58,11 @@ export function stackedBars(rows) {
   const most = Math.max(...totals) || 1;
   /** @param {Piece} piece */
   function draw({ state, amount, path, title }) {
-    return h(`a.bar.${state}`, { href: `#/${path}`, title, style: { width: percent(amount / most) } });
+    return h(`a.bar.${state}`, {
+      href: `#/${path}`,
+      title,
+      style: { width: percent(amount / most) },
+    });
   }
   const cells = rows.map(({ label, pieces, figure }) => [
     h("span", {}, label),

@@ -42,11 +42,15 @@ export function withoutStaleMasks(changes, opened, theirs) {
  * @returns {Fields}
  */
 export function changesOf(before, after, merged = MERGED) {
-  const names = Object.keys({ ...before, ...after }).filter((name) => !isSame(before[name], after[name]));
+  const names = Object.keys({ ...before, ...after }).filter(
+    (name) => !isSame(before[name], after[name]),
+  );
   /** @param {string} name */
   function changeOf(name) {
     const isMerged = Object.hasOwn(merged, name) && isObject(after[name]);
-    return isMerged ? changesOf(entriesIn(before[name]), after[name], merged[name]) : (after[name] ?? null);
+    return isMerged
+      ? changesOf(entriesIn(before[name]), after[name], merged[name])
+      : (after[name] ?? null);
   }
   const sent = [...names, ...inferredFields(before, after, merged)];
   return Object.fromEntries(sent.map((name) => [name, changeOf(name)]));
@@ -88,12 +92,19 @@ export function withChanges(job, changes, merged = MERGED) {
  * @param {Fields} mine
  */
 export function conflictOf(opened, theirs, mine) {
-  const changed = Object.keys(changesOf(opened, theirs)).filter((name) => !NOT_EDITED.includes(name));
+  const changed = Object.keys(changesOf(opened, theirs)).filter(
+    (name) => !NOT_EDITED.includes(name),
+  );
   const changes = changesOf(opened, mine);
   const kept = withoutStaleMasks(changes, opened, theirs);
   const clashes = changed.filter((name) => name in kept);
   const what = changed.join(", ") || "a secret"; // Its mask reads the same before and after.
-  const warning = clashes.length ? ` You changed ${clashes.join(", ")} too, and yours would win.` : "";
-  const dropped = kept === changes ? "" : " Your change to the receivers no longer fits; make it again after saving.";
+  const warning = clashes.length
+    ? ` You changed ${clashes.join(", ")} too, and yours would win.`
+    : "";
+  const dropped =
+    kept === changes
+      ? ""
+      : " Your change to the receivers no longer fits; make it again after saving.";
   return `Someone else has changed ${titleOf(opened)} (${what}).${warning}${dropped}`;
 }

@@ -26,7 +26,8 @@ const MACROS = new Map([
 const WEEKDAY_NAMES = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 
 /** @param {number} first @param {number} last */
-export const range = (first, last) => Array.from({ length: last - first + 1 }, (_, index) => String(first + index));
+export const range = (first, last) =>
+  Array.from({ length: last - first + 1 }, (_, index) => String(first + index));
 
 /**
  * Null for the kind "custom".
@@ -76,7 +77,8 @@ function readFields([minute, hour, day, month, weekday]) {
   const time = { ...(hasMinute && { minute }), ...(hours?.length === 1 && { hour: hours[0] }) };
 
   if (!hours || !days || !weekdays || month !== "*") return { kind: "custom", ...time };
-  if (days.length) return { kind: hasTime && !weekdays.length ? "monthly" : "custom", ...time, days };
+  if (days.length)
+    return { kind: hasTime && !weekdays.length ? "monthly" : "custom", ...time, days };
   if (hasTime) return { kind: weekdays.length ? "weekly" : "daily", ...time, weekdays };
   if (hasMinute) return { kind: "hourly", minute, hours, weekdays };
   return step ? { kind: "minutes", step, hours, weekdays } : { kind: "custom" };
@@ -84,7 +86,9 @@ function readFields([minute, hour, day, month, weekday]) {
 
 /** @param {string} field */
 function readWeekdays(field) {
-  const numbered = field.toUpperCase().replace(/[A-Z]{3}/g, (name) => String(WEEKDAY_NAMES.indexOf(name)));
+  const numbered = field
+    .toUpperCase()
+    .replace(/[A-Z]{3}/g, (name) => String(WEEKDAY_NAMES.indexOf(name)));
   return readSet(numbered, range(0, 7))?.map((day) => (day === "0" ? "7" : day));
 }
 
@@ -117,6 +121,8 @@ function writeSet(members) {
     if (last && Number(member) === Number(last.at(-1)) + 1) last.push(member);
     else stretches.push([member]);
   }
-  const parts = stretches.map((each) => (each.length > 2 ? `${each[0]}-${each.at(-1)}` : each.join(",")));
+  const parts = stretches.map((each) =>
+    each.length > 2 ? `${each[0]}-${each.at(-1)}` : each.join(","),
+  );
   return parts.join(",") || "*";
 }

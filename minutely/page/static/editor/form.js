@@ -30,7 +30,12 @@ const INPUTS = {
   name: text("Name", { example: "nightly-backup" }),
   project: text("Project"),
   note: text("Note", { rows: 2, example: "What it is for, and what to do when it fails" }),
-  exec: text("Command", { rows: 2, required: true, example: "pg_dump shop > shop.sql", notation: textOrJson(/^\["/) }),
+  exec: text("Command", {
+    rows: 2,
+    required: true,
+    example: "pg_dump shop > shop.sql",
+    notation: textOrJson(/^\["/),
+  }),
   cwd: text("Working folder"),
   shell: text("Shell", { example: "/bin/sh" }),
   user: text("Run as user", { example: "The daemon's" }),
@@ -38,22 +43,38 @@ const INPUTS = {
   url: text("URL", { required: true, example: "http://app:8000/tasks/nightly" }),
   method: oneOf("Method", METHODS),
   headers: namedSecrets("Headers", "header"),
-  body: text("Body", { rows: 2, example: "Text, or JSON", notation: textOrJson(/^(\{\s*"|\[\s*[{"\d])/) }),
+  body: text("Body", {
+    rows: 2,
+    example: "Text, or JSON",
+    notation: textOrJson(/^(\{\s*"|\[\s*[{"\d])/),
+  }),
   after: text("Follows", { example: "Names of jobs", notation: NAMES }),
-  on: oneOf("Runs if they", { success: "Succeeded", failure: "Failed", always: "Ended, either way" }),
+  on: oneOf("Runs if they", {
+    success: "Succeeded",
+    failure: "Failed",
+    always: "Ended, either way",
+  }),
   when: condition,
   timeout: text("Timeout", { example: "90s, or 1h30m", notation: NUMBER }),
   retries: text("Retries", { example: "0", notation: NUMBER }),
   retry_delay: text("First retry after", { example: "10s", notation: NUMBER }),
   overlap: oneOf("If the last run is going", OVERLAPS),
-  catchup: oneOf("After downtime", { once: "Run once", none: "Do not run", all: "Run all that were missed" }),
+  catchup: oneOf("After downtime", {
+    once: "Run once",
+    none: "Do not run",
+    all: "Run all that were missed",
+  }),
   jitter: text("Jitter", { example: "0s", notation: NUMBER }),
   notify: receivers,
   ping: secret("Ping URL", "Called at each start and end, as healthchecks.io expects."),
   group: text("Group"),
   priority: text("Priority", { example: "0", notation: NUMBER }),
   shards: text("Shards", { example: "1, or eu, us", notation: NUMBER_OR_NAMES }),
-  nodes: text("Nodes or labels", { example: "Any", help: "!NAME keeps it off one.", notation: NAMES }),
+  nodes: text("Nodes or labels", {
+    example: "Any",
+    help: "!NAME keeps it off one.",
+    notation: NAMES,
+  }),
   failover: oneOf("If its node dies", FAILOVERS, (choice) => choice === "true"),
 };
 
@@ -113,10 +134,15 @@ export function editJob(job, save, { isStep = false, extra } = {}) {
     /** @type {Fields} */
     const edited = { ...job, ...common.edits(), ...task.edits(), ...picker.read() };
     if (!isStep && !edited.cron && !edited.after?.length) {
-      throw new Refusal({ field: "cron", error: "Choose a schedule, or name a job under Follows." });
+      throw new Refusal({
+        field: "cron",
+        error: "Choose a schedule, or name a job under Follows.",
+      });
     }
     const followsOthers = !isStep && job.period && !isSame(job.after, edited.after);
-    return save(followsOthers ? { ...edited, period: periodAmong(job.period, edited.after ?? []) } : edited);
+    return save(
+      followsOthers ? { ...edited, period: periodAmong(job.period, edited.after ?? []) } : edited,
+    );
   }
   return dialog(
     { title: isNew ? "New job" : `Edit ${titleOf(job)}`, action: isStep ? "Done" : "Save", submit },
@@ -153,7 +179,9 @@ function taskInputs(/** @type {Fields} */ job) {
 
   function edits() {
     if (kind.value === "exec") return { ...command.edits(), http: null };
-    const withoutCommand = job.exec ? { exec: null, cwd: null, shell: null, user: null, env: null } : {};
+    const withoutCommand = job.exec
+      ? { exec: null, cwd: null, shell: null, user: null, env: null }
+      : {};
     const http = { ...call.values, ...call.edits() };
     return { ...withoutCommand, http: { ...http, method: http.method || usualMethod(http.body) } };
   }

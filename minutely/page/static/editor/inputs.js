@@ -18,7 +18,10 @@ const SETTING_VARIABLES = `A step sets a variable for those below it by printing
 const PLAIN = { show: String, read: (text) => text };
 
 /** @type {Notation} */
-export const NUMBER = { show: String, read: (text) => (/^-?\d+$/.test(text) ? Number(text) : text) };
+export const NUMBER = {
+  show: String,
+  read: (text) => (/^-?\d+$/.test(text) ? Number(text) : text),
+};
 
 /** @type {Notation} */
 export const NAMES = {
@@ -44,7 +47,10 @@ export function textOrJson(start) {
       try {
         return start.test(text) ? parseJson(text) : text;
       } catch {
-        throw new Refusal({ field, error: "This starts like JSON, but is not. Check its quotes and brackets." });
+        throw new Refusal({
+          field,
+          error: "This starts like JSON, but is not. Check its quotes and brackets.",
+        });
       }
     },
   };
@@ -58,7 +64,13 @@ export function textOrJson(start) {
  */
 export function text(label, { example, help, rows, required, notation = PLAIN } = {}) {
   return (name, value) => {
-    const properties = { name, required, placeholder: example, autocomplete: "off", spellcheck: "false" };
+    const properties = {
+      name,
+      required,
+      placeholder: example,
+      autocomplete: "off",
+      spellcheck: "false",
+    };
     const input = rows ? h("textarea.mono", { ...properties, rows }) : h("input", properties);
     input.value = value === null || value === undefined ? "" : notation.show(value);
     const shown = input.value;
@@ -78,7 +90,8 @@ export function text(label, { example, help, rows, required, notation = PLAIN } 
  */
 export function oneOf(label, choices, convert = String) {
   return (name, value) => {
-    const withValue = value && !Object.hasOwn(choices, value) ? { ...choices, [value]: value } : choices;
+    const withValue =
+      value && !Object.hasOwn(choices, value) ? { ...choices, [value]: value } : choices;
     const input = select(withValue, value, { name });
     return { element: labelled(label, input), read: () => convert(input.value) || null };
   };
@@ -90,7 +103,10 @@ export function oneOf(label, choices, convert = String) {
  */
 export function condition(name, value) {
   const verdict = h("div", { "aria-live": "polite" });
-  const input = text("Condition", { example: "rows > 0, or else", help: [verdict, SETTING_VARIABLES] })(name, value);
+  const input = text("Condition", {
+    example: "rows > 0, or else",
+    help: [verdict, SETTING_VARIABLES],
+  })(name, value);
   input.element.addEventListener("input", async () => {
     const when = input.read();
     const content = when ? await verdictOn(String(when)) : null;

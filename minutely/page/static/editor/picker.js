@@ -30,7 +30,9 @@ export class Picker {
   #time = h("input", { type: "time", required: true, value: "09:00" });
   #date = h("input", { type: "date", required: true, value: tomorrow() });
   #hours = ticks("Only in these hours", range(0, 23), (hour) => hour.padStart(2, "0"));
-  #days = ticks("On these days of the month", [...range(1, 31), "L"], (day) => (day === "L" ? "Last" : day));
+  #days = ticks("On these days of the month", [...range(1, 31), "L"], (day) =>
+    day === "L" ? "Last" : day,
+  );
   #weekdays = ticks("On these weekdays", range(1, 7), (day) => WEEKDAYS[Number(day) - 1]);
   #expression = h("input.mono", { name: "cron", autocomplete: "off", spellcheck: "false" });
   #preview = h("div.preview", { id: "preview", "aria-live": "polite" });
@@ -84,10 +86,12 @@ export class Picker {
   #onChosen(changed) {
     const kind = this.#kind.value;
     // The minute is one choice with two inputs, so each passes a valid value to the other.
-    if (changed === this.#minute && this.#minute.validity.valid) this.#show({ minute: this.#minute.value });
+    if (changed === this.#minute && this.#minute.validity.valid)
+      this.#show({ minute: this.#minute.value });
     if (changed === this.#time && this.#time.value) this.#minute.value = this.#clock().minute;
     if (changed === this.#kind) this.#guessDays(kind);
-    if (changed instanceof Node && this.#weekdays.element.contains(changed)) this.#isMondayAGuess = false;
+    if (changed instanceof Node && this.#weekdays.element.contains(changed))
+      this.#isMondayAGuess = false;
     const expression = writeCron({
       kind,
       ...this.#clock(),
@@ -149,11 +153,14 @@ export class Picker {
 
 /** @param {{ cron: string | null, timezone: string | null }} question */
 async function previewOf(question) {
-  if (!question.cron) return h("strong", {}, "It has no time of its own, and needs a job to follow.");
+  if (!question.cron)
+    return h("strong", {}, "It has no time of its own, and needs a job to follow.");
   try {
     /** @type {{ description: string | null, next: string[] }} */
     const { description, next } = await get("schedule", { ...question, count: 5 });
-    const times = next.map((iso) => h("li", {}, `${wallTime(iso)} (UTC${iso.slice(19).replace("+00:00", "")})`));
+    const times = next.map((iso) =>
+      h("li", {}, `${wallTime(iso)} (UTC${iso.slice(19).replace("+00:00", "")})`),
+    );
     const hasPassed = question.cron.startsWith("@at") && !next.length;
     return [h("strong", {}, description), h("ol", {}, times), hasPassed && "That time has passed."];
   } catch (error) {

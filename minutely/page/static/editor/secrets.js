@@ -33,9 +33,16 @@ export function secret(label, help) {
 export function namedSecrets(label, noun) {
   /** @param {[string, Secret]} entry */
   function makeRow([name, value]) {
-    const nameInput = h("input.mono", { value: name, placeholder: "Name", "aria-label": `Name of the ${noun}` });
+    const nameInput = h("input.mono", {
+      value: name,
+      placeholder: "Name",
+      "aria-label": `Name of the ${noun}`,
+    });
     const valueInput = secretInput(`Value of the ${noun}`, value);
-    return { element: [nameInput, valueInput.element], read: () => [nameInput.value.trim(), valueInput.read()] };
+    return {
+      element: [nameInput, valueInput.element],
+      read: () => [nameInput.value.trim(), valueInput.read()],
+    };
   }
   return (field, values) => {
     const rows = growingList(noun, Object.entries(values ?? {}), ["", ""], makeRow);
@@ -56,9 +63,16 @@ export function namedSecrets(label, noun) {
  * @type {InputMaker}
  */
 export function receivers(name, urls) {
-  const rows = growingList("receiver", urls ?? [], "", (url) => secretInput("URL of the receiver", url));
+  const rows = growingList("receiver", urls ?? [], "", (url) =>
+    secretInput("URL of the receiver", url),
+  );
   const silent = h("input", { type: "checkbox", checked: urls?.length === 0 });
-  const fallback = h("label.check", {}, silent, "With no receiver here, do not alert the daemon's either");
+  const fallback = h(
+    "label.check",
+    {},
+    silent,
+    "With no receiver here, do not alert the daemon's either",
+  );
   function read() {
     const given = rows.read().filter(Boolean);
     return given.length || silent.checked ? given : null;
@@ -77,7 +91,8 @@ function secretInput(label, value) {
   });
   origin.addEventListener("change", () => {
     input.placeholder = origin.value === "file" ? "/run/secrets/name" : "";
-    if (!input.value || input.value === shown) input.value = origin.value === shownOrigin ? shown : "";
+    if (!input.value || input.value === shown)
+      input.value = origin.value === shownOrigin ? shown : "";
   });
   function read() {
     if (origin.value === "text" || !input.value) return input.value;

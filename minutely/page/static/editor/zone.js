@@ -6,7 +6,12 @@ import { h } from "../dom.js";
 /** @param {string} zone */
 export function zoneInput(zone) {
   const names = Intl.supportedValuesOf("timeZone");
-  const input = h("input", { name: "timezone", value: zone, list: "zones", placeholder: "The daemon's" });
+  const input = h("input", {
+    name: "timezone",
+    value: zone,
+    list: "zones",
+    placeholder: "The daemon's",
+  });
   const options = names.map((value) => h("option", { value }));
   const areas = new Set(names.map((name) => name.slice(0, name.lastIndexOf("/") + 1)));
 
@@ -21,7 +26,11 @@ export function zoneInput(zone) {
   input.addEventListener("change", () => {
     input.value = read();
   });
-  return { element: [labelled("Time zone", input), h("datalist", { id: "zones" }, options)], input, read };
+  return {
+    element: [labelled("Time zone", input), h("datalist", { id: "zones" }, options)],
+    input,
+    read,
+  };
 }
 
 /** @param {string} timeZone In any case. */

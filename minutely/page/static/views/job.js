@@ -14,7 +14,8 @@ const RUNS_IN_TABLE = 20;
 /** @param {import("../page.js").Page} page */
 export function show(page) {
   /** @returns {Promise<[Job, Run[]]>} */
-  const load = () => Promise.all([get(`jobs/${page.id}`), get("runs", { job: page.id, limit: RUNS_IN_CHART })]);
+  const load = () =>
+    Promise.all([get(`jobs/${page.id}`), get("runs", { job: page.id, limit: RUNS_IN_CHART })]);
 
   page.follow(load, ([job, runs]) => {
     const status = [job.failing && badge("failed", "failing"), job.paused && badge("paused")];

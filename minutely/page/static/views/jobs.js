@@ -36,13 +36,18 @@ export function show(page) {
   }
 
   page.follow(load, ([overview, jobs, running]) => {
-    const list = jobs.length ? jobsTable(onePage(jobs), running, selected) : empty("No job matches.");
+    const list = jobs.length
+      ? jobsTable(onePage(jobs), running, selected)
+      : empty("No job matches.");
     render(
       page.root,
       heading("Jobs", null, may("admin") && button("New job", createJob, { kind: "primary" })),
       troubles(overview),
       overview.jobs > 0 && tiles(page, overview),
-      card(null, overview.jobs ? [filters(page, overview), list, offsetPager(page, jobs)] : welcome()),
+      card(
+        null,
+        overview.jobs ? [filters(page, overview), list, offsetPager(page, jobs)] : welcome(),
+      ),
     );
   });
 }
@@ -51,8 +56,11 @@ export function show(page) {
 function troubles({ sources, nodes_down }) {
   const broken = sources.filter((source) => source.error);
   return [
-    broken.map(({ name, error }) => h("p.notice.failed", {}, h("strong", {}, `${name} did not load: `), error)),
-    nodes_down.length > 0 && h("p.notice.failed", {}, link("nodes", `Down: ${nodes_down.join(", ")}`)),
+    broken.map(({ name, error }) =>
+      h("p.notice.failed", {}, h("strong", {}, `${name} did not load: `), error),
+    ),
+    nodes_down.length > 0 &&
+      h("p.notice.failed", {}, link("nodes", `Down: ${nodes_down.join(", ")}`)),
   ];
 }
 
@@ -92,7 +100,8 @@ function filters(page, { projects, sources }) {
     searchBox(page, "Search jobs"),
     choice(page, "state", "State", { "": "All states", ...STATES }),
     choice(page, "project", "Project", { "": "All projects", ...choicesOf(projects) }),
-    (sources.length > 0 || page.query.source) && choice(page, "source", "Source", { "": "All sources", ...files }),
+    (sources.length > 0 || page.query.source) &&
+      choice(page, "source", "Source", { "": "All sources", ...files }),
     choice(page, "sort", "Order", ORDERS),
   );
 }
@@ -109,7 +118,13 @@ function jobsTable(jobs, running, selected) {
   const count = ticked.length ? `${counted(ticked.length, "job")} selected` : "Select all";
   const all = h("label.check", {}, tickBox(jobs, selected, "Select all"), count);
   const rows = table(jobs, (job) => job.id, {
-    Job: (job) => h("div.check", {}, may("run") && tickBox([job], selected, `Select ${titleOf(job)}`), summaryOf(job)),
+    Job: (job) =>
+      h(
+        "div.check",
+        {},
+        may("run") && tickBox([job], selected, `Select ${titleOf(job)}`),
+        summaryOf(job),
+      ),
     Schedule: scheduleOf,
     "Next run": nextRunOf,
     Results: (job) => [statusOf(job, running), strip(job.recent)],
@@ -138,7 +153,9 @@ function tickBox(jobs, selected, label) {
 
 /** @param {Job} job */
 function summaryOf(job) {
-  const tags = [job.project, job.source && `from ${job.source}`].map((text) => text && h("span.tag", {}, text));
+  const tags = [job.project, job.source && `from ${job.source}`].map(
+    (text) => text && h("span.tag", {}, text),
+  );
   const name = h("strong", {}, link(`jobs/${job.id}`, titleOf(job)));
   return h("div", {}, name, tags, h("code.clip", {}, taskOf(job)));
 }
@@ -163,6 +180,10 @@ function welcome() {
     h("p.hint", {}, "Or from a terminal:"),
     h("pre", {}, `curl -X POST -d '{"cron":"* * * * *","exec":"touch /tmp/hello.txt"}' ${url}`),
   ];
-  const explanation = h("p.hint", {}, "A job is a schedule, and a command to run or a URL to call.");
+  const explanation = h(
+    "p.hint",
+    {},
+    "A job is a schedule, and a command to run or a URL to call.",
+  );
   return h("div.welcome", {}, h("h2", {}, "No jobs yet"), explanation, may("admin") && howToAdd);
 }

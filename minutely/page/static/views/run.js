@@ -28,7 +28,10 @@ export function show(page) {
     /** @type {Run} */
     const run = await get(`runs/${page.id}`);
     const shown = run.attempts.find((each) => String(each.attempt) === page.query.attempt) ?? run;
-    const [isInWorkflow] = await Promise.all([hasOtherSteps(run), output.update(run.id, shown.attempt)]);
+    const [isInWorkflow] = await Promise.all([
+      hasOtherSteps(run),
+      output.update(run.id, shown.attempt),
+    ]);
     return { run, shown, isInWorkflow };
   }
 
@@ -48,7 +51,11 @@ export function show(page) {
         buttons(page, run),
       ),
       shown !== run && h("p.notice", {}, "This is an earlier attempt. ", latest),
-      card(null, shown.reason && h(`p.reason.${shown.state}`, {}, shown.reason), factsOf(run, shown)),
+      card(
+        null,
+        shown.reason && h(`p.reason.${shown.state}`, {}, shown.reason),
+        factsOf(run, shown),
+      ),
     );
     outputCard.hidden = false;
     render(below, missingCard(run), variablesCard(run), attemptsCard(run));
@@ -65,16 +72,26 @@ async function hasOtherSteps(run) {
 /** @param {Page} page @param {Run} run */
 function buttons(page, run) {
   const path = `runs/${run.id}`;
-  const raise = () => call("PATCH", path, { priority: Math.min(run.priority + PRIORITY_STEP, HIGHEST_PRIORITY) });
+  const raise = () =>
+    call("PATCH", path, { priority: Math.min(run.priority + PRIORITY_STEP, HIGHEST_PRIORITY) });
   const stop = () => call("POST", `${path}/cancel`);
-  const cancel = () => confirmFirst(`Cancel run ${run.id}?`, "If it has started, it is ended.", "Cancel the run", stop);
+  const cancel = () =>
+    confirmFirst(
+      `Cancel run ${run.id}?`,
+      "If it has started, it is ended.",
+      "Cancel the run",
+      stop,
+    );
   async function retry() {
     await call("POST", `${path}/retry`);
     page.filter({ attempt: null });
   }
   const steering = [
     button("Raise priority", raise, { enabled: run.state === "queued" }),
-    button("Cancel run", cancel, { kind: "danger", enabled: !run.ended && run.cause !== "stopping" }),
+    button("Cancel run", cancel, {
+      kind: "danger",
+      enabled: !run.ended && run.cause !== "stopping",
+    }),
     button("Retry", retry, { kind: "primary", enabled: run.ended }),
   ];
   return [may("admin") && button("Edit job", () => editStoredJob(run.job)), may("run") && steering];

@@ -24,7 +24,12 @@ export function show(page) {
         ACTIVE_STATES.map((state) => tile(state, stats.states[state])),
       ),
       h("div.panels", {}, card("Runs that ended", runs), card("Flows that ended", flows)),
-      h("div.panels", {}, card("Today by project", projects(stats.today)), card("Longest jobs", longest(stats))),
+      h(
+        "div.panels",
+        {},
+        card("Today by project", projects(stats.today)),
+        card("Longest jobs", longest(stats)),
+      ),
     );
   }
   page.follow(() => get("stats", { timezone: LOCAL_ZONE }), draw, 5);
@@ -43,7 +48,12 @@ const pathTo = (list, { since, until }, filters) => list + queryOf({ ...filters,
 /** @param {string} state @param {number} count */
 function tile(state, count) {
   const figure = h("strong", {}, count.toLocaleString());
-  return h("a.card.tile", { href: `#/runs?state=${state}` }, h("span.hint", {}, `Now ${state}`), figure);
+  return h(
+    "a.card.tile",
+    { href: `#/runs?state=${state}` },
+    h("span.hint", {}, `Now ${state}`),
+    figure,
+  );
 }
 
 /**
@@ -74,9 +84,18 @@ function projects(day) {
     /** @param {string} [state] */
     const path = (state) => pathTo("runs", day, { project, no_project: !project, state });
     const pieces = END_STATES.filter((state) => counts[state]).map((state) => {
-      return { state, amount: counts[state], path: path(state), title: `${counts[state]} ${stateName(state)}` };
+      return {
+        state,
+        amount: counts[state],
+        path: path(state),
+        title: `${counts[state]} ${stateName(state)}`,
+      };
     });
-    return { label: project || "no project", pieces, figure: link(path(), sum(counts).toLocaleString()) };
+    return {
+      label: project || "no project",
+      pieces,
+      figure: link(path(), sum(counts).toLocaleString()),
+    };
   });
   return [stackedBars(rows), legend(END_STATES.filter((state) => day.states[state]))];
 }
@@ -85,7 +104,12 @@ function projects(day) {
 function longest(stats) {
   const rows = stats.longest.map((each) => {
     const path = `jobs/${each.job}`; // Not its successes: the mean outlives them in the history.
-    const piece = { state: "running", amount: each.mean_seconds, path, title: "The mean of its latest successes" };
+    const piece = {
+      state: "running",
+      amount: each.mean_seconds,
+      path,
+      title: "The mean of its latest successes",
+    };
     return {
       label: link(path, jobOf(each)),
       pieces: [piece],
