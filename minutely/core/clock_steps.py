@@ -95,5 +95,5 @@ def _move_schedule_back(job: Job, now: float, step: float) -> None:
     if seconds_ahead > CORRECTION_SECONDS or (goes_on_at_once and seconds_ahead > 0):
         job.last_due = None
     due = next_due(job, now)
-    if job.due and due:
-        job.set_next(min(due, job.due))
+    if due:  # A job has no next time if the clock was ahead of its `ends`.
+        job.set_next(min(due, job.due or due))

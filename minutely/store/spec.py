@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from minutely.schedule import rules
+from minutely.schedule.date_filter import NO_DATES, Dates
 
 MAX_SHARDS = 1000
 CALL_TIMEOUT_SECONDS = 300
@@ -181,8 +182,15 @@ class Spec(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     no_retry: Annotated[Statuses, about("Exit or HTTP statuses that get no further attempt.")] = ()
 
     @property
+    def dates(self) -> Dates:
+        if self.starts is None and self.ends is None and not self.excluded:
+            return NO_DATES
+        return Dates(self.starts, self.ends, self.excluded)
+
+    @property
     def schedule(self) -> rules.Schedule:
-        return rules.parse(self.cron or "@manual", self.timezone)
+        """When the job fires: the times of `cron`, without those that its dates take out."""
+        return rules.parse(self.cron or "@manual", self.timezone, self.dates)
 
     @property
     def timeout_seconds(self) -> float | None:
