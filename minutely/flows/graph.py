@@ -13,6 +13,7 @@ from minutely.core.jobs import about_item, lookup_jobs
 from minutely.errors import Refusal, quoted
 from minutely.flows import condition, dates, followers, ledger, links, queries, schedules
 from minutely.flows.timetable import ScheduleTimetable, Timetable
+from minutely.store import events
 from minutely.store.events import JobEdit
 from minutely.store.rows import Edge, Job
 from minutely.store.session import Session
@@ -137,19 +138,27 @@ def _still_names(follower: Job, jobs: list[Job]) -> bool:
 
 
 def _rename_in_followers(db: Session, edits: list[JobEdit]) -> None:
-    renamed = {
-        before.name: job
-        for job, before, _ in edits
-        if before and before.name and before.name != job.name
-    }
+    renamed = _by_old_name(edits)
     for follower in queries.followers_of(db, [job.id for job in renamed.values()]):
         spec = follower.spec
+        old_spec = replace(spec)
         spec.after = tuple(_new_reference(reference, renamed) for reference in spec.after)
         if isinstance(spec.period, dict):
             words = spec.period.items()
             spec.period = {str(_new_reference(key, renamed)): word for key, word in words}
         follower.revision = os.urandom(6).hex()
         db.save(follower)
+        if spec != old_spec:
+            db.emit(events.JOB_REWRITTEN, JobEdit(follower, old_spec, None))
+
+
+def _by_old_name(edits: list[JobEdit]) -> dict[str, Job]:
+    """The jobs that were renamed."""
+    return {
+        before.name: job
+        for job, before, _ in edits
+        if before and before.name and before.name != job.name
+    }
 
 
 def _new_reference(reference: int | str, renamed: Mapping[str, Job]) -> int | str:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from minutely.core import firing, lifecycle, variables
-from minutely.flows import dates, ledger, links, needs, queries, schedules, standing, steps
+from minutely.flows import dates, ledger, links, needs, schedules, standing, steps
 from minutely.flows.needs import Decision, Follower
 from minutely.flows.rows import Success
 from minutely.flows.standing import Standing
@@ -49,8 +49,7 @@ def new_run(db: Session, job: Job, own: Firing, trigger: Trigger) -> Run:
         run.period = replace(run.period, key=own.key)
     elif trigger == "manual":  # Without a key, a run by hand counts for no period.
         run.period = replace(run.period, key=own.key)
-    if run.date != own.date.isoformat():
-        run.own_date = own.date.isoformat()
+    _set_due(run, own.due, own.date.isoformat())
     return run
 
 
@@ -104,7 +103,7 @@ def _decide(db: Session, runs: list[Run]) -> None:
 def _act(db: Session, run: Run, stands: Standing) -> None:
     job = db.job_of(run)
     if stands.own.key != needs.NO_PERIOD:  # An edit above a join may have moved its due time.
-        _move(db, run, stands.own.due, stands.own.date.isoformat())
+        _set_due(run, stands.own.due, stands.own.date.isoformat())
     decision = Decision.RUN if run.period.is_forced else stands.decision
     is_paused = bool(job.paused or job.is_unloaded) and not run.period.is_asked
     if decision is Decision.WAIT:
@@ -127,7 +126,7 @@ def _act(db: Session, run: Run, stands: Standing) -> None:
 def _release(db: Session, run: Run, stands: Standing) -> None:
     successes = [success for part in stands.parts for success in part.successes]
     if stands.own.key == needs.NO_PERIOD:
-        _move(db, run, max((success.due for success in successes), default=run.due), None)
+        _set_due(run, max((success.due for success in successes), default=run.due))
     inherit(db, run, successes)
     # `admit` saves the run. Stored any sooner, a new run would seem to be its own predecessor.
     run.period = replace(run.period, is_released=True)
@@ -190,15 +189,12 @@ def _zone_of_flow(db: Session, job: Job) -> str:
     return table.zone if table else job.zone
 
 
-def _move(db: Session, run: Run, due: float, date: str | None) -> None:
-    """Give a waiting run another due time, and a date, or with None the date of that time."""
-    old_date = run.date
+def _set_due(run: Run, due: float, date: str | None = None) -> None:
+    """Give a run its due time, and its date if that is not the date of this time."""
     run.due = due
     run.own_date = None
     if date and date != run.date:
         run.own_date = date
-    if run.date != old_date:
-        queries.store_date(db, run)
 
 
 def _spares(stands: Standing) -> dict[int, Success]:

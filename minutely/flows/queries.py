@@ -135,11 +135,6 @@ def latest_flows(db: Session, job_ids: list[int]) -> dict[int, int]:
     return dict(db.query(sql, job_ids))
 
 
-def store_date(db: Session, run: Run) -> None:
-    """Saving a run leaves its date column alone, since nearly no run's date ever changes."""
-    db.change("UPDATE runs SET date = ? WHERE id = ?", run.date, run.id)
-
-
 def _in_order(runs: list[Run]) -> list[Run]:
     return sorted(runs, key=lambda run: run.id)
 

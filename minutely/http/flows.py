@@ -16,6 +16,7 @@ from minutely.http import views
 from minutely.http.inputs import read_body, read_query, read_time
 from minutely.http.web import documented, reading, requires, writing
 from minutely.schedule.times import iso, iso_or_none
+from minutely.store.events import STEERED, Steering
 from minutely.store.rows import Run
 from minutely.store.session import Session
 from minutely.store.spec import Id
@@ -97,7 +98,9 @@ def show_flow(id: str) -> Response:
 def pause_flow(id: str) -> Response:
     """Let a flow's running commands finish, and start no other."""
     with writing() as db:
-        steering.set_paused(db, _find_flow(db, id), True)
+        flow = _find_flow(db, id)
+        steering.set_paused(db, flow, True)
+        db.emit(STEERED, Steering("flow_paused", flow[0]))
     return _flow_response(id)
 
 
@@ -107,7 +110,9 @@ def pause_flow(id: str) -> Response:
 def resume_flow(id: str) -> Response:
     """Let a paused flow go on."""
     with writing() as db:
-        steering.set_paused(db, _find_flow(db, id), False)
+        flow = _find_flow(db, id)
+        steering.set_paused(db, flow, False)
+        db.emit(STEERED, Steering("flow_resumed", flow[0]))
     return _flow_response(id)
 
 
@@ -117,7 +122,9 @@ def resume_flow(id: str) -> Response:
 def cancel_flow(id: str) -> Response:
     """End every step of a flow."""
     with writing() as db:
-        steering.cancel(db, _find_flow(db, id))
+        flow = _find_flow(db, id)
+        steering.cancel(db, flow)
+        db.emit(STEERED, Steering("flow_cancelled", flow[0]))
     return _flow_response(id)
 
 
@@ -128,7 +135,12 @@ def retry_flow(id: str) -> Response:
     """Retry a flow from the runs that failed."""
     body = read_body(FlowRetry)
     with writing() as db:
-        steering.retry_flow(db, _find_flow(db, id), body.force)
+        flow = _find_flow(db, id)
+        steering.retry_flow(db, flow, body.force)
+        db.emit(
+            STEERED,
+            Steering("flow_retried", flow[0], {"force": (None, True)} if body.force else None),
+        )
     return _flow_response(id)
 
 

@@ -4,8 +4,6 @@ This makes the tables. flows/upgrade.py then gives stored joins their periods, s
 the timetables of the jobs.
 """
 
-from minutely.schedule import times
-from minutely.store import documents
 from minutely.store.rows import UNCONVERTED_PERIODS
 from minutely.store.session import Session
 
@@ -15,7 +13,8 @@ CREATE TABLE firings (id TEXT PRIMARY KEY, job BIGINT, due FLOAT, recorded FLOAT
 CREATE INDEX firings_job ON firings (job, due);
 CREATE INDEX firings_awaits ON firings (awaits) WHERE awaits IS NOT NULL;
 CREATE INDEX firings_lacking ON firings (job, due) WHERE awaits IS NOT NULL;
-ALTER TABLE runs ADD date TEXT
+ALTER TABLE runs ADD date TEXT;
+CREATE INDEX runs_date ON runs (date, id)
 """
 
 
@@ -23,10 +22,6 @@ def convert(db: Session) -> None:
     """The tables are those of format 3, and the documents still have the fields of format 2."""
     for statement in TABLES.split(";"):
         db.change(statement)
-    for batch, run in documents.each(db, "runs", "TRUE"):
-        date = times.iso(run["due"], run["zone"]).partition("T")[0]
-        batch.change("UPDATE runs SET date = ? WHERE id = ?", date, run["id"])
-    db.change("CREATE INDEX runs_date ON runs (date, id)")
     if db.query("SELECT 1 FROM edges WHERE kind <> 0 LIMIT 1"):
         db.next_number(UNCONVERTED_PERIODS)
         db.save(db.meta)
