@@ -26,7 +26,7 @@ from minutely.core.triggers import IntervalTrigger
 from minutely.errors import Explained, Outage
 from minutely.store import events
 from minutely.store.database import Store
-from minutely.store.rows import Process, Run
+from minutely.store.rows import Job, Process, Run
 from minutely.store.session import Session
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ class Service:
         self.blueprints: list[Blueprint] = []
         # This says in a few sentences what holds a run up, or why it ended so. why/ sets it.
         self.explain_run: Callable[[Session, Run], str] = lambda db, run: run.reason or ""
+        # This says the same of a job's due time, which may have no run.
+        self.explain_due: Callable[[Session, Job, float], str] = lambda db, job, due: ""
         self.input_rules = InputRules(settings.timezone, [])
 
         # The worker that schedules takes these steps in order, before anything fires.
