@@ -63,11 +63,10 @@ class Table:
 
     def _read_runs(self, db: Session, first_day: date, last_day: date) -> None:
         rows = queries.runs_on_dates(db, list(self.jobs), first_day, last_day)
-        # The first run of a flow tells its firing, and a skipped run whether it was needed.
+        # The first run of a flow tells which firing the flow stands for.
         firsts = db.get_many(Run, {flow for _, _, flow, _, _ in rows})
         keys = {id: _key_of(run) for id, run in firsts.items()}
-        skipped = db.get_many(Run, [id for id, _, _, _, state in rows if state == "skipped"])
-        not_needed = {id for id, run in skipped.items() if ledger.counts_as_done(run)}
+        not_needed = _switched_off(db, [id for id, _, _, _, state in rows if state == "skipped"])
         for id, job_id, flow, day, state in rows:
             if flow in keys:  # The history may have pruned the flow between the queries.
                 shown: CellState = "not_needed" if id in not_needed else state
@@ -109,6 +108,11 @@ class Table:
             until = self._now - first.jitter_seconds - GRACE_SECONDS
             self._searches[search] = _first_due_not_among(keys, timetable, day, since, until)
         return self._searches[search]
+
+
+def _switched_off(db: Session, skipped_ids: list[int]) -> set[int]:
+    skipped = db.get_many(Run, skipped_ids)
+    return {id for id, run in skipped.items() if ledger.counts_as_done(run)}
 
 
 def _key_of(first_run: Run) -> str:
