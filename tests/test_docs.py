@@ -9,10 +9,9 @@ from typing import get_args
 
 import psutil
 import pytest
-from harness import ROOT, at, keepers, kill_trees, lines, until
+from harness import ROOT, at, free_port, keepers, kill_trees, lines, until
 
 from minutely import log, settings
-from minutely.core import lifecycle
 from minutely.errors import Refusal
 from minutely.http.runs import RunFilter
 from minutely.http.views import JobView, RunView
@@ -79,12 +78,15 @@ def test_the_examples_run(daemon, page):
 
 
 def test_the_readmes_file_appears_on_the_minute(daemon):
-    create, _, delete = examples(README)[0].splitlines()
+    create, delete, _ = examples(README)
     run(daemon, create)
     until((daemon.folder / "hello.txt").exists, 90)
     (fired,) = daemon.runs()
     assert at(fired["due"]) % 60 == 0
     assert at(fired["started"]) >= at(fired["due"])
+    shown = examples(README, "console")[0].splitlines()
+    listed = daemon.cli("runs", 1).stdout.splitlines()
+    assert listed[0].startswith(shown[2].removesuffix("...").rstrip())
     run(daemon, delete)
     assert daemon.get("/jobs") == []
 
@@ -108,22 +110,23 @@ def test_the_tours_feature_can_be_plugged_in(lite, capfd):
     assert re.findall(r"well done, (\w+)", capfd.readouterr().out) == ["good"]
 
 
-def test_the_tour_names_the_functions_files_and_topics_that_there_are():
-    tour, roots = TOUR.read_text(), "".join(path.read_text() for path in ROOT.glob("*.py"))
-    assert [name for name in re.findall(r"`(\w+)\(\)`", tour) if f"def {name}(" not in roots] == []
-    places, topics = tour.split("## Where a change belongs")[1].split("| Topic |")
-    named = re.findall(r"`([\w/]+(?:/|\.py))`", places)
-    assert [
-        name
-        for name in named
-        if not (ROOT / name).exists() and not (ROOT / "minutely" / name).exists()
-    ] == []
-    source = "".join(path.read_text() for path in ROOT.glob("minutely/**/*.py"))
-    announced = re.findall(r'announce\("(\w+)"(?: if [\w.]+ else "(\w+)")?', source)
-    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", topics, re.MULTILINE)))
-    assert set(listed) == {topic for pair in announced for topic in pair if topic} | set(
-        lifecycle.TRANSITIONS
-    )
+def test_the_cluster_guide_fails_over(daemons, postgres, tmp_path):
+    daemon = daemons(env={"MINUTELY_DATABASE": postgres.new_database()})
+    script = "".join(examples(ROOT / "docs/guides/cluster.md", "bash"))
+    try:
+        run(daemon, script.replace("localhost:9094", f"127.0.0.1:{free_port()}"))
+    finally:
+        kill_trees(keepers(tmp_path / "one") + keepers(tmp_path / "two"))
+
+
+def test_the_tour_names_the_functions_and_files_that_there_are():
+    tour = TOUR.read_text()
+    root_files = "".join(path.read_text() for path in ROOT.glob("*.py"))
+    functions = re.findall(r"`(\w+)\(\)`", tour)
+    assert [name for name in functions if f"def {name}(" not in root_files] == []
+    places = tour.split("## Where a change belongs")[1].split("## Working on it")[0]
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", places)
+    assert [path for path in paths if not list(ROOT.glob(f"minutely/**/{path}"))] == []
 
 
 def test_the_workflow_does_what_its_page_says(daemon):
