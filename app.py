@@ -68,7 +68,7 @@ def plug_in(service: Service) -> None:
 def start(app: Flask) -> Flask:
     """Start the scheduler, in the process that serves. Its threads would not survive a fork."""
     service: Service = app.extensions["minutely"]
-    server.stop_on_signals(service)
+    server.prepare_worker(service)
     Scheduler(service).start()
     return app
 

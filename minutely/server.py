@@ -67,7 +67,7 @@ def options(chosen: Settings) -> dict[str, Any]:
     return _common_options(chosen) | {"post_fork": post_fork}
 
 
-def stop_on_signals(service: Service) -> None:
+def prepare_worker(service: Service) -> None:
     """Make this process, which is about to schedule, ready for that. Call it on the main thread."""
     logging.captureWarnings(True)
     threading.excepthook = _log_end_of_thread

@@ -290,9 +290,9 @@ class Embedded(Api):
         supervisor = self.service.supervisor
         # The first round may have begun before the clock moved.
         while rounds < 2 or self.service.due <= self.now or supervisor.is_waiting_for_keeper:
-            passed, rounds = self.service.passed, rounds + 1
+            passed, rounds = self.service.last_round_at, rounds + 1
             self.service.wake()
-            while self.service.passed == passed:
+            while self.service.last_round_at == passed:
                 assert time.monotonic() < deadline, self.service.scheduler_error
                 time.sleep(0.0005)
 

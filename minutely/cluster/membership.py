@@ -141,7 +141,7 @@ class Member:
                 recovery.release_orphans(db)
 
     def _is_stuck(self) -> bool:
-        return time.monotonic() - self.service.passed > STUCK_SECONDS
+        return time.monotonic() - self.service.last_round_at > STUCK_SECONDS
 
     def _send_heartbeat(self) -> None:
         """This takes no write lock, so another node's long write cannot cost this one its lease."""

@@ -24,10 +24,10 @@ class ClusterSlots(Slots):
         processes = [self.me if row.id == self.me.id else row for row in queries.processes(db)]
         disabled = {node.id for node in queries.nodes(db) if not node.enabled}
         self.willing = [process for process in processes if is_willing(process, disabled)]
-        self.nodes = [process for process in self.willing if self._is_responsive(process)]
+        self.processes = [process for process in self.willing if self._is_responsive(process)]
         self._by_queue_key: dict[str | None, list[Process]] = {}
 
-    def nodes_for(self, run: Run) -> list[Process]:
+    def processes_for(self, run: Run) -> list[Process]:
         """Those that may run it now. The answer is the same for all runs with one queue key."""
         if run.queue_key not in self._by_queue_key:
             suited = self._suited(run, self.willing)
@@ -35,15 +35,17 @@ class ClusterSlots(Slots):
             able = _not_blocked(suited, run)
             preferred = [each for each in able if each.name == run.preferred_node]
             candidates = preferred or suited
-            self._by_queue_key[run.queue_key] = [each for each in candidates if each in self.nodes]
+            self._by_queue_key[run.queue_key] = [
+                each for each in candidates if each in self.processes
+            ]
         return self._by_queue_key[run.queue_key]
 
-    def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
+    def pick(self, run: Run, free_processes: list[Process]) -> Process | None:
         """The one that is to run it, or None if the run must wait for the load to fall."""
-        if self._waits_for_load(run, free_nodes):
+        if self._waits_for_load(run, free_processes):
             return None
-        calm = [process for process in free_nodes if not process.is_overloaded]
-        chosen = self._choose(calm or free_nodes)
+        calm = [process for process in free_processes if not process.is_overloaded]
+        chosen = self._choose(calm or free_processes)
         if self._decides_node_of_flow(run):
             run.flow_node = chosen.name
         return chosen
@@ -54,7 +56,7 @@ class ClusterSlots(Slots):
         for run in shards:
             if run.shard == 0:
                 first = self.db.next_number("placement")
-            available = _not_blocked(self.nodes, run)
+            available = _not_blocked(self.processes, run)
             names = sorted({process.name for process in self._suited(run, available)})
             run.preferred_node = names[(first + run.shard) % len(names)] if names else None
             if not run.ended:
@@ -64,14 +66,14 @@ class ClusterSlots(Slots):
         """Why this queued run has not started."""
         if run.owner:
             return "slot", "is about to start"
-        if not self.nodes_for(run):
+        if not self.processes_for(run):
             wanted = self.db.job_of(run).spec.nodes
             return "node", f"waits for a node that is up and enabled{_in_words(wanted)}"
         cause, reason = super().obstacle(run)
-        free_nodes = self.free_nodes(run)
-        if cause != "slot" or not free_nodes:
+        free_processes = self.free_processes(run)
+        if cause != "slot" or not free_processes:
             return cause, reason
-        if self._waits_for_load(run, free_nodes):
+        if self._waits_for_load(run, free_processes):
             return "load", "has a low priority, and waits while CPU or memory is short"
         return "slot", "is about to start"
 
@@ -106,7 +108,7 @@ class ClusterSlots(Slots):
 
     def _busyness(self, process: Process) -> tuple[float, bool, float]:
         """Between equal shares of slots this process wins, since it can start the run at once."""
-        share_in_use = self.on_node[process.id] / process.slots
+        share_in_use = self.on_process[process.id] / process.slots
         return share_in_use, process is not self.me, process.cpu
 
     def _is_responsive(self, process: Process) -> bool:

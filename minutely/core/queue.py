@@ -17,31 +17,31 @@ class Slots:
     """The room that there is for runs, during one transaction.
 
     A process has so many slots for commands, and as many again for calls. So calls that hang stop
-    no command. A cluster overrides `nodes_for`, `pick` and `spread`.
+    no command. A cluster overrides `processes_for`, `pick` and `spread`.
     """
 
     def __init__(self, db: Session, me: Process) -> None:
         self.db = db
         self.me = me
-        self.nodes = [] if me.is_draining else [me]
-        self.on_node: Counter[str] = Counter()
+        self.processes = [] if me.is_draining else [me]
+        self.on_process: Counter[str] = Counter()
         self.in_group: Counter[str | None] = Counter()
         self._by_kind: Counter[tuple[str, int]] = Counter()
         for process_id, group, is_call, count in queries.count_slots_in_use(db):
             self.occupy(process_id, group, is_call, count)
 
     def occupy(self, process_id: str, group: str | None, is_call: int, count: int = 1) -> None:
-        self.on_node[process_id] += count
+        self.on_process[process_id] += count
         self.in_group[group] += count
         self._by_kind[process_id, is_call] += count
 
-    def nodes_for(self, run: Run) -> list[Process]:
+    def processes_for(self, run: Run) -> list[Process]:
         """The processes that may take this run, whether they have room or not."""
-        return self.nodes
+        return self.processes
 
-    def pick(self, run: Run, free_nodes: list[Process]) -> Process | None:
+    def pick(self, run: Run, free_processes: list[Process]) -> Process | None:
         """The one of these processes that gets the run, or None if the run is to wait."""
-        return free_nodes[0]
+        return free_processes[0]
 
     def spread(self, shards: list[Run]) -> None:
         """Give each of these new shards the node that it should run on."""
@@ -52,8 +52,8 @@ class Slots:
             return 0
         return process.slots - self._by_kind[process.id, run.is_call]
 
-    def free_nodes(self, run: Run) -> list[Process]:
-        return [process for process in self.nodes_for(run) if self.room_on(process, run) > 0]
+    def free_processes(self, run: Run) -> list[Process]:
+        return [process for process in self.processes_for(run) if self.room_on(process, run) > 0]
 
     def room_in_group(self, name: str | None) -> int:
         return group_limit(self.db, name) - self.in_group[name] if name else MAX_CLAIMS
@@ -62,7 +62,7 @@ class Slots:
         """The cause and the reason why this run is still queued."""
         if not run.owner and self.room_in_group(run.group_name) <= 0:
             return "group", f"waits for a free slot in group {run.group_name}"
-        for process in self.nodes_for(run):
+        for process in self.processes_for(run):
             if not run.owner and run.kind in process.blocked:
                 return "slot", f"waits for node {process.name}: {process.blocked[run.kind]}"
         return "slot", "waits for a free slot"
@@ -97,7 +97,7 @@ def _keep_or_give_back(db: Session, slots: Slots, given_to_me: list[Run]) -> lis
     """This process may have been disabled, or got stuck, since another gave it these runs."""
     kept = []
     for run in given_to_me:
-        if slots.me in slots.nodes and run.kind not in slots.me.blocked:
+        if slots.me in slots.processes and run.kind not in slots.me.blocked:
             kept.append(run)
         else:
             lifecycle.requeue(db, run, run.priority)
@@ -109,7 +109,7 @@ def _assign(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:
     for run in sorted(_candidates(db, slots, heads), key=queue_order):
         if len(assigned) == MAX_CLAIMS:
             break
-        free = slots.free_nodes(run)
+        free = slots.free_processes(run)
         if not free or slots.room_in_group(run.group_name) <= 0:
             continue
         if process := slots.pick(run, free):
@@ -124,7 +124,7 @@ def _candidates(db: Session, slots: Slots, heads: list[Run]) -> list[Run]:
     """From each queue, as many runs as there could be room for."""
     counts_by_key = []
     for head in heads:
-        free_slots = sum(slots.room_on(process, head) for process in slots.free_nodes(head))
+        free_slots = sum(slots.room_on(process, head) for process in slots.free_processes(head))
         room = min(free_slots, slots.room_in_group(head.group_name), MAX_CLAIMS)
         if room > 0:
             counts_by_key.append((head.queue_key, room))

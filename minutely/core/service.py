@@ -70,7 +70,7 @@ class Service:
         self.quit: Callable[[], None] = lambda: None  # server.py makes this stop the whole daemon.
 
         self.due = math.inf  # This is the next time at which a job fires or a wait is over.
-        self.passed = time.monotonic()  # This is when the scheduler last finished a round.
+        self.last_round_at = time.monotonic()  # This is when the scheduler last finished a round.
         self.scheduler_error: str | None = None
         self._logged_error: str | None = None
         # Unlike an Event, this queue is safe to use in a signal handler.
@@ -137,7 +137,7 @@ class Service:
             self.scheduler_error = _safe_to_show(error)
         else:
             self.scheduler_error = self._logged_error = None
-            self.passed = time.monotonic()
+            self.last_round_at = time.monotonic()
 
     def finish(self) -> None:
         """Take the stop steps, the last one first."""
@@ -160,7 +160,7 @@ class Service:
         problem = (
             store.lost_files() or store.corruption or store.write_error or self.scheduler_error
         )
-        if not problem and time.monotonic() - self.passed > STALLED_SECONDS:
+        if not problem and time.monotonic() - self.last_round_at > STALLED_SECONDS:
             return (
                 f"the scheduler has not finished a round for {STALLED_SECONDS} s, "
                 "as when the database is locked or does not answer"
