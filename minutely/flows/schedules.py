@@ -9,6 +9,7 @@ from minutely.errors import Refusal
 from minutely.flows import dates, timetable
 from minutely.flows.timetable import ScheduleTimetable, Stretch
 from minutely.schedule import rules
+from minutely.schedule.date_filter import NO_DATES, Dates
 from minutely.schedule.rules import Schedule
 from minutely.store.flow_rows import EarlierSchedule
 from minutely.store.rows import Job
@@ -23,14 +24,14 @@ def timetable_of(job: Job) -> ScheduleTimetable | None:
     The present schedule also stands for the time before the job's first firing, so that a
     backfill of that time has firings to run.
     """
-    present = _repeating(job.spec.cron, job.spec.timezone)
+    present = _repeating(job.spec.cron, job.spec.timezone, job.spec.dates)
     if not present:
         return None
     anchor = _anchor(job) if present.every_seconds else 0
     stretches = []
     covered = -math.inf
     for earlier in job.periods.earlier_schedules:
-        schedule = _repeating(earlier.cron, earlier.timezone)
+        schedule = _repeating(earlier.cron, earlier.timezone, earlier.dates)
         if schedule:
             if covered < earlier.since:
                 stretches.append(Stretch(covered, earlier.since, present, anchor))
@@ -44,7 +45,7 @@ def note_edit(job: Job, before: Spec | None, now: float) -> bool:
     """Remember the schedule that an edit has replaced. Returns whether the job's firings moved."""
     is_rescheduled = False
     if before:
-        is_rescheduled = (before.cron, before.timezone) != (job.spec.cron, job.spec.timezone)
+        is_rescheduled = _timing(before) != _timing(job.spec)
         if is_rescheduled or has_left_its_anchor(job):
             _remember(job, before, now)
     return set_anchor(job) or is_rescheduled
@@ -89,6 +90,10 @@ def set_anchor(job: Job) -> bool:
     return True
 
 
+def _timing(spec: Spec) -> object:
+    return spec.cron, spec.timezone, spec.dates
+
+
 def _anchor(job: Job) -> int:
     return job.periods.anchor or job.due or job.last_due or int(job.created)
 
@@ -113,7 +118,7 @@ def _remember(job: Job, old: Spec, until: float) -> None:
     anchor = job.periods.anchor or job.last_due or 0
     earlier = list(job.periods.earlier_schedules)
     for start, end in _gaps(job.periods.earlier_schedules, since, until):
-        earlier.append(EarlierSchedule(start, end, old.cron, old.timezone, anchor))
+        earlier.append(EarlierSchedule(start, end, old.cron, old.timezone, anchor, old.dates))
     earlier.sort(key=lambda each: each.since)
     kept = tuple(earlier[-MAX_EARLIER_SCHEDULES:])
     job.periods = replace(job.periods, earlier_schedules=kept)
@@ -129,9 +134,9 @@ def _gaps(
     return [(start, end) for start, end in gaps if start < end]
 
 
-def _repeating(cron: str | None, zone: str) -> Schedule | None:
+def _repeating(cron: str | None, zone: str, allowed: Dates = NO_DATES) -> Schedule | None:
     try:
-        schedule = rules.parse(cron or "@manual", zone)
+        schedule = rules.parse(cron or "@manual", zone, allowed)
     except Refusal:
         return None  # The job itself fails and says so. Its followers wait, and say so.
     return schedule if schedule.fields or schedule.every_seconds else None

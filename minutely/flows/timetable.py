@@ -49,17 +49,10 @@ class Stretch(NamedTuple):
     anchor: int = 0  # For `@every`: one of its due times.
 
     def between(self, start: float, end: float) -> Iterator[Firing]:
-        due = self._after(max(self.since, math.ceil(start) - 1))
+        due = self.schedule.after(max(self.since, math.ceil(start) - 1), self.anchor)
         while due is not None and due < end and due <= self.until:
             yield Firing(key_of_time(due), due, dates.date_of(due, self.schedule.zone))
-            due = self._after(due)
-
-    def _after(self, time: float) -> int | None:
-        interval = self.schedule.every_seconds
-        if not interval:
-            return self.schedule.after(time)
-        whole_intervals = math.floor((time - self.anchor) / interval)
-        return self.anchor + (whole_intervals + 1) * interval
+            due = self.schedule.after(due)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,9 +201,26 @@ def last_firing(timetable: Timetable, after: float, until: float) -> Firing | No
     span = dates.HOUR_SECONDS
     while True:
         start = max(after, until - span)
-        firings = list(timetable.between(math.floor(start) + 1, math.floor(until) + 1))
-        if firings:
-            return firings[-1]
+        found = _first_firing(timetable, start, until)
+        if found:
+            return _last_from(timetable, found, math.floor(until))
         if start == after:
             return None
         span *= 4
+
+
+def _first_firing(timetable: Timetable, after: float, until: float) -> Firing | None:
+    return next(timetable.between(math.floor(after) + 1, math.floor(until) + 1), None)
+
+
+def _last_from(timetable: Timetable, found: Firing, until: int) -> Firing:
+    """Halve the span, as one that reaches back past a job's `except` may hold a million firings."""
+    while found.due < until:
+        middle = (found.due + until) // 2
+        later = _first_firing(timetable, middle, until)
+        if later:
+            found = later
+        else:
+            until = middle
+    # Several firings of a join can share a due time.
+    return list(timetable.between(found.due, found.due + 1))[-1]

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from minutely.schedule.date_filter import NO_DATES, Dates
+
 
 class EarlierSchedule(Struct, frozen=True, gc=False):
     """A schedule that a job had for the due times after `since`, up to and including `until`."""
@@ -11,6 +13,7 @@ class EarlierSchedule(Struct, frozen=True, gc=False):
     cron: str
     timezone: str
     anchor: int = 0
+    dates: Dates = NO_DATES
 
 
 class JobPeriods(Struct, frozen=True, omit_defaults=True, gc=False):

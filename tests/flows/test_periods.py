@@ -520,3 +520,68 @@ def test_a_step_of_an_older_flow_that_starts_after_a_failure_by_hand_is_a_recove
     assert app.states(first)["step"] == "succeeded"
     app.until(lambda: len(hook.got) == 2)
     assert (app.get("/jobs/step")["failing"], hook.events()) == (False, ["failure", "recovery"])
+
+
+def test_a_cancelled_run_stays_cancelled_until_it_is_retried(lite):
+    add(lite, "a", "0 1 * * *")
+    add(lite, "b", "0 2 * * *")
+    add(lite, "join", after=["a", "b"], shards=2, when="a != ''")
+    live_until(lite, "2030-01-01T01:00Z")
+    (run,) = runs(lite, "join")
+    lite.ok("POST", f"/runs/{run['id']}/cancel")
+    live_until(lite, "2030-01-01T03:00Z")
+    assert states(lite, "join") == [("01-01", "cancelled")]
+    lite.ok("POST", f"/flows/{run['flow']}/retry")
+    lite.settle()
+    assert log(lite, "join") == ["01-01 01-01 01-01"] * 2
+
+
+def test_a_flow_that_lacks_its_period_can_be_forced_and_takes_what_there_is(lite):
+    add(lite, "a", "0 1 * * *")
+    add(lite, "b", "0 2 * * *")
+    add(lite, "join", after=["a", "b"])
+    add(lite, "step", after=["join"])
+    fail(lite, "a-01-01")
+    live_until(lite, "2030-01-01T03:00Z")
+    flow = runs(lite, "join")[0]["flow"]
+    assert lite.request("POST", f"/flows/{flow}/retry").status == 409
+    lite.ok("POST", f"/flows/{flow}/retry", {"force": True})
+    lite.settle()
+    mend(lite, "a-01-01")
+    run_for(lite, "a", "2030-01-01")
+    assert (log(lite, "join"), log(lite, "step")) == (["01-01 01-01"], ["01-01 01-01"])
+    assert run_for(lite, "step", "2030-01-01")["vars"] == {"b": "01-01", "join": "01-01"}
+
+
+def test_a_join_takes_a_new_success_of_a_job_without_a_schedule_for_each_day(app):
+    add(app, "a", "0 1 * * *")
+    add(app, "upload", "@manual")
+    add(app, "join", after=["a", "upload"])
+    app.fire("upload")
+    live_until(app, "2030-01-02T03:00Z")
+    anything = {"job": 2, "due": None, "run": None, "state": None}
+    assert [run["missing"] for run in runs(app, "join")] == [[], [anything]]
+    app.fire("upload")
+    app.settle()
+    assert log(app, "join") == ["01-01 01-01 01-01", "01-02 01-02 01-02"]
+
+
+def test_a_gate_goes_on_when_the_clock_is_set_back(lite):
+    add(lite, "a", "0 1 * * *")
+    add(lite, "gate", "0 6 * * *", after=["a"])
+    live_until(lite, "2030-01-03T12:00Z")
+    lite.ok("PATCH", "/jobs/a", {"cron": "0 2 * * *"})
+    lite.settle("2030-01-02T00:00Z")
+    live_until(lite, "2030-01-02T07:00Z")
+    assert log(lite, "gate")[3:] == ["01-02 01-02"]
+    assert runs(lite, "a")[-1]["due"] == "2030-01-02T02:00:00+00:00"
+
+
+def test_deleting_a_pipeline_leaves_no_run_waiting_and_no_firing(app):
+    add(app, "a", "0 1,2 * * *")
+    add(app, "join", after=["a"], period="today")
+    live_until(app, "2030-01-01T01:00Z")
+    app.ok("DELETE", "/jobs", {"id": [1, 2]})
+    assert [run["state"] for run in app.runs()] == ["succeeded", "cancelled"]
+    with app.store.read() as db:
+        assert db.value("SELECT COUNT(*) FROM firings") == 0
