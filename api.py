@@ -5,20 +5,29 @@ from there. Bad input raises a Refusal, which becomes a JSON error with a 4xx st
 
 These are ordinary Flask routes, and you can add your own. Every route needs the token: one that
 may read for a GET, and the full one otherwise. @documented is optional. It describes a route in
-/openapi.json, and refuses a query or a body that the route does not list.
+/openapi.json, and refuses a query or a body that the route does not list. The app's token
+gets only into a route that is @open_to_app, and there find_job() finds only the app's own jobs.
+@repeats.idempotent gives a request that is sent again the response that remember() stored.
 """
 
 from flask import Blueprint, Response, jsonify
 
-from minutely.core import job_inputs
 from minutely.core.job_inputs import JobInput
-from minutely.core.jobs import find_job, match_old_jobs, save_jobs
-from minutely.errors import Refusal
-from minutely.http import batches, deleting, views
-from minutely.http.deleting import Revision
+from minutely.http import batches, deleting, repeats, views
+from minutely.http.deleting import DeleteOptions
 from minutely.http.inputs import JobChange, read_json, read_query
+from minutely.http.scope import address_to, find_job, parse_job, save_jobs, stored_name
 from minutely.http.views import JobView
-from minutely.http.web import check_role, documented, reading, requires, service, writing
+from minutely.http.web import (
+    check_role,
+    documented,
+    is_app,
+    open_to_app,
+    reading,
+    requires,
+    service,
+    writing,
+)
 from minutely.schedule import rules
 from minutely.store import search
 from minutely.store.spec import Spec
@@ -28,16 +37,17 @@ routes = Blueprint("jobs", __name__)
 
 def validate(data: object, allow_past: bool = False) -> JobInput:
     """Check the JSON of a job, and work out when the job is first due."""
-    job_input = job_inputs.parse(data, service().input_rules)
+    job_input = parse_job(data)
+    spec = job_input.spec
     now = service().store.clock()
     # This refuses a schedule that fires more than once a minute, with the code "too_frequent".
-    job_input.schedule = rules.validate(
-        job_input.spec.cron, job_input.spec.timezone, now, allow_past
-    )
+    job_input.schedule = rules.validate(spec.cron, spec.timezone, now, allow_past, spec.dates)
     return job_input
 
 
 @routes.post("/jobs")
+@open_to_app
+@repeats.idempotent
 @documented(body=Spec | list[Spec], returns=JobView | list[JobView])
 def create_jobs() -> tuple[Response, int]:
     """Create a job, or an array of them: all or none."""
@@ -47,21 +57,26 @@ def create_jobs() -> tuple[Response, int]:
     job_input = validate(body)
     with writing() as db:  # The end of this block commits, and wakes the scheduler.
         [job] = save_jobs(db, [job_input])
+        repeats.remember(db, job, 201)
     return jsonify(views.job(job)), 201
 
 
 @routes.get("/jobs")
+@open_to_app
 @documented(query=search.JobFilter, returns=list[JobView])
 def list_jobs() -> Response:
     """List the jobs, oldest first."""
     wanted = read_query(search.JobFilter)
+    if wanted.name:
+        wanted.name = stored_name(wanted.name)
     with reading() as db:
         workflow_of = find_job(db, wanted.workflow) if wanted.workflow else None
-        jobs = search.find_jobs(db, wanted, workflow_of)
+        jobs = search.find_jobs(db, wanted, workflow_of, only_made_by_app=is_app())
     return jsonify(views.jobs(jobs))
 
 
 @routes.get("/jobs/<id>")
+@open_to_app
 @documented(returns=JobView)
 def show_job(id: str) -> Response:
     """Show a job, by its id or its name."""
@@ -71,25 +86,23 @@ def show_job(id: str) -> Response:
 
 
 @routes.put("/jobs/<id>")
+@open_to_app
 @documented(body=Spec, returns=JobView)
 def put_job(id: str) -> tuple[Response, int]:
     """Replace a job. A name that no job has yet creates it."""
     # A one-off job whose time has passed can still be sent back as it was read.
     job_input = validate(read_json(), allow_past=True)
-    job_input.address_to(id)
     with writing() as db:
-        match_old_jobs(db, [job_input])
-        is_new = job_input.old is None
-        if is_new and job_input.spec.name != id:
-            message = "the name in the body is not the one in the URL; leave it out"
-            raise Refusal(message, field="name")
+        address_to(db, job_input, id)
         [job] = save_jobs(db, [job_input])
-    status = 201 if is_new else 200
+    status = 200 if job_input.old else 201
     return jsonify(views.job(job)), status
 
 
 @routes.patch("/jobs/<id>")
 @requires("run")  # A token that may only run jobs may also pause them.
+@open_to_app
+@repeats.idempotent
 @documented(body=JobChange, returns=JobView)
 def change_job(id: str) -> Response:
     """Change some fields of a job."""
@@ -98,15 +111,15 @@ def change_job(id: str) -> Response:
     if not only_pauses:
         check_role("admin")
     with writing() as db:
-        job_input = job_inputs.parse(changes, service().input_rules, old=find_job(db, id))
+        job_input = parse_job(changes, old=find_job(db, id))
         [job] = save_jobs(db, [job_input])
+        repeats.remember(db, job, 200)
     return jsonify(views.job(job))
 
 
 @routes.delete("/jobs/<id>")
-@documented(query=Revision, body=Revision, returns=JobView)
+@open_to_app
+@documented(query=DeleteOptions, body=DeleteOptions, returns=JobView)
 def delete_job(id: str) -> Response:
-    """Delete a job. A command that is running finishes."""
-    target = deleting.Target(id, deleting.read_revision())
-    [job] = deleting.delete_jobs([target])
-    return jsonify(views.job(job))
+    """Delete a job. A command that is running finishes, unless the job is purged."""
+    return jsonify(views.job(deleting.delete_one(id)))

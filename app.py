@@ -15,7 +15,7 @@ from cron import Scheduler
 from minutely import cluster, executors, flows, monitor, page, server, settings, sources
 from minutely.core import clock_steps, history, recovery
 from minutely.core.service import Service
-from minutely.http import application, batches, grid, groups, runs, status
+from minutely.http import application, batches, grid, groups, masking, repeats, runs, scope, status
 from minutely.http import flows as flow_routes
 from minutely.settings import Settings
 from minutely.store import folder
@@ -30,7 +30,7 @@ def build(chosen: Settings) -> Flask:
     folder.make_private(chosen.data)
     service = Service(chosen, open_store(chosen))
     service.blueprints += [api.routes, batches.routes, runs.routes, flow_routes.routes]
-    service.blueprints += [grid.routes, groups.routes, status.routes]
+    service.blueprints += [grid.routes, groups.routes, masking.routes, status.routes]
     plug_in(service)
     with folder.locked(chosen.data):
         service.store.prepare()  # This creates the tables, or brings them up to date.
@@ -62,6 +62,8 @@ def plug_in(service: Service) -> None:
     flows.plug(service)
     cluster.plug(service)
     monitor.plug(service)
+    repeats.plug(service)
+    scope.plug(service)
     page.plug(service)
 
 

@@ -43,6 +43,7 @@ class Settings:
     placement: str
     max_load: int
     timezone: str
+    app_url: tuple[str, ...]
 
 
 def load(arguments: list[str], reads_variables: bool = True) -> Settings:
@@ -59,6 +60,8 @@ def load(arguments: list[str], reads_variables: bool = True) -> Settings:
         raise Refusal(error.format_message()) from None
     if not isinstance(settings, Settings):  # click has printed the help.
         raise SystemExit(0)
+    if reads_variables:
+        _check_app_token(settings)
     return settings
 
 
@@ -120,6 +123,7 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 @click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 @click.option("--public-url", help="The address of the page, for the links in alerts.")
 @click.option("--notify", multiple=True, help="A URL that gets the alerts of jobs that name none.")
+@click.option("--app-url", multiple=True, help="A URL that the jobs of the app's token may call.")
 @click.option("--require-token", is_flag=True, help="Ask even the daemon's own user for the token.")
 @click.option(
     "--node", default=socket.gethostname, show_default="the host name", help="This server's name."
@@ -139,6 +143,7 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
 def parser(**options: Any) -> Settings:
     """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
     from minutely import log, logformat
+    from minutely.core.app_bounds import read_app_url
     from minutely.schedule import times
 
     logformat.is_json = options["log_format"] == "json"  # First, for the refusals below.
@@ -146,6 +151,7 @@ def parser(**options: Any) -> Settings:
     options["grace"] = times.duration(options["grace"], "grace")
     options["history_size"] = _parse_history_size(options["history_size"])
     options["labels"] = tuple(options["labels"].replace(",", " ").split())
+    options["app_url"] = tuple(read_app_url(url) for url in options["app_url"])
     if options["at_stop"] is None:
         # When PID 1 exits, the kernel kills the commands, so they cannot be left running.
         options["at_stop"] = "end" if os.getpid() == 1 else "leave"
@@ -166,6 +172,14 @@ def _check(settings: Settings) -> None:
         check_node_name(name, "--node")
     if settings.database == "":  # This is what a shell variable that is not set gives.
         raise Refusal("--database is empty; give a PostgreSQL URL, or leave it out for SQLite")
+
+
+def _check_app_token(settings: Settings) -> None:
+    has_token = configured_token("MINUTELY_APP_TOKEN") is not None
+    if has_token and not settings.app_url:
+        raise Refusal("MINUTELY_APP_TOKEN needs --app-url, the URL that the app's jobs may call")
+    if settings.app_url and not has_token:
+        raise Refusal("--app-url is for the app's token; set MINUTELY_APP_TOKEN, or leave it out")
 
 
 def _parse_history_size(text: str) -> int:

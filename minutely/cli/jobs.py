@@ -43,6 +43,9 @@ group = click.Group()
     metavar="[JOB=]PERIOD",
     help="Which firings of the followed jobs each run needs, such as yesterday.",
 )
+@click.option("--starts", metavar="DATE")
+@click.option("--ends", metavar="DATE")
+@click.option("--except", multiple=True, metavar="DAYS", help="May be repeated.")
 @click.option("--env", multiple=True, metavar="NAME=VALUE")
 @click.option(
     "--set",
@@ -141,12 +144,17 @@ several_jobs = click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
 
 
 @group.command()
-@several_jobs
+@click.argument("jobs", nargs=-1, metavar="[JOB]...")
+@click.option("--project", help="Delete all the jobs of this project.")
+@click.option("--purge", is_flag=True, help="Delete their runs, output and changes too, at once.")
 @as_json
-def rm(jobs: tuple[str, ...]) -> None:
+def rm(jobs: tuple[str, ...], project: str | None, purge: bool) -> None:
     """Delete jobs, all or none, in any order."""
-    deleted = api().call("DELETE", "jobs", body={"id": jobs})
-    show_jobs(deleted if len(jobs) > 1 else deleted[0])
+    if bool(jobs) == (project is not None):
+        raise click.UsageError("name either jobs, or a project with --project")
+    body = {"id": jobs} if jobs else None
+    deleted = api().call("DELETE", "jobs", body=body, project=project, purge=purge or None)
+    show_jobs(deleted[0] if len(jobs) == 1 else deleted)
 
 
 @group.command()
@@ -176,17 +184,30 @@ def _set_paused(jobs: Sequence[str], is_paused: bool) -> None:
 @click.option("--timezone")
 @click.option("--after", metavar="TIME")
 @click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True)
+@click.option("--starts", metavar="DATE")
+@click.option("--ends", metavar="DATE")
+@click.option("--except", "excluded", multiple=True, metavar="DAYS", help="May be repeated.")
 @as_json
-def explain(schedule: str, timezone: str | None, after: str | None, count: int) -> None:
+def explain(
+    schedule: str,
+    timezone: str | None,
+    after: str | None,
+    count: int,
+    starts: str | None,
+    ends: str | None,
+    excluded: tuple[str, ...],
+) -> None:
     """Explain a schedule. Needs no daemon."""
     # These are imported here so that the other commands start sooner.
+    from minutely.schedule.date_filter import Dates
     from minutely.schedule.preview import preview
     from minutely.schedule.times import local_zone_name
 
     if "" in (timezone, after):
         raise click.UsageError("--timezone or --after is empty; give it a value, or leave it out")
     zone = timezone or local_zone_name()
-    firings, description = preview(schedule, zone, time.time(), after, count)
+    dates = Dates(starts, ends, excluded)
+    firings, description = preview(schedule, zone, time.time(), after, count, dates)
     if wants_json():
         click.echo(json.dumps({"next": firings, "description": description}))
         return

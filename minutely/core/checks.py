@@ -101,6 +101,11 @@ def as_id(reference: str) -> int | None:
     return int(reference) if is_id(reference) and len(reference) < 16 else None
 
 
+def is_printable(text: str) -> bool:
+    """The two joiners count as printable, since Persian, Hindi and many emoji need them."""
+    return text.replace("\u200c", "").replace("\u200d", "").isprintable()
+
+
 def check_text(field: str, value: object, depth: int = 0) -> int:
     """Check every text within the value of a job's field, and return the value's size in bytes."""
     if depth > MAX_DEPTH:
@@ -120,8 +125,8 @@ def check_text(field: str, value: object, depth: int = 0) -> int:
 def _check_one_text(field: str, text: str) -> int:
     if "\0" in text:
         raise Refusal(f"{field} holds a NUL byte, which no command can be given", field=field)
-    if fields.FIELDS[field].is_label and not text.isprintable():
-        odd = next(character for character in text if not character.isprintable())
+    if fields.FIELDS[field].is_label and not is_printable(text):
+        odd = next(character for character in text if not is_printable(character))
         name = f"U+{ord(odd):04X} {unicodedata.name(odd, 'a control character')}"
         raise Refusal(f"{field} holds {name}, which cannot be printed; leave it out", field=field)
     size = len(text.encode())

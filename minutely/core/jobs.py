@@ -7,7 +7,7 @@ from functools import cache
 from typing import TypeVar
 
 from minutely.core import edits, lifecycle, queries, secrets
-from minutely.core.checks import as_id, is_id
+from minutely.core.checks import as_id, is_id, is_printable
 from minutely.core.job_inputs import JobInput
 from minutely.errors import Refusal, quoted
 from minutely.store import events
@@ -40,7 +40,7 @@ def about_item(refusal: Refusal, item: int | None) -> Refusal:
 
 def lookup_jobs(db: Session, references: Sequence[str]) -> dict[str, Job]:
     """The jobs that these ids and names stand for. A reference to no job is left out."""
-    names = [text for text in references if not is_id(text) and text.isprintable()]
+    names = [text for text in references if not is_id(text) and is_printable(text)]
     found = {str(job.name): job for job in queries.jobs_named(db, names)}
     by_id = db.get_many(Job, map(as_id, references))
     for text in references:
@@ -54,20 +54,6 @@ def find_job(db: Session, reference: str) -> Job:
     if job := lookup_jobs(db, [reference]).get(reference):
         return job
     raise Refusal(f"there is no job {quoted(reference)}; GET /jobs lists them", "not_found")
-
-
-def match_old_jobs(db: Session, inputs: Sequence[JobInput]) -> None:
-    """Give each input the job that it replaces. A name may be new; an id may not."""
-    found = lookup_jobs(db, [job_input.reference for job_input in inputs if job_input.reference])
-
-    def match_one(job_input: JobInput) -> None:
-        reference = job_input.reference or ""
-        job_input.old = found.get(reference) or (
-            find_job(db, reference) if is_id(reference) else None
-        )
-        check_still_there(job_input)
-
-    for_each(inputs, match_one)
 
 
 def check_still_there(job_input: JobInput) -> None:

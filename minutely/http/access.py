@@ -25,7 +25,11 @@ LOOPBACK = r"127\.\d{1,3}\.\d{1,3}\.\d{1,3}"
 LOOPBACK_ADDRESS = re.compile(rf"{LOOPBACK}|::1")
 LOCAL_HOST = re.compile(rf"(?:localhost|{LOOPBACK}|\[::1\])(?::\d+)?", re.IGNORECASE)
 PROXY_HEADERS = ("HTTP_FORWARDED", "HTTP_VIA", "HTTP_X_FORWARDED", "HTTP_X_REAL_IP")
-LESSER_TOKENS: dict[Role, str] = {"run": "MINUTELY_RUN_TOKEN", "read": "MINUTELY_READ_TOKEN"}
+LESSER_TOKENS: dict[Role, str] = {
+    "run": "MINUTELY_RUN_TOKEN",
+    "read": "MINUTELY_READ_TOKEN",
+    "app": "MINUTELY_APP_TOKEN",
+}
 
 Environ = dict[str, Any]  # A request, as WSGI gives it.
 # The kernel is asked only once for each connection.
@@ -41,6 +45,7 @@ class Access:
         self._roles = _roles_by_token(full_token)
         log.hide(self._roles)
         self._trusts_own_user = not configured and not settings.require_token
+        self._serves_app = bool(settings.app_url)
         self._token_place = str(settings.data / "token")
         if configured:
             self._token_place = "the daemon's MINUTELY_TOKEN or MINUTELY_TOKEN_FILE"
@@ -52,11 +57,17 @@ class Access:
             for token, role in self._roles.items():
                 if hmac.compare_digest(given.strip().encode(), token.encode()):
                     return role
-        if not scheme and self._trusts_own_user and _is_own_user(environ):
+        if not scheme and self._needs_no_token(environ):
             return "admin"
         problem = "the token is wrong" if scheme else "this call needs the token"
         advice = f'send "Authorization: Bearer TOKEN", with the one in {self._token_place}'
         raise Refusal(f"{problem}; {advice}", "unauthorized")
+
+    def _needs_no_token(self, environ: Environ) -> bool:
+        # The daemon makes the app's calls under its own account. One that is led back to the
+        # daemon must not pass for that account. The app can neither change this header nor drop it.
+        may_act_for_app = self._serves_app and "HTTP_MINUTELY_RUN" in environ
+        return self._trusts_own_user and not may_act_for_app and _is_own_user(environ)
 
 
 def _roles_by_token(full_token: str) -> dict[str, Role]:
@@ -64,7 +75,7 @@ def _roles_by_token(full_token: str) -> dict[str, Role]:
     for role, variable in LESSER_TOKENS.items():
         token = configured_token(variable)
         if token in roles:
-            message = f"{variable} is the same as a token with more rights; give it one of its own"
+            message = f"{variable} is the same as another token; give it one of its own"
             raise Refusal(message)
         if token:
             roles[token] = role

@@ -22,6 +22,7 @@ STATUS_OF_CODE = {
     "not_found": 404,
     "conflict": 409,
     "too_large": 413,
+    "too_many": 429,
 }
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

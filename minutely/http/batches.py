@@ -7,15 +7,15 @@ from flask import Blueprint, Response, jsonify
 from msgspec import Struct
 from msgspec.structs import replace
 
-from minutely.core import checks, job_inputs
+from minutely.core import checks
 from minutely.core.job_inputs import JobInput
-from minutely.core.jobs import find_job, for_each, lookup_jobs, mark_deleted, save_jobs
+from minutely.core.jobs import for_each, mark_deleted
 from minutely.errors import Refusal
-from minutely.http import deleting, views
+from minutely.http import deleting, repeats, scope, views
 from minutely.http.deleting import Target
 from minutely.http.inputs import BatchItem, read_body, read_json, read_query, read_text
 from minutely.http.views import JobView
-from minutely.http.web import check_role, documented, requires, service, writing
+from minutely.http.web import check_role, documented, open_to_app, requires, writing
 from minutely.store.rows import Job
 from minutely.store.session import Session
 from minutely.store.spec import Id, Text
@@ -26,14 +26,18 @@ COST_OF_AN_EDIT = 4  # An edit holds the write lock about as long as four new jo
 routes = Blueprint("batches", __name__)
 
 
-class OneJob(Struct, forbid_unknown_fields=True):
+class DeleteQuery(Struct, forbid_unknown_fields=True):
     id: Id | str | None = None
     revision: Text | None = None
+    project: Text | None = None
+    purge: bool | None = None
 
 
-class SomeJobs(Struct, forbid_unknown_fields=True):
+class DeleteBody(Struct, forbid_unknown_fields=True):
     id: Id | str | list[Id | str] | None = None
     revision: Text | None = None
+    project: Text | None = None
+    purge: bool | None = None
 
 
 def create_jobs(
@@ -42,12 +46,15 @@ def create_jobs(
     """POST /jobs with an array. The route is in api.py."""
     validated = for_each(items, validate)
     with writing(len(validated)) as db:
-        jobs = save_jobs(db, validated)
+        jobs = scope.save_jobs(db, validated)
+        repeats.remember(db, jobs, 201)
     return jsonify(views.jobs(jobs)), 201
 
 
 @routes.patch("/jobs")
 @requires("run")  # A token that may only run jobs may also pause them.
+@open_to_app
+@repeats.idempotent
 @documented(body=list[BatchItem], returns=list[JobView])
 def change_jobs() -> Response:
     """Change, create and delete several jobs, each by its id."""
@@ -56,6 +63,7 @@ def change_jobs() -> Response:
         check_role("admin")
     with writing(COST_OF_AN_EDIT * len(items)) as db:
         jobs = _apply_items(db, items)
+        repeats.remember(db, jobs, 200)
     return jsonify(views.jobs(jobs))
 
 
@@ -72,17 +80,17 @@ def _only_pauses(item: Item) -> bool:
 
 def _apply_items(db: Session, items: list[Item]) -> list[Job]:
     """Return the job of each item. The edits come first, as they may free a job to be deleted."""
-    found = lookup_jobs(db, [str(item["id"]) for item in items if item["id"] is not None])
+    found = scope.lookup_jobs(db, [str(item["id"]) for item in items if item["id"] is not None])
 
     def validate(item: Item) -> JobInput:
         old = None
         if item["id"] is not None:
-            old = found.get(str(item["id"])) or find_job(db, str(item["id"]))
+            old = found.get(str(item["id"])) or scope.find_job(db, str(item["id"]))
         if "delete" in item:
             return _validate_deletion(item, old)
-        return job_inputs.parse(item, service().input_rules, old)
+        return scope.parse_job(item, old)
 
-    jobs = save_jobs(db, for_each(items, validate))
+    jobs = scope.save_jobs(db, for_each(items, validate))
     mark_deleted(db, [job for job, item in zip(jobs, items, strict=True) if "delete" in item])
     return jobs
 
@@ -98,31 +106,45 @@ def _validate_deletion(item: Item, job: Job | None) -> JobInput:
 
 
 @routes.delete("/jobs")
-@documented(query=OneJob, body=SomeJobs | list[Target], returns=JobView | list[JobView])
+@open_to_app
+@documented(query=DeleteQuery, body=DeleteBody | list[Target], returns=JobView | list[JobView])
 def delete_jobs() -> Response:
-    """Delete the job that the query or the body names, or the array of jobs in the body."""
-    query = read_query(OneJob)
+    """Delete the job or the project that the query or the body names, or an array of jobs."""
+    query = read_query(DeleteQuery)
     if read_text().lstrip().startswith("["):
-        return _delete_several(_read_targets(query))
-    body = read_body(SomeJobs)
+        return _delete_several(_read_targets(query), bool(query.purge))
+    body = read_body(DeleteBody)
     id = deleting.from_query_or_body("id", query.id, body.id)
     revision = deleting.from_query_or_body("revision", query.revision, body.revision)
+    project = deleting.from_query_or_body("project", query.project, body.project)
+    purge = bool(deleting.from_query_or_body("purge", query.purge, body.purge))
+    if project is None:
+        return _delete_by_id(id, revision, purge)
+    if id is not None or revision is not None:
+        raise Refusal("name either jobs or a project, not both", field="project")
+    checks.check_text("project", project)
+    return jsonify(views.jobs(deleting.delete_project(project, purge)))
+
+
+def _delete_by_id(
+    id: int | str | list[int | str] | None, revision: str | None, purge: bool
+) -> Response:
     if id is None:
-        raise Refusal("say which job to delete: DELETE /jobs/ID", field="id")
+        raise Refusal("say what to delete: DELETE /jobs/ID, or /jobs?project=P", field="id")
     if not isinstance(id, list):
-        [job] = deleting.delete_jobs([Target(id, revision)])
+        [job] = deleting.delete_jobs([Target(id, revision)], purge)
         return jsonify(views.job(job))
     if revision is not None:
         message = 'each job has its own revision; send [{"id": ID, "revision": REVISION}, ...]'
         raise Refusal(message, field="revision")
-    return _delete_several([Target(each) for each in id])
+    return _delete_several([Target(each) for each in id], purge)
 
 
-def _read_targets(query: OneJob) -> list[Target]:
-    if query != OneJob():
+def _read_targets(query: DeleteQuery) -> list[Target]:
+    if query != DeleteQuery(purge=query.purge):
         raise Refusal("name the jobs in the query or in the body, not in both", field="id")
     return for_each(read_json(), lambda item: checks.convert(item, Target))
 
 
-def _delete_several(targets: list[Target]) -> Response:
-    return jsonify(views.jobs(deleting.delete_jobs(targets)))
+def _delete_several(targets: list[Target], purge: bool) -> Response:
+    return jsonify(views.jobs(deleting.delete_jobs(targets, purge)))

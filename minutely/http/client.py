@@ -1,5 +1,6 @@
 """The API from the outside, for the command line. It imports no server code."""
 
+import getpass
 import json
 import time
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -81,7 +82,9 @@ class Client:
         return content, response
 
     def _send(self, method: str, target: str, payload: bytes | None) -> tuple[bytes, HTTPResponse]:
-        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        headers = _actor_header()
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}".encode()
         self._connection.request(method, target, payload, headers)
         response = self._connection.getresponse()
         return response.read(), response
@@ -109,6 +112,15 @@ class Client:
         if their_address != our_address and not their_address.startswith("127."):
             return None
         return token if peer.user_of(connection) in (owner, None) else None
+
+
+def _actor_header() -> dict[str, bytes]:
+    """The login name, for the daemon's record of changes. A container's user may have none."""
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        return {}
+    return {"Minutely-Actor": name[:100].encode()} if name.isprintable() else {}
 
 
 def _connection_to(address: SplitResult) -> HTTPConnection:

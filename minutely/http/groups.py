@@ -10,6 +10,7 @@ from minutely.errors import Refusal, quoted
 from minutely.http import queries
 from minutely.http.inputs import read_body
 from minutely.http.web import documented, reading, writing
+from minutely.store.events import STEERED, Steering
 from minutely.store.rows import Group
 
 routes = Blueprint("groups", __name__)
@@ -18,6 +19,8 @@ routes = Blueprint("groups", __name__)
 class GroupView(Struct):
     name: str
     limit: int
+    has_limit: bool
+    jobs: int
     running: int
     queued: int
 
@@ -29,7 +32,7 @@ class GroupChange(Struct, forbid_unknown_fields=True):
 @routes.get("/groups")
 @documented(returns=list[GroupView])
 def list_groups() -> Response:
-    """List the groups that have a limit set, or runs under way."""
+    """List the groups that have a limit set, jobs that name them, or runs under way."""
     return jsonify(all_groups())
 
 
@@ -52,6 +55,8 @@ def limit_group(name: str) -> Response:
         # A job's group has no spaces at its ends. A limit that was stored with them can be edited.
         if not db.get(Group, name):
             name = name.strip()
+        limits = (queue.group_limit(db, name), body.limit)
+        db.emit(STEERED, Steering("group_limited", name, {"limit": limits}))
         db.save(Group(name, body.limit))
     return jsonify(_find_group(name))
 
@@ -63,22 +68,27 @@ def forget_group(name: str) -> Response:
     group = _find_group(name)
     with writing() as db:
         queries.delete_group_limit(db, name)
+        limits = (group.limit, queue.DEFAULT_GROUP_LIMIT)
+        db.emit(STEERED, Steering("group_forgotten", name, {"limit": limits}))
     return jsonify(group)
 
 
 def all_groups() -> list[GroupView]:
     with reading() as db:
         counts = queries.count_runs_in_groups(db)
+        jobs = queries.count_jobs_in_groups(db)
         with_limit = {group.id for group in db.find(Group)}
         with_runs = {name for name, _ in counts}
         return [
             GroupView(
                 name=name,
                 limit=queue.group_limit(db, name),
+                has_limit=name in with_limit,
+                jobs=jobs[name],
                 running=counts[name, "running"],
                 queued=counts[name, "queued"],
             )
-            for name in sorted(with_limit | with_runs)
+            for name in sorted(with_limit | with_runs | jobs.keys())
         ]
 
 

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 from flask import g, request
 
+from minutely.core import fields
 from minutely.core.checks import convert
 from minutely.errors import Refusal
 from minutely.http.web import service
@@ -31,11 +32,17 @@ def has_body() -> bool:
 
 
 def read_query(shape: type[Shape]) -> Shape:
-    """The query of the URL, checked against this type."""
+    """The query of the URL, checked against this type. A list is a name that is repeated."""
+    known = fields.of(shape)
+    given: dict[str, object] = {}
     for name, values in request.args.lists():
-        if name in shape.__struct_encode_fields__:
+        if name in known and known[name].is_list:
+            given[name] = values
+            continue
+        if name in known:
             _check_parameter(name, values)
-    query = convert(request.args.to_dict(), shape, is_query=True)
+        given[name] = values[0]
+    query = convert(given, shape, is_query=True)
     for name, value in request.args.items():
         # msgspec reads limit=null as no limit, which would drop the parameter just as silently.
         if value.lower() == "null" and getattr(query, name, "") is None:

@@ -10,13 +10,19 @@ from flask import current_app
 from werkzeug.routing import Rule
 
 import minutely
-from minutely.http import web
+from minutely.http import repeats, web
 from minutely.http.schemas import Schema, Schemas
 
 # As in <id>, <int:id> and <any(pause,resume):action>.
 PATH_PARAMETER = re.compile(r"<(?:(?P<converter>\w+)(?:\((?P<arguments>.*?)\))?:)?(?P<name>\w+)>")
 TYPE_OF_CONVERTER = {"int": "integer", "float": "number"}
-ERROR_STATUSES = (400, 401, 403, 404, 409, 413, 503)
+ERROR_STATUSES = (400, 401, 403, 404, 409, 413, 429, 503)
+IDEMPOTENCY_KEY = {
+    "name": repeats.HEADER,
+    "in": "header",
+    "required": False,
+    "schema": {"type": "string", "minLength": 1, "maxLength": repeats.MAX_KEY_LENGTH},
+}
 
 
 class Error(msgspec.Struct):
@@ -60,10 +66,13 @@ def _operation(rule: Rule, method: str, schemas: Schemas) -> Schema:
         "parameters": [_path_parameter(match) for match in PATH_PARAMETER.finditer(rule.rule)],
         "responses": _responses(returns, schemas),
         "x-role": role,
+        "x-open-to-app": web.is_open_to_app(rule.endpoint),
     }
     if query:
         for field in msgspec.structs.fields(query):
             operation["parameters"].append(_query_parameter(field, schemas))
+    if hasattr(view, "is_idempotent"):
+        operation["parameters"].append(IDEMPOTENCY_KEY)
     if body:
         operation["requestBody"] = {"content": _content(body, schemas)}
     if role == "nobody":

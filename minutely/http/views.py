@@ -6,10 +6,11 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from minutely.core import variables
+from minutely.core.app_bounds import NAME_PREFIX
 from minutely.core.job_inputs import masked
 from minutely.core.secrets import MASK
 from minutely.flows import standing
-from minutely.http.web import reading
+from minutely.http.web import is_app, reading
 from minutely.schedule.times import iso, iso_or_none
 from minutely.store.rows import Attempt, Cause, Group, Job, Run, State, Trigger, Value
 from minutely.store.session import Session
@@ -48,6 +49,8 @@ class RunView(Struct, gc=False):
     peak_memory: int | None
     started: str | None
     ended: str | None
+    retry_at: str | None
+    max_attempts: int | None
     attempt: int
     attempts: list[AttemptView]
     shard: int
@@ -78,9 +81,43 @@ def job(row: Job) -> JobView:
     return jobs([row])[0]
 
 
-def jobs(rows: Sequence[Job]) -> list[JobView]:
-    last_runs = _last_runs(rows)
-    return [_job(row, last_runs.get(row.last_run)) for row in rows]
+def jobs(rows: Sequence[Job], db: Session | None = None) -> list[JobView]:
+    """Jobs as the current caller may see them. Within a transaction, pass its session."""
+    last_runs = _last_runs(rows, db)
+    shown = [_job(row, last_runs.get(row.last_run)) for row in rows]
+    if is_app():
+        for view in shown:
+            view.name = _name_for_app(view.name)
+            view.source = None
+    return shown
+
+
+def run_for_caller(db: Session, row: Run) -> RunView:
+    return runs_for_caller(db, [row], is_list=False)[0]
+
+
+def runs_for_caller(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView]:
+    """Runs as the current caller may see them."""
+    shown = runs(db, rows, is_list)
+    if is_app():
+        for view in shown:
+            _limit_to_app(view)
+    return shown
+
+
+def _limit_to_app(view: RunView) -> None:
+    """The app learns nothing of the nodes, or of the other work that holds up its run."""
+    view.name = _name_for_app(view.name)
+    view.node = None
+    if view.state == "queued":
+        view.cause = "slot"
+        view.reason = "waits for room to start"
+    for attempt in view.attempts:
+        attempt.node = None
+
+
+def _name_for_app(name: str | None) -> str | None:
+    return name.removeprefix(NAME_PREFIX) if name else None
 
 
 def run(db: Session, row: Run) -> RunView:
@@ -93,6 +130,7 @@ def runs(db: Session, rows: Sequence[Run], is_list: bool = True) -> list[RunView
     shown = [_run(row, _variables(db, row, is_list)) for row in rows]
     _explain_queued_runs(db, rows, shown)
     _explain_lacking_runs(db, rows, shown)
+    _explain_retries(db, rows, shown)
     return shown
 
 
@@ -108,14 +146,25 @@ def _explain_lacking_runs(db: Session, rows: Sequence[Run], shown: list[RunView]
                 view.reason = lack.reason
 
 
-def _last_runs(rows: Sequence[Job]) -> dict[int | None, RunView]:
+def _explain_retries(db: Session, rows: Sequence[Run], shown: list[RunView]) -> None:
+    """A run that waits for a retry says when that is due, and how many attempts it may have."""
+    jobs = db.get_many(Job, (row.job for row in rows if row.cause == "retry"))
+    for row, view in zip(rows, shown, strict=True):
+        if row.cause == "retry" and row.job in jobs:
+            view.retry_at = iso_or_none(row.wake_at, row.zone)
+            view.max_attempts = row.attempt + max(jobs[row.job].spec.retries - row.retried, 0)
+
+
+def _last_runs(rows: Sequence[Job], db: Session | None) -> dict[int | None, RunView]:
     """The latest run of each of these jobs, by the run's id."""
     ids = [row.last_run for row in rows if row.last_run]
     if not ids:
         return {}
-    with reading() as db:
-        found = list(db.get_many(Run, ids).values())
-        return {view.id: view for view in runs(db, found)}
+    if db is None:
+        with reading() as own_session:
+            return _last_runs(rows, own_session)
+    found = list(db.get_many(Run, ids).values())
+    return {view.id: view for view in runs_for_caller(db, found)}
 
 
 def _job(row: Job, last_run: RunView | None) -> JobView:
@@ -154,6 +203,8 @@ def _run(row: Run, values: dict[str, Value] | None) -> RunView:
         peak_memory=row.peak_memory,
         started=iso_or_none(row.started, row.zone),
         ended=iso_or_none(row.ended, row.zone),
+        retry_at=None,
+        max_attempts=None,
         attempt=row.attempt,
         attempts=attempts,
         shard=row.shard,

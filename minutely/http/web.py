@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from flask import current_app, g
+from flask import current_app, g, request
 
 from minutely.core.service import Service
 from minutely.errors import Refusal
@@ -12,8 +12,9 @@ from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
 View = TypeVar("View", bound=Callable[..., object])
-Role = Literal["nobody", "read", "run", "admin"]
-ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")  # Each may do what those before may.
+Role = Literal["nobody", "read", "run", "admin", "app"]
+# Each may do what those before may. The app's role stands apart: see open_to_app.
+ROLES: tuple[Role, ...] = ("nobody", "read", "run", "admin")
 SOON_SECONDS = 2
 
 
@@ -43,8 +44,31 @@ def role_for(endpoint: str | None, method: str) -> Role:
     return getattr(current_app.view_functions[endpoint], "role", default)
 
 
+def open_to_app(view: View) -> View:
+    """Let the app's token call a route, which must then find jobs and runs through scope.py."""
+    vars(view)["is_open_to_app"] = True
+    return view
+
+
+def is_open_to_app(endpoint: str | None) -> bool:
+    return hasattr(current_app.view_functions.get(endpoint or ""), "is_open_to_app")
+
+
+def is_app() -> bool:
+    """Whether the current request has the app's token."""
+    return g.get("role") == "app"
+
+
 def check_role(role: Role) -> None:
-    """Refuse the current request unless its caller has at least this role."""
+    """Refuse the current request unless its caller has at least this role.
+
+    The app's token has every right in a route that is open to it, and none in any other.
+    """
+    if is_app():
+        if not is_open_to_app(request.endpoint):
+            message = "this is an app token, which has only the calls for its own jobs and runs"
+            raise Refusal(message, "forbidden")
+        return
     if ROLES.index(g.role) < ROLES.index(role):
         needed = "the full one" if role == "admin" else "more"
         raise Refusal(f"this is a {g.role} token, and the call needs {needed}", "forbidden")

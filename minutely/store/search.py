@@ -53,9 +53,15 @@ class JobFilter(Struct, forbid_unknown_fields=True):
     offset: Annotated[int, Meta(ge=0, lt=NO_LIMIT)] = 0
 
 
-def find_jobs(db: Session, wanted: JobFilter, workflow_of: Job | None) -> list[Job]:
+def find_jobs(
+    db: Session, wanted: JobFilter, workflow_of: Job | None, only_made_by_app: bool = False
+) -> list[Job]:
     """`workflow_of` is the job that `wanted.workflow` names."""
     conditions = ["deleted IS NULL"]
+    if only_made_by_app:
+        # With `+ 0` the planner takes a narrower index, such as that of the project.
+        is_narrow = wanted.name or wanted.project
+        conditions.append("made_by_app + 0 = 1" if is_narrow else "made_by_app = 1")
     for name, condition in flags(db).items():
         is_wanted = getattr(wanted, name)
         if is_wanted is not None:

@@ -1,0 +1,1 @@
+from calls.sites import sites  # noqa: F401
