@@ -8,12 +8,15 @@ neither gives access to the socket of a request that still waits for its headers
 """
 
 import io
+import math
 import socket
 import ssl
 import time
 from base64 import b64encode
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, NamedTuple
@@ -28,6 +31,8 @@ STALE_SHOWS_WITHIN_SECONDS = 1  # A later break means that the server had begun 
 DEADLINE_SLACK_SECONDS = 0.1
 PIECE_BYTES = 65536
 MAX_LOCATION_LENGTH = 200
+RETRY_AFTER_STATUSES = (429, 503)
+MAX_RETRY_AFTER_SECONDS = 3600
 URL_PUNCTUATION = "%/:?=&;@+,$!*'()[]"
 
 BodyReader = Callable[[bytes], object]
@@ -43,6 +48,7 @@ class Request(NamedTuple):
 class Response(NamedTuple):
     status: int
     location: str | None = None  # The target of a redirect, without its login and query.
+    retry_after: float = 0  # The server has asked to be left alone for this many seconds.
 
     @property
     def is_success(self) -> bool:
@@ -82,7 +88,8 @@ class Client:
                 _read_body(response, take)
         if response.will_close or not may_repeat or not take:
             self.close()
-        return Response(response.status, _redirect_target(request.url, response))
+        wait = seconds_to_wait(response.status, response.headers["Retry-After"], time.time())
+        return Response(response.status, _redirect_target(request.url, response), wait)
 
     def cut(self) -> None:
         """End the exchange from another thread. Nothing more is sent."""
@@ -204,6 +211,22 @@ def explain(error: Exception) -> str:
     if isinstance(error, HTTPException):
         return "the response broke off, or is not HTTP"
     return f"the URL or a header cannot be sent ({type(error).__name__})"
+
+
+def seconds_to_wait(status: int, retry_after: str | None, now: float) -> float:
+    """Read a Retry-After header, which holds whole seconds or a date. Any other counts for none."""
+    if status not in RETRY_AFTER_STATUSES or not retry_after:
+        return 0
+    text = retry_after.strip()
+    if text.isascii() and text.isdigit():
+        return min(float(text), MAX_RETRY_AFTER_SECONDS)
+    try:
+        date = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return 0
+    # One of HTTP's forms of a date names no zone, but all of them mean UTC.
+    moment = date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    return min(max(math.ceil(moment - now), 0), MAX_RETRY_AFTER_SECONDS)
 
 
 @cache

@@ -5,6 +5,7 @@ Only the alerts about the daemon's own health go past the database, from health.
 """
 
 from minutely.core.service import Service
+from minutely.http.signing import Signer, configured_signer
 from minutely.monitor import checks, queries, stats, through_apprise
 from minutely.monitor.alerts import Alerts
 from minutely.monitor.delivery import DeliveryWorker
@@ -28,13 +29,14 @@ def plug(service: Service) -> None:
     store.subscribe(events.FLOW_RESULT, stats.count_flows)
     store.subscribe(events.CLOCK_SET_BACK, _follow_clock)
 
-    delivery = DeliveryWorker(store)
+    signer = configured_signer()
+    delivery = DeliveryWorker(store, signer)
     outbox = Outbox(delivery.wake)
     _plug_alerts(service, outbox)
     _plug_pings(service, outbox)
     # A lone daemon that runs nothing may be a restored copy, whose alerts would be false.
     if service.settings.max_running or store.is_shared:
-        _plug_senders(service, delivery)
+        _plug_senders(service, delivery, signer)
 
 
 def _plug_alerts(service: Service, outbox: Outbox) -> None:
@@ -56,13 +58,13 @@ def _plug_pings(service: Service, outbox: Outbox) -> None:
     service.store.subscribe(events.FIRING_SUCCEEDED, pings.on_firings_succeeded)
 
 
-def _plug_senders(service: Service, delivery: DeliveryWorker) -> None:
+def _plug_senders(service: Service, delivery: DeliveryWorker, signer: Signer) -> None:
     through_apprise.capture_its_log()
     service.start_steps.append(delivery.start)
     service.stop_steps.append(delivery.finish)
     service.every(1, delivery.wake)
     for url in service.settings.notify:
-        health_alerts = HealthAlerts(service.settings, url)
+        health_alerts = HealthAlerts(service.settings, url, signer)
         service.health.listeners.append(health_alerts.on_change)
         # This goes first, since any other step of the start may be what is stuck.
         service.start_steps.insert(0, health_alerts.start)

@@ -113,15 +113,21 @@ def result_of_status(status: int) -> Result:
     return Result.FAILED
 
 
-def retry_delay(result: Result, tries: int, age_seconds: float, is_ping: bool) -> float | None:
-    """Return the seconds until the next try, or None if there is to be none."""
+def retry_delay(
+    result: Result, tries: int, age_seconds: float, is_ping: bool, retry_after: float = 0
+) -> float | None:
+    """Return the seconds until the next try, or None if there is to be none.
+
+    `retry_after` is how long the receiver has asked to be left alone.
+    """
     if result in (Result.DELIVERED, Result.UNREPEATABLE):
         return None
     if result is Result.REJECTED and tries >= MAX_REJECTIONS:
         return None
     if age_seconds > (PING_GIVE_UP_SECONDS if is_ping else GIVE_UP_SECONDS):
         return None
-    return float(min(2 ** (tries - 1), MAX_DELAY_SECONDS))
+    own_delay = min(2 ** (tries - 1), MAX_DELAY_SECONDS)
+    return float(max(own_delay, retry_after))
 
 
 def may_be_superseded(alert: Alert) -> bool:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from minutely import log
 from minutely.errors import Outage
+from minutely.http.signing import Signer
 from minutely.monitor import decisions, queries, receivers
 from minutely.monitor.decisions import Result
 from minutely.monitor.receivers import Outcome
@@ -44,8 +45,9 @@ class Report(NamedTuple):
 class DeliveryWorker:
     """One thread claims deliveries and records their outcomes. Only `_reports` is shared."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, signer: Signer) -> None:
         self._store = store
+        self._signer = signer
         self._thread: threading.Thread | None = None
         self._woken = threading.Event()
         self._stop_at: float | None = None
@@ -140,10 +142,13 @@ class DeliveryWorker:
 
     def _deliver(self, delivery: Delivery) -> None:
         alert, newest = delivery
-        report = Report(alert, receivers.send(alert))
-        has_failed = report.outcome.result is not Result.DELIVERED
-        if has_failed and newest and receivers.send(newest).result is Result.DELIVERED:
-            report = report._replace(superseded_by=newest)
+        outcome = receivers.send(alert, self._signer)
+        report = Report(alert, outcome)
+        may_try_newest = outcome.result is not Result.DELIVERED and not outcome.retry_after
+        if may_try_newest and newest:
+            outcome_of_newest = receivers.send(newest, self._signer)
+            if outcome_of_newest.result is Result.DELIVERED:
+                report = Report(alert, outcome, superseded_by=newest)
         self._reports.append(report)
         self.wake()
 
@@ -162,10 +167,14 @@ def _with_newest(db: Session, alerts: list[Alert]) -> list[Delivery]:
 
 def _record(db: Session, reports: list[Report]) -> None:
     """Delete the alerts that are done with, and give each other one the time of its next try."""
+    failed = [each.alert.id for each in reports if each.outcome.result is not Result.DELIVERED]
+    # An alert whose job was purged during the try must not be stored again.
+    purged = set(failed).difference(db.get_many(Alert, failed))
     finished = []
     for alert, outcome, superseded_by in reports:
-        tries = alert.tries + 1
-        delay = decisions.retry_delay(outcome.result, tries, db.now - alert.created, alert.is_ping)
+        if alert.id in purged:
+            continue
+        delay = outcome.retry_delay(alert, age_seconds=db.now - alert.created)
         will_retry = delay is not None and not superseded_by
         if superseded_by:
             queries.delete_alerts_before(db, superseded_by)
@@ -173,7 +182,7 @@ def _record(db: Session, reports: list[Report]) -> None:
         elif delay is None:
             finished.append(alert.id)
         else:
-            db.save(replace(alert, tries=tries, next_try_at=db.now + delay))
+            db.save(replace(alert, tries=alert.tries + 1, next_try_at=db.now + delay))
         if outcome.result is not Result.DELIVERED:
             db.after_commit.append(partial(receivers.log_failure, alert, outcome, will_retry))
     queries.delete_alerts(db, finished)

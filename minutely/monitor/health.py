@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from minutely import log
+from minutely.http.signing import Signer
 from minutely.monitor import decisions, messages, receivers
 from minutely.monitor.decisions import Result
 from minutely.monitor.rows import Alert
@@ -25,8 +26,9 @@ FLAPPING_CHECK_SECONDS = 60
 class HealthAlerts:
     """Keeps one receiver informed of this daemon's health."""
 
-    def __init__(self, settings: "Settings", url: str) -> None:
+    def __init__(self, settings: "Settings", url: str, signer: Signer) -> None:
         self._settings = settings
+        self._signer = signer
         self._url = url
         self._thread: threading.Thread | None = None
         self._alerted: list[float] = []
@@ -91,10 +93,9 @@ class HealthAlerts:
         self._alerted = [*decisions.within_last_hour(self._alerted, now), now]
         alert = Alert(id=0, url=self._url, next_try_at=0, created=now, body=body)
         while True:
-            outcome = receivers.send(alert)
+            outcome = receivers.send(alert, self._signer)
+            delay = outcome.retry_delay(alert, age_seconds=time.monotonic() - alert.created)
             alert.tries += 1
-            age_seconds = time.monotonic() - alert.created
-            delay = decisions.retry_delay(outcome.result, alert.tries, age_seconds, is_ping=False)
             if outcome.result is not Result.DELIVERED:
                 receivers.log_failure(alert, outcome, will_retry=delay is not None)
             if delay is None or self._is_stopping.wait(delay):

@@ -46,6 +46,8 @@ JOB_GAUGES: dict[str, tuple[str, Callable[[Job], float | None]]] = {
     "created_timestamp_seconds": ("When the job was made", lambda job: job.created),
     "next_timestamp_seconds": ("Absent if it has no next time", lambda job: job.next),
     "paused": ("1 or 0", lambda job: job.paused),
+    "mean_cpu_seconds": ("The CPU time of its recent successes", lambda job: job.mean_cpu_seconds),
+    "peak_memory_bytes": ("The most memory that an attempt has used", lambda job: job.peak_memory),
 }
 
 

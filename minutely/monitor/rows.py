@@ -1,5 +1,6 @@
 """The rows that alerts keep in the database."""
 
+import secrets
 from typing import Any
 
 from msgspec import field
@@ -25,6 +26,8 @@ class Alert(Row):
     is_file: bool = False  # If this is true, `url` is the path of a file that holds the URL.
     # An Apprise URL may stand for several services. These ones need not be tried again.
     done: tuple[int, ...] = ()
+    # Every try is signed with this id, so that the receiver can tell a repeat.
+    message_id: str = field(default_factory=lambda: secrets.token_hex(16))
 
     @property
     def is_ping(self) -> bool:

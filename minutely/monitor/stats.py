@@ -50,6 +50,8 @@ class LongJob(Struct):
     job: int
     name: str | None
     mean_seconds: float
+    mean_cpu_seconds: float | None
+    peak_memory: int | None
 
 
 class Stats(Struct):
@@ -68,6 +70,7 @@ def count_runs(db: Session, runs: list[Run]) -> None:
             continue
         tallies[ALL_TIME, "state", run.state] += 1
         tallies[_slot(run.ended), run.state, run.project or ""] += 1
+        _note_peak_memory(db, run)
         if run.started is None or run.state == "lost":
             continue
         job = db.job_of(run)
@@ -76,7 +79,7 @@ def count_runs(db: Session, runs: list[Run]) -> None:
         if run.trigger == "schedule" and run.attempt == 1:
             _observe(tallies, "lateness", max(run.started - run.due - job.jitter_seconds, 0))
         if run.state == "succeeded":
-            _note_duration(job, seconds)
+            _note_success(job, seconds, run.cpu_seconds)
             db.save(job)
     _store(db, tallies)
 
@@ -126,10 +129,18 @@ def summary(db: Session, zone: ZoneInfo) -> Stats:
         flows=queries.count_open_flows(db) | ended_flows,
         today=_day(db, midnight),
         yesterday=_day(db, midnight - timedelta(days=1)),
-        longest=[
-            LongJob(job.id, job.name, round(job.mean_seconds or 0, 3))
-            for job in queries.longest_jobs(db, LONGEST_JOBS)
-        ],
+        longest=[_long_job(job) for job in queries.longest_jobs(db, LONGEST_JOBS)],
+    )
+
+
+def _long_job(job: Job) -> LongJob:
+    cpu_seconds = job.mean_cpu_seconds
+    return LongJob(
+        job=job.id,
+        name=job.name,
+        mean_seconds=round(job.mean_seconds or 0, 3),
+        mean_cpu_seconds=None if cpu_seconds is None else round(cpu_seconds, 3),
+        peak_memory=job.peak_memory,
     )
 
 
@@ -158,12 +169,30 @@ def _day(db: Session, since: datetime) -> Day:
     return day
 
 
-def _note_duration(job: Job, seconds: float) -> None:
-    """Keep a moving mean of the job's successes, and their recent peak."""
+def _note_success(job: Job, seconds: float, cpu_seconds: float | None) -> None:
+    """Keep moving means of the job's successes, and their recent peak. A call has no CPU time."""
     job.successes += 1
-    mean = job.mean_seconds or 0
-    job.mean_seconds = mean + (seconds - mean) / min(job.successes, MEAN_OVER_SUCCESSES)
+    job.mean_seconds = _moving_mean(job.mean_seconds, seconds, job.successes)
     job.peak_seconds = max(seconds, PEAK_DECAY * job.peak_seconds)
+    if cpu_seconds is not None:
+        job.mean_cpu_seconds = _moving_mean(job.mean_cpu_seconds, cpu_seconds, job.successes)
+
+
+def _moving_mean(mean: float | None, value: float, count: int) -> float:
+    if mean is None:
+        return value
+    return mean + (value - mean) / min(count, MEAN_OVER_SUCCESSES)
+
+
+def _note_peak_memory(db: Session, run: Run) -> None:
+    """Failed attempts count too, since the one that ran out of memory matters most."""
+    peak = run.peak_memory or 0
+    for attempt in run.attempts:
+        peak = max(peak, attempt.peak_memory or 0)
+    job = db.job_of(run)
+    if peak > (job.peak_memory or 0):
+        job.peak_memory = peak
+        db.save(job)
 
 
 def _observe(tallies: Tallies, histogram: str, seconds: float) -> None:

@@ -2,13 +2,15 @@
 
 import shutil
 import signal
+import sys
 import time
 
 import pytest
-from harness import until
+from harness import ROOT, until
 from troubles import HAS_NAMESPACES, filled, small_disk
 
 from minutely import settings
+from minutely.http.signing import Signer
 from minutely.monitor.health import HealthAlerts
 
 JOB = {"cron": "@manual", "exec": "true"}
@@ -63,13 +65,31 @@ def test_a_deleted_data_folder(daemons, receivers):
     assert (alert["event"], str(daemon.data) in alert["text"]) == ("unhealthy", True)
 
 
+def test_four_gunicorn_workers_send_one_alert(daemons, receivers):
+    hook = receivers()
+    gunicorn = [sys.executable, "-m", "gunicorn", "-w", "4", "-b", "127.0.0.1:{port}"]
+    program = [*gunicorn, "--pythonpath", str(ROOT), "app:app"]
+    daemon = daemons(program=program, env={"MINUTELY_NOTIFY": hook.url}).start()
+    until(lambda: len(daemon.processes()) == 5 and all(map(has_threads, daemon.processes()[1:])))
+    hidden = daemon.data.rename(daemon.folder / "hidden")  # Every worker can see this trouble.
+    until(lambda: hook.got)
+    time.sleep(2)  # Any other worker would have sent its alert by now.
+    hidden.rename(daemon.data)
+    assert_told_once(hook, str(daemon.data))
+
+
+def has_threads(worker):
+    """A worker has a scheduler's thread once it has started."""
+    return worker.num_threads() > 2
+
+
 @pytest.fixture
 def inform(tmp_path):
     """Makes the sender of health alerts for a receiver, without a daemon."""
     made = []
 
     def make(hook):
-        made.append(HealthAlerts(settings.load(["--data", str(tmp_path)]), hook.url))
+        made.append(HealthAlerts(settings.load(["--data", str(tmp_path)]), hook.url, Signer()))
         made[-1].start()
         return made[-1]
 
