@@ -8,8 +8,10 @@ from minutely.core.service import Service
 from minutely.http.signing import Signer, configured_signer
 from minutely.monitor import checks, queries, stats, through_apprise
 from minutely.monitor.alerts import Alerts
+from minutely.monitor.deadlines import Deadlines
 from minutely.monitor.delivery import DeliveryWorker
 from minutely.monitor.health import HealthAlerts
+from minutely.monitor.joins import JoinDeadlines
 from minutely.monitor.late import QueueWatch
 from minutely.monitor.outbox import Outbox
 from minutely.monitor.pings import Pings
@@ -48,7 +50,24 @@ def _plug_alerts(service: Service, outbox: Outbox) -> None:
     service.store.subscribe(events.NOTICE, alerts.on_notices)
     service.every(1, RunningWatch(service, alerts).check)
     service.every(2, QueueWatch(service, outbox).check)
-    service.every(600, alerts.forget_removed_jobs)
+    service.store.subscribe(events.JOB_PURGED, alerts.on_jobs_purged)
+    service.every(600, alerts.tidy)
+    _plug_deadlines(service, alerts)
+
+
+def _plug_deadlines(service: Service, alerts: Alerts) -> None:
+    joins = JoinDeadlines(service, alerts)
+    service.store.subscribe(events.JOB_SAVED, joins.on_jobs_saved)
+    service.store.subscribe(events.CLOCK_SET_BACK, joins.on_clock_set_back)
+    service.every(1, joins.check)
+
+    deadlines = Deadlines(service, alerts)
+    service.store.subscribe(events.JOB_SAVED, deadlines.on_jobs_saved)
+    service.store.subscribe(events.FIRING_CREATED, deadlines.on_firings_created)
+    service.store.subscribe(events.RUN_REOPENED, deadlines.on_runs_reopened)
+    service.store.subscribe(events.RUN_RECLAIMED, deadlines.on_runs_reopened)
+    service.store.subscribe(events.RUN_ENDED, deadlines.on_runs_ended)
+    service.every(1, deadlines.check)
 
 
 def _plug_pings(service: Service, outbox: Outbox) -> None:

@@ -1,13 +1,15 @@
 """Turns what happens to runs, nodes and job files into alerts. decisions.py has the rules."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from minutely import log
 from minutely.core.service import Service
 from minutely.http import views
 from minutely.monitor import decisions, messages, queries
 from minutely.monitor.outbox import Outbox
-from minutely.monitor.rows import AlertState
+from minutely.monitor.rows import AlertState, Body, subject_of_job
 from minutely.store import events
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
@@ -19,6 +21,19 @@ EVENT_OF_INTERRUPTION = {"crash": "lost", "lease": "lost", "shutdown": "shutdown
 class RunEvent(NamedTuple):
     event: str
     run: Run
+
+
+class Lateness(NamedTuple):
+    """A firing that has not ended by its job's deadline."""
+
+    job: Job
+    ends_at: float
+    why: str
+    run: Run | None  # A join, or a step whose flow still waits, may have no run yet.
+
+    @property
+    def text(self) -> str:
+        return messages.late_text(self.job, self.ends_at, self.why)
 
 
 class Alerts:
@@ -79,7 +94,7 @@ class Alerts:
         """Store an alert for each of these events that is worth one."""
         db.get_many(Job, (run.job for _, run in candidates))
         heard = [each for each in candidates if self.is_heard(db, each.run)]
-        chosen = _worth_an_alert(db, heard)
+        chosen = _worth_an_alert(db, _without_early_recoveries(db, heard))
         if not chosen:
             return
         runs = [run for _, run in chosen]
@@ -87,24 +102,75 @@ class Alerts:
         outputs = messages.last_lines(db, runs)
         for (event, run), view, output in zip(chosen, shown, outputs, strict=True):
             job = db.job_of(run)
-            body = messages.about_run(self._settings, event, job, view, output)
-            self._outbox.add(db, self._receivers(job), f"job {job.id}", body)
+            text = messages.what_happened(event, job, view)
+            self._add(db, job, messages.about_run(self._settings, event, job, text, view, output))
+
+    def report_late(self, db: Session, late: list[Lateness]) -> None:
+        """Log each of these, and store an alert for those that are worth one."""
+        for each in late:
+            db.after_commit.append(partial(log.info, each.text, "late", job=each.job.id))
+        chosen = _late_worth_an_alert(db, [each for each in late if self._receivers(each.job)])
+        runs = [each.run for each in chosen if each.run]
+        shown = {view.id: view for view in views.runs(db, runs)} if runs else {}
+        outputs = dict(zip([run.id for run in runs], messages.last_lines(db, runs), strict=True))
+        for each in chosen:
+            if each.run:
+                view = shown[each.run.id]
+                output = outputs[each.run.id]
+                body = messages.about_run(self._settings, "late", each.job, each.text, view, output)
+            else:
+                body = messages.about_job(self._settings, "late", each.job, each.text)
+            self._add(db, each.job, body)
 
     def is_heard(self, db: Session, run: Run) -> bool:
         """Tell whether anybody receives the alerts of this run's job."""
         return bool(self._receivers(db.job_of(run)))
 
-    def forget_removed_jobs(self) -> None:
+    def on_jobs_purged(self, db: Session, jobs: list[Job]) -> None:
+        """An alert or a ping that is still to be sent holds the job's name and output."""
+        queries.delete_alerts_about(db, [subject_of_job(job.id) for job in jobs])
+        queries.delete_state_of_jobs(db, [job.id for job in jobs])
+
+    def tidy(self) -> None:
+        """Delete what is still stored about jobs and flows that are gone."""
         with self._store.read() as db:
-            ids = queries.orphaned_alert_states(db)
-        if ids:
-            with self._store.write() as db:
-                queries.delete_alert_states(db, ids)
+            if not queries.removed_jobs_with_state(db) and not queries.abandoned_deadlines(db):
+                return
+        with self._store.write() as db:
+            queries.delete_state_of_jobs(db, queries.removed_jobs_with_state(db))
+            queries.delete_deadlines(db, queries.abandoned_deadlines(db))
+
+    def _add(self, db: Session, job: Job, body: Body) -> None:
+        self._outbox.add(db, self._receivers(job), subject_of_job(job.id), body)
 
     def _receivers(self, job: Job) -> Sequence[Secret]:
         if job.spec.notify is None:
             return self._settings.notify
         return job.spec.notify
+
+
+def _without_early_recoveries(db: Session, candidates: list[RunEvent]) -> list[RunEvent]:
+    """A job has not recovered while one of its firings is past its deadline and has not ended."""
+    recovering = {
+        run.job for event, run in candidates if event == "recovery" and db.job_of(run).spec.deadline
+    }
+    still_late = queries.jobs_past_their_deadline(db, list(recovering))
+    return [
+        each for each in candidates if each.event != "recovery" or each.run.job not in still_late
+    ]
+
+
+def _late_worth_an_alert(db: Session, late: list[Lateness]) -> list[Lateness]:
+    states = queries.alert_states(db, (each.job.id for each in late))
+    chosen = []
+    for each in late:
+        firing = each.run.flow if each.run else 0
+        decision = decisions.decide_trouble(states[each.job.id], "late", firing, db.now)
+        states[each.job.id] = decision.state
+        db.save(decision.state)
+        if decision.should_alert:
+            chosen.append(each)
+    return chosen
 
 
 def _worth_an_alert(db: Session, candidates: list[RunEvent]) -> list[RunEvent]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from minutely.monitor.rows import Alert, AlertState
+from minutely.store.events import JobEdit
 from minutely.store.rows import Job, Run
 
 QUIET_SECONDS = 3600
@@ -90,6 +91,46 @@ def is_slow(job: Job, seconds_running: float) -> bool:
     if job.successes < SUCCESSES_TO_KNOW_DURATION:
         return False
     return seconds_running > 2 * job.peak_seconds + SLOW_MARGIN_SECONDS
+
+
+def is_asked_for_the_past(run: Run) -> bool:
+    """A backfill, or a run by hand that stands for a past firing, begins late on purpose."""
+    return run.origin == "backfill" or (run.origin == "manual" and run.period.key is not None)
+
+
+def changes_deadline(edit: JobEdit) -> bool:
+    """Tell whether runs that exist already may now have another deadline."""
+    if edit.before:
+        return edit.before.deadline != edit.job.spec.deadline
+    # A new job has no run, but a flow that still waits can get it as a step.
+    return changes_follower_deadline(edit)
+
+
+def changes_follower_deadline(edit: JobEdit) -> bool:
+    """Tell whether a step or a join has got a deadline, or has one and follows other jobs now."""
+    new = edit.job.spec
+    if not new.deadline or not new.after or new.cron:
+        return False
+    old = edit.before
+    return not old or (old.deadline, old.after, old.cron) != (new.deadline, new.after, new.cron)
+
+
+def watched_runs(job_id: int, flow: list[Run]) -> list[Run]:
+    """The runs of a flow that must end by a job's deadline.
+
+    For the first job, that is all of them. A step has its own runs, once its flow has opened.
+    """
+    return [run for run in flow if job_id in (run.job, run.root) or _has_yet_to_open(run)]
+
+
+def _has_yet_to_open(run: Run) -> bool:
+    return not run.is_open and run.ended is None
+
+
+def furthest_unended(runs: list[Run]) -> Run | None:
+    """The run that holds the others up: one that waits for its parents is not the cause."""
+    unended = [run for run in runs if run.ended is None]
+    return min(unended, key=lambda run: (run.cause == "parents", run.wait_reason), default=None)
 
 
 def has_alerted_lately(state: AlertState, event: str, now: float) -> bool:

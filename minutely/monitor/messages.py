@@ -9,6 +9,7 @@ import msgspec
 from minutely.http.views import RunView
 from minutely.monitor import queries
 from minutely.monitor.rows import Body
+from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 
@@ -62,10 +63,14 @@ def without_quoted_lines(error: str) -> str:
     return f"{place[0]} does not load; the daemon's log says why"
 
 
-def about_run(settings: "Settings", event: str, job: Job, run: RunView, output: str) -> Body:
+def what_happened(event: str, job: Job, run: RunView) -> str:
     text = f"{public_name(job)} {WHAT_HAPPENED[event]} (run {run.id})"
-    if run.reason:
-        text += f": {run.reason}"
+    return f"{text}: {run.reason}" if run.reason else text
+
+
+def about_run(
+    settings: "Settings", event: str, job: Job, text: str, run: RunView, output: str
+) -> Body:
     body = about_daemon(settings, event, text, page=f"runs/{run.id}")
     return body | {
         "job": job.id,
@@ -75,6 +80,16 @@ def about_run(settings: "Settings", event: str, job: Job, run: RunView, output: 
         "output": output,
         "node": run.node or settings.node,
     }
+
+
+def late_text(job: Job, ends_at: float, why: str) -> str:
+    return f"{public_name(job)} is late: its deadline was {iso(ends_at, job.zone)}. {why}"
+
+
+def about_job(settings: "Settings", event: str, job: Job, text: str) -> Body:
+    """Make the body of an alert about a job that has no run to show."""
+    body = about_daemon(settings, event, text, page=f"jobs/{job.id}")
+    return body | {"job": job.id, "name": job.spec.name, "project": job.project}
 
 
 def about_daemon(settings: "Settings", event: str, text: str, page: str) -> Body:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from minutely.monitor import messages
 from minutely.monitor.outbox import Outbox
+from minutely.monitor.rows import subject_of_job
 from minutely.store.rows import Run
 from minutely.store.session import Session
 
@@ -35,7 +36,7 @@ class Pings:
             }
             url = db.job_of(run).spec.ping
             assert url
-            self._outbox.add(db, [url], f"job {run.job}", body)
+            self._outbox.add(db, [url], subject_of_job(run.job), body)
 
 
 def _has_ended_badly(run: Run) -> bool:

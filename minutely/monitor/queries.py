@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from minutely.monitor.rows import QUEUE_STATE_ID, Alert, AlertState
-from minutely.store.rows import Job, KeptOutput, Node, Run, Source
+from minutely.monitor.rows import QUEUE_STATE_ID, Alert, AlertState, Deadline, JoinWatch
+from minutely.store.rows import Job, KeptOutput, Node, Run, Source, WaitReason
 from minutely.store.session import Session
 
 ALL_TIME = 0  # This slot of the tallies holds the totals.
+UNENDED_IN_FLOW = "SELECT 1 FROM runs WHERE runs.flow = deadlines.flow AND runs.ended IS NULL"
 
 TallyKey = tuple[int, str, str]  # This is the slot, the kind and the label.
 
@@ -74,18 +75,96 @@ def alert_states(db: Session, job_ids: Iterable[int]) -> dict[int, AlertState]:
     return {id: stored.get(id) or AlertState(id) for id in ids}
 
 
-def orphaned_alert_states(db: Session) -> list[int]:
-    """Find the states of the jobs that are gone."""
+def removed_jobs_with_state(db: Session) -> list[int]:
+    """Find the jobs that are gone, and of which something is still stored here."""
     rows = db.query(
-        """SELECT id FROM alert_states
-        WHERE id <> ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = alert_states.id)""",
+        """SELECT id FROM (SELECT id FROM alert_states UNION SELECT id FROM join_watches) AS kept
+        WHERE id <> ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = kept.id)""",
         QUEUE_STATE_ID,
     )
     return [id for (id,) in rows]
 
 
-def delete_alert_states(db: Session, ids: list[int]) -> None:
-    db.change("DELETE FROM alert_states WHERE id IN ?", ids)
+def delete_state_of_jobs(db: Session, job_ids: list[int]) -> None:
+    db.change("DELETE FROM alert_states WHERE id IN ?", job_ids)
+    db.change("DELETE FROM join_watches WHERE id IN ?", job_ids)
+    db.change("DELETE FROM deadlines WHERE job IN ?", job_ids)
+
+
+def delete_alerts_about(db: Session, subjects: list[str]) -> None:
+    db.change("DELETE FROM alerts WHERE subject IN ?", subjects)
+
+
+def passed_deadlines(db: Session, limit: int) -> list[Deadline]:
+    return db.find(Deadline, "WHERE alert_at <= ? ORDER BY alert_at LIMIT ?", db.now, limit)
+
+
+def finished_deadlines(db: Session, ids: list[str]) -> list[Deadline]:
+    """Of these rows, find those whose job has nothing left to wait for in their flow."""
+    if not ids:
+        return []
+    is_watched = "deadlines.job IN (runs.job, runs.root)"
+    clause = f"WHERE id IN ? AND NOT EXISTS ({UNENDED_IN_FLOW} AND {is_watched}) ORDER BY flow"
+    return db.find(Deadline, clause, ids)
+
+
+def abandoned_deadlines(db: Session) -> list[str]:
+    """A step's row is left over if the step's flow has ended without ever opening."""
+    rows = db.query(f"SELECT id FROM deadlines WHERE NOT EXISTS ({UNENDED_IN_FLOW})")
+    return [id for (id,) in rows]
+
+
+def jobs_past_their_deadline(db: Session, job_ids: list[int]) -> set[int]:
+    if not job_ids:
+        return set()
+    has_passed = "(alert_at IS NULL OR alert_at <= ?)"
+    rows = db.query(
+        f"""SELECT id FROM jobs WHERE id IN ? AND EXISTS (SELECT 1 FROM deadlines
+            WHERE deadlines.job = jobs.id AND {has_passed} AND EXISTS ({UNENDED_IN_FLOW}))""",
+        job_ids,
+        db.now,
+    )
+    return {id for (id,) in rows}
+
+
+def delete_deadlines(db: Session, ids: list[str]) -> None:
+    if ids:
+        db.change("DELETE FROM deadlines WHERE id IN ?", ids)
+
+
+def delete_pending_deadlines(db: Session, job_ids: list[int]) -> None:
+    db.change("DELETE FROM deadlines WHERE job IN ? AND alert_at IS NOT NULL", job_ids)
+
+
+def alerted_deadlines(db: Session, job_ids: list[int]) -> set[str]:
+    rows = db.query("SELECT id FROM deadlines WHERE job IN ? AND alert_at IS NULL", job_ids)
+    return {id for (id,) in rows}
+
+
+def join_watches(db: Session) -> list[JoinWatch]:
+    return db.find(JoinWatch)
+
+
+def a_parent_of(db: Session, job_id: int) -> Job:
+    (parent,) = db.find(Job, "WHERE id = (SELECT MIN(parent) FROM edges WHERE child = ?)", job_id)
+    return parent
+
+
+def runs_of_flows(db: Session, flow_ids: list[int]) -> list[Run]:
+    if not flow_ids:
+        return []
+    return sorted(db.find(Run, "WHERE flow IN ?", flow_ids), key=lambda run: run.id)
+
+
+def unended_runs_of(db: Session, job_ids: list[int]) -> list[Run]:
+    """Find the runs of these jobs' flows, and the runs that the jobs have as steps of others."""
+    in_own_flows = db.find(Run, "WHERE root IN ? AND ended IS NULL", job_ids)
+    return in_own_flows + db.find(Run, "WHERE job IN ? AND ended IS NULL AND job <> root", job_ids)
+
+
+def runs_of_unopened_flows(db: Session) -> list[Run]:
+    reasons = [WaitReason.GATE.value, WaitReason.TURN.value, WaitReason.JOIN.value]
+    return db.find(Run, "WHERE state = 'waiting' AND wait_reason IN ?", reasons)
 
 
 def started_runs_of(db: Session, process_id: str) -> list[Run]:

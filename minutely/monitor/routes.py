@@ -2,9 +2,9 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from flask import Blueprint, Response, current_app, g, jsonify
+from flask import Blueprint, Response, g, jsonify
 from msgspec import Struct
 
 from minutely.core.secrets import MASK
@@ -83,7 +83,7 @@ def dump() -> Response:
     """The whole state, without secrets, for a bug report."""
     state: dict[str, Any] = {
         "settings": _settings_without_secrets(),
-        "nodes": _nodes(),
+        "nodes": service().list_nodes(),
         "groups": all_groups(),
         "format": FORMAT,
     }
@@ -105,9 +105,3 @@ def _settings_without_secrets() -> dict[str, Any]:
         shown["database"] = MASK
     shown["notify"] = [MASK for _ in settings.notify]
     return shown
-
-
-def _nodes() -> Any:
-    """Ask the route GET /nodes, since one feature does not import another."""
-    list_nodes = current_app.view_functions["nodes.list_nodes"]
-    return cast("Response", list_nodes()).json

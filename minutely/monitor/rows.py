@@ -34,6 +34,10 @@ class Alert(Row):
         return "signal" in self.body
 
 
+def subject_of_job(job_id: int) -> str:
+    return f"job {job_id}"
+
+
 class AlertState(Row):
     """What the receivers of one job have been told. The id is that of the job."""
 
@@ -48,3 +52,37 @@ class AlertState(Row):
 
 # No job has the id 0. That row says whether the `late` alert, which is about all jobs, stands.
 QUEUE_STATE_ID = 0
+
+
+class Deadline(Row):
+    """One firing of a job with a deadline, until that firing has ended."""
+
+    table = "deadlines"
+    constant_columns = ("job", "flow")
+    columns = ("alert_at",)
+
+    id: str
+    job: int
+    flow: int
+    due: float
+    ends_at: float
+    alert_at: float | None  # This is `ends_at` until the alert is stored, and then None.
+
+
+def deadline_id(job_id: int, flow: int) -> str:
+    return f"{job_id}/{flow}"
+
+
+class JoinWatch(Row):
+    """How far the deadlines of a join, or of a step, have been checked. The id is the job's."""
+
+    table = "join_watches"
+
+    id: int
+    checked_due: float = 0
+    alerted_due: float = 0  # This is the due time of the last firing that was late with no run.
+
+
+# This counter of the meta row moves with each change of the table `join_watches` by an edit.
+# While the counter is absent, no step or join has a deadline, and no query looks for one.
+FOLLOWER_DEADLINES = "follower deadlines"
