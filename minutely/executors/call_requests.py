@@ -9,16 +9,18 @@ from minutely.core import secrets
 from minutely.errors import Refusal
 from minutely.executors.base import Claim
 from minutely.http.outgoing import Request
+from minutely.http.signing import Signer
 from minutely.schedule.times import iso
 from minutely.store.rows import Run, Variable
 from minutely.store.spec import Call
 
 
-def for_claim(claim: Claim, database_id: str) -> tuple[Request, list[str]]:
+def for_claim(claim: Claim, database_id: str, signer: Signer) -> tuple[Request, list[str]]:
     """Return the request, and the secrets in it, which the response may echo."""
     call = claim.job.spec.http
     assert call
-    headers = _headers_about(claim.run, database_id)
+    message_id = _message_id(claim.run, database_id)
+    headers = {"Idempotency-Key": message_id} | _headers_about(claim.run)
     body = _with_variables(call.body, claim.variables, claim.run)
     content = None
     if isinstance(body, str):
@@ -31,13 +33,17 @@ def for_claim(claim: Claim, database_id: str) -> tuple[Request, list[str]]:
     to_mask = secrets.to_mask_in_headers(call.headers, own_headers)
     for variable in claim.variables.values():
         to_mask += variable.secrets
-    return Request(call.verb, call.url, headers | own_headers, content), to_mask
+    request = Request(call.verb, call.url, headers | own_headers, content)
+    return signer.sign(request, message_id), to_mask
 
 
-def _headers_about(run: Run, database_id: str) -> dict[str, str]:
+def _message_id(run: Run, database_id: str) -> str:
+    """All attempts of a run share this. It has the due time, as a restored backup reuses ids."""
+    return f"{database_id}-{run.id}-{int(run.due)}"
+
+
+def _headers_about(run: Run) -> dict[str, str]:
     headers = {
-        # The due time is in the key because a restored backup uses run ids again.
-        "Idempotency-Key": f"{database_id}-{run.id}-{int(run.due)}",
         "Minutely-Job": str(run.job),
         "Minutely-Run": str(run.id),
         "Minutely-Due": iso(run.due, run.zone),

@@ -12,7 +12,8 @@ from minutely.core.service import Service
 from minutely.executors import call_requests
 from minutely.executors.base import CALL, AttemptId, Claim, Executor, Fate, Inbox, Lease
 from minutely.executors.start_requests import label_of
-from minutely.http.outgoing import Client, Request, explain
+from minutely.http.outgoing import Client, Request, Response, explain
+from minutely.http.signing import configured_signer
 from minutely.keeper.messages import Status
 from minutely.keeper.output import Output
 from minutely.store.rows import Job, Run
@@ -56,6 +57,7 @@ class CallExecutor(Executor):
 
     def __init__(self, service: Service, inbox: Inbox, lease: Lease) -> None:
         super().__init__(service, inbox, lease)
+        self._signer = configured_signer()
         self._database_id = ""
         self._next_check = 0.0
         self._lock = threading.Condition()  # For all that follows, and for each exchange's output.
@@ -120,7 +122,7 @@ class CallExecutor(Executor):
         return Fate.DIED_WITH_DAEMON
 
     def _start_one(self, claim: Claim) -> None:
-        request, secrets = call_requests.for_claim(claim, self._database_id)
+        request, secrets = call_requests.for_claim(claim, self._database_id, self._signer)
         label = label_of(claim.run)
         output = Output(secrets, lambda lines: log.write("output", label | {"lines": lines}))
         spec = claim.job.spec
@@ -147,7 +149,11 @@ class CallExecutor(Executor):
         self.stop(exchange.attempt_id, "timeout", f"timed out after {exchange.timeout:g} s")
 
     def _end(
-        self, exchange: Exchange, cause: str | None, reason: str | None, status: int | None = None
+        self,
+        exchange: Exchange,
+        cause: str | None,
+        reason: str | None,
+        response: Response | None = None,
     ) -> None:
         """Deliver the call's result, unless it has one already."""
         with self._lock:
@@ -158,7 +164,8 @@ class CallExecutor(Executor):
                     cause=cause,
                     reason=reason,
                     sets=dict(exchange.output.variables),
-                    http_status=status,
+                    http_status=response.status if response else None,
+                    retry_after=response.retry_after if response else 0,
                 )
                 self.deliver([result])
 
@@ -194,10 +201,10 @@ class CallExecutor(Executor):
             self._fail(exchange, error)
             return
         if response.is_success:
-            self._end(exchange, None, None, response.status)
+            self._end(exchange, None, None, response)
         else:
             reason = log.mask(response.describe(), exchange.secrets)
-            self._end(exchange, "http", reason, response.status)
+            self._end(exchange, "http", reason, response)
 
     def _feed(self, exchange: Exchange, piece: bytes) -> None:
         with self._lock:

@@ -59,7 +59,6 @@ def _plug_deadlines(service: Service, alerts: Alerts) -> None:
     joins = JoinDeadlines(service, alerts)
     service.store.subscribe(events.JOB_SAVED, joins.on_jobs_saved)
     service.store.subscribe(events.CLOCK_SET_BACK, joins.on_clock_set_back)
-    service.every(1, joins.check)
 
     deadlines = Deadlines(service, alerts)
     service.store.subscribe(events.JOB_SAVED, deadlines.on_jobs_saved)
@@ -67,7 +66,12 @@ def _plug_deadlines(service: Service, alerts: Alerts) -> None:
     service.store.subscribe(events.RUN_REOPENED, deadlines.on_runs_reopened)
     service.store.subscribe(events.RUN_RECLAIMED, deadlines.on_runs_reopened)
     service.store.subscribe(events.RUN_ENDED, deadlines.on_runs_ended)
-    service.every(1, deadlines.check)
+
+    def check_deadlines() -> None:
+        deadlines.check()
+        joins.check()
+
+    service.every(1, check_deadlines)
 
 
 def _plug_pings(service: Service, outbox: Outbox) -> None:

@@ -1,11 +1,12 @@
 """Turns what happens to runs, nodes and job files into alerts. decisions.py has the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from minutely import log
 from minutely.core.service import Service
+from minutely.errors import Outage
 from minutely.http import views
 from minutely.monitor import decisions, messages, queries
 from minutely.monitor.outbox import Outbox
@@ -34,6 +35,17 @@ class Lateness(NamedTuple):
     @property
     def text(self) -> str:
         return messages.late_text(self.job, self.ends_at, self.why)
+
+
+def explained(explain: Callable[[], str]) -> str:
+    """A bug in the explanation must not hold back this alert, and all that are due after it."""
+    try:
+        return explain()
+    except Outage:
+        raise
+    except Exception as bug:
+        log.exception(bug)
+        return "The cause could not be worked out; the daemon's log has the error."
 
 
 class Alerts:
@@ -95,12 +107,8 @@ class Alerts:
         db.get_many(Job, (run.job for _, run in candidates))
         heard = [each for each in candidates if self.is_heard(db, each.run)]
         chosen = _worth_an_alert(db, _without_early_recoveries(db, heard))
-        if not chosen:
-            return
-        runs = [run for _, run in chosen]
-        shown = views.runs(db, runs)
-        outputs = messages.last_lines(db, runs)
-        for (event, run), view, output in zip(chosen, shown, outputs, strict=True):
+        shown = _shown(db, [run for _, run in chosen])
+        for (event, run), (view, output) in zip(chosen, shown, strict=True):
             job = db.job_of(run)
             text = messages.what_happened(event, job, view)
             self._add(db, job, messages.about_run(self._settings, event, job, text, view, output))
@@ -110,13 +118,10 @@ class Alerts:
         for each in late:
             db.after_commit.append(partial(log.info, each.text, "late", job=each.job.id))
         chosen = _late_worth_an_alert(db, [each for each in late if self._receivers(each.job)])
-        runs = [each.run for each in chosen if each.run]
-        shown = {view.id: view for view in views.runs(db, runs)} if runs else {}
-        outputs = dict(zip([run.id for run in runs], messages.last_lines(db, runs), strict=True))
+        shown = _shown(db, [each.run for each in chosen if each.run])
         for each in chosen:
             if each.run:
-                view = shown[each.run.id]
-                output = outputs[each.run.id]
+                view, output = shown.pop(0)
                 body = messages.about_run(self._settings, "late", each.job, each.text, view, output)
             else:
                 body = messages.about_job(self._settings, "late", each.job, each.text)
@@ -147,6 +152,13 @@ class Alerts:
         if job.spec.notify is None:
             return self._settings.notify
         return job.spec.notify
+
+
+def _shown(db: Session, runs: list[Run]) -> list[tuple[views.RunView, str]]:
+    """Return each run as the API shows it, with the end of its output."""
+    if not runs:
+        return []
+    return list(zip(views.runs(db, runs), messages.last_lines(db, runs), strict=True))
 
 
 def _without_early_recoveries(db: Session, candidates: list[RunEvent]) -> list[RunEvent]:

@@ -7,11 +7,12 @@ the row, and however often the daemon restarts. joins.py covers the firings that
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 from minutely.core.service import Service
-from minutely.flows import records, steps
+from minutely.flows import links, records
 from minutely.monitor import decisions, queries
-from minutely.monitor.alerts import Alerts, Lateness, RunEvent
+from minutely.monitor.alerts import Alerts, Lateness, RunEvent, explained
 from minutely.monitor.rows import FOLLOWER_DEADLINES, Deadline, JoinWatch, deadline_id
 from minutely.store import events
 from minutely.store.rows import Job, Run
@@ -40,17 +41,9 @@ class Deadlines:
 
     def on_jobs_saved(self, db: Session, edits: list[events.JobEdit]) -> None:
         """A new deadline holds for the runs that have not ended, too."""
-        changed = [edit.job for edit in edits if decisions.changes_deadline(edit)]
-        if not changed:
-            return
-        job_ids = {job.id for job in changed}
-        queries.delete_pending_deadlines(db, list(job_ids))
-        runs = queries.unended_runs_of(db, list(job_ids))
-        if any(job.spec.after for job in changed):
-            runs += queries.runs_of_unopened_flows(db)
-        rows = [row for row in _deadlines_of(db, runs) if row.job in job_ids]
-        alerted = queries.alerted_deadlines(db, list(job_ids))
-        _store(db, [row for row in rows if row.id not in alerted])
+        changed = {edit.job.id: edit.job for edit in edits if decisions.changes_deadline(edit)}
+        if changed:
+            _watch_anew(db, changed)
 
     def on_runs_ended(self, db: Session, runs: list[Run]) -> None:
         """Stop watching the firings that are over. One that was late and has succeeded recovers."""
@@ -58,17 +51,22 @@ class Deadlines:
         finished = queries.finished_deadlines(db, list(ids))
         queries.delete_deadlines(db, [row.id for row in finished])
         overdue = [row for row in finished if row.ends_at < db.now]
+        if overdue:
+            self._conclude(db, overdue)
+
+    def _conclude(self, db: Session, overdue: list[Deadline]) -> None:
+        """A firing that has ended badly has an alert of its own, so only successes count here."""
         runs_of = _runs_of_flows(db, overdue)
         unnoticed = []
         successes = []
         for row in overdue:
             watched = decisions.watched_runs(row.job, runs_of[row.flow])
-            ended = records.end_of(watched) or 0
-            if ended <= row.ends_at or records.state_of(watched) != "succeeded":
+            if not watched or records.state_of(watched) != "succeeded":
                 continue
             successes.append(RunEvent("recovery", watched[0]))
-            if row.alert_at is not None:  # It has ended before `check` came to it.
-                why = f"It ended {ended - row.ends_at:.1f} s after that."
+            seconds_late = (records.end_of(watched) or 0) - row.ends_at
+            if row.alert_at is not None and seconds_late > 0:  # It ended before `check` came to it.
+                why = f"It ended {seconds_late:.1f} s after that."
                 unnoticed.append(Lateness(db.job_of(watched[0]), row.ends_at, why, watched[0]))
         self._alerts.report_late(db, unnoticed)
         self._alerts.consider(db, successes)
@@ -111,8 +109,19 @@ class Deadlines:
         self, db: Session, job: Job, row: Deadline, holder: Run, watched: list[Run]
     ) -> Lateness:
         own = [run for run in (holder, *watched) if run.job == job.id]
-        why = self._service.explain_run(db, holder)
+        why = explained(partial(self._service.explain_run, db, holder))
         return Lateness(job, row.ends_at, why, run=own[0] if own else None)
+
+
+def _watch_anew(db: Session, jobs: dict[int, Job]) -> None:
+    """Replace the rows of these jobs. Those that have alerted stay, so that none alerts twice."""
+    queries.delete_pending_deadlines(db, list(jobs))
+    alerted = queries.alerted_deadlines(db, list(jobs))
+    runs = queries.unended_runs_of(db, list(jobs))
+    if any(job.spec.after for job in jobs.values()):
+        runs += queries.runs_of_unopened_flows(db)
+    rows = _deadlines_of(db, runs)
+    _store(db, [row for row in rows if row.job in jobs and row.id not in alerted])
 
 
 def _deadlines_of(db: Session, runs: Iterable[Run]) -> list[Deadline]:
@@ -140,10 +149,10 @@ def _steps_to_come(db: Session, runs: list[Run]) -> list[tuple[Job, Run]]:
     if not _any_follower_has_a_deadline(db):
         return []
     unopened = [run for run in runs if not run.is_open and db.job_of(run).is_followed]
-    shapes = steps.shapes_below(db, {run.job for run in unopened})
+    shapes = links.shared(db).shapes_below(db, {run.job for run in unopened})
     pairs = []
     for run in unopened:
-        below = db.get_many(Job, shapes.get(run.job, steps.Shape()).parents)
+        below = db.get_many(Job, shapes[run.job].parents)
         pairs += [(job, run) for job in below.values() if job.spec.deadline]
     return pairs
 

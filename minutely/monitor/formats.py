@@ -31,7 +31,7 @@ TEAMS = re.compile(r"https://[^?#]*/workflows/[\w-]+/triggers/[^/]+/paths/invoke
 
 JSON_HEADERS = {"Content-Type": "application/json"}
 TEXT_HEADERS = {"Content-Type": "text/plain; charset=utf-8"}
-MAX_TEXT_LENGTH = 400
+MAX_TEXT_LENGTH = 600
 DISCORD_MAX_LENGTH = 2000
 NTFY_MAX_BYTES = 4000  # ntfy turns a message of over 4,096 bytes into an attachment.
 

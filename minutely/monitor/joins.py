@@ -7,6 +7,7 @@ look come from the join's timetable.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from minutely.core.service import Service
@@ -15,7 +16,7 @@ from minutely.flows.links import Links
 from minutely.flows.rows import FiringRow
 from minutely.flows.timetable import Firing, JoinTimetable
 from minutely.monitor import decisions, queries
-from minutely.monitor.alerts import Alerts, Lateness
+from minutely.monitor.alerts import Alerts, Lateness, explained
 from minutely.monitor.rows import FOLLOWER_DEADLINES, JoinWatch
 from minutely.store import events
 from minutely.store.rows import Job
@@ -96,12 +97,14 @@ class JoinDeadlines:
         if not passed:
             return None
         firing = passed[-1]
+        is_late = not watched.job.paused and _lacks_run(db, _join_above(db, watched.job), firing)
         watched.watch.checked_due = firing.due
+        if is_late:
+            watched.watch.alerted_due = firing.due
         db.save(watched.watch)
-        if watched.job.paused or not _lacks_its_run(db, _join_above(db, watched.job), firing):
+        if not is_late:
             return None
-        watched.watch.alerted_due = firing.due
-        why = self._service.explain_due(db, watched.job, firing.due)
+        why = explained(partial(self._service.explain_due, db, watched.job, firing.due))
         return Lateness(watched.job, firing.due + watched.deadline, why, run=None)
 
 
@@ -123,7 +126,7 @@ def _join_above(db: Session, job: Job) -> Job:
     return job
 
 
-def _lacks_its_run(db: Session, join: Job, firing: Firing) -> bool:
+def _lacks_run(db: Session, join: Job, firing: Firing) -> bool:
     """A join that is paused is to have no run, and nor is one that was made after the due time."""
     if join.paused or join.is_unloaded or firing.due < (join.periods.join_since or 0):
         return False

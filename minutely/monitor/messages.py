@@ -83,7 +83,7 @@ def about_run(
 
 
 def late_text(job: Job, ends_at: float, why: str) -> str:
-    return f"{public_name(job)} is late: its deadline was {iso(ends_at, job.zone)}. {why}"
+    return f"{public_name(job)} is late: its deadline was {iso(int(ends_at), job.zone)}. {why}"
 
 
 def about_job(settings: "Settings", event: str, job: Job, text: str) -> Body:

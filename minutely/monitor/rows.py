@@ -58,8 +58,7 @@ class Deadline(Row):
     """One firing of a job with a deadline, until that firing has ended."""
 
     table = "deadlines"
-    constant_columns = ("job", "flow")
-    columns = ("alert_at",)
+    columns = ("job", "flow", "alert_at")
 
     id: str
     job: int
