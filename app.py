@@ -12,7 +12,7 @@ from flask import Flask
 
 import api
 from cron import Scheduler
-from minutely import cluster, executors, flows, monitor, page, server, settings, sources
+from minutely import cluster, executors, flows, monitor, page, server, settings, sources, why
 from minutely.core import clock_steps, history, recovery
 from minutely.core.service import Service
 from minutely.http import application, batches, grid, groups, masking, repeats, runs, scope, status
@@ -52,6 +52,7 @@ def plug_in(service: Service) -> None:
     """
     files = recovery.keeper_files(service)
     service.start_steps.append(partial(recovery.take_scheduler_lock, service, files))
+    why.plug(service)
     service.every(1, service.health.announce_changes)
     service.input_rules.checks.append(monitor.checks.check_job)  # Job files need this check too.
     executors.plug(service, KEEPER)

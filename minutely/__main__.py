@@ -13,7 +13,8 @@ import click
 from minutely import settings
 from minutely.cli import commands
 from minutely.cli.commands import cli, data_folder
-from minutely.sources.commands import COMMANDS
+from minutely.sources import commands as source_commands
+from minutely.why import commands as why_commands
 
 
 def import_app() -> ModuleType:
@@ -57,7 +58,7 @@ def migrate(data: Path, database: str) -> None:
 
 
 def main() -> None:
-    for command in COMMANDS:
+    for command in (*source_commands.COMMANDS, *why_commands.COMMANDS):
         cli.add_command(command)
     cli.commands["check"].context_settings["obj"] = scratch_service
     commands.main()

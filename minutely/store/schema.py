@@ -107,7 +107,8 @@ CREATE INDEX jobs_made_by_app ON jobs (id) WHERE made_by_app = 1;
 ALTER TABLE runs ADD due FLOAT;
 CREATE INDEX runs_due ON runs (job, due);
 CREATE TABLE changes (id {id}, job BIGINT, kind BIGINT, run BIGINT, time FLOAT,
-    deleted_name TEXT, doc TEXT);
+    deleted_name TEXT, deleted_project TEXT, made_by_app BIGINT, doc TEXT);
+CREATE INDEX changes_project ON changes (deleted_project) WHERE deleted_project IS NOT NULL;
 CREATE INDEX changes_job ON changes (job, kind, id);
 CREATE INDEX changes_deleted ON changes (deleted_name) WHERE deleted_name IS NOT NULL;
 CREATE TABLE downtimes (id {id}, until FLOAT, doc TEXT);
