@@ -15,7 +15,18 @@ from cron import Scheduler
 from minutely import cluster, executors, flows, monitor, page, server, settings, sources, why
 from minutely.core import clock_steps, history, recovery
 from minutely.core.service import Service
-from minutely.http import application, batches, grid, groups, masking, repeats, runs, scope, status
+from minutely.http import (
+    application,
+    batches,
+    grid,
+    groups,
+    masking,
+    output,
+    repeats,
+    runs,
+    scope,
+    status,
+)
 from minutely.http import flows as flow_routes
 from minutely.settings import Settings
 from minutely.store import folder
@@ -30,7 +41,7 @@ def build(chosen: Settings) -> Flask:
     folder.make_private(chosen.data)
     service = Service(chosen, open_store(chosen))
     service.blueprints += [api.routes, batches.routes, runs.routes, flow_routes.routes]
-    service.blueprints += [grid.routes, groups.routes, masking.routes, status.routes]
+    service.blueprints += [grid.routes, groups.routes, masking.routes, output.routes, status.routes]
     plug_in(service)
     with folder.locked(chosen.data):
         service.store.prepare()  # This creates the tables, or brings them up to date.

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 
-from minutely.keeper import processes, shell
+from minutely.keeper import memory, processes, shell
 from minutely.keeper.batching import Batching
 from minutely.keeper.command import Command, Spawned
 from minutely.keeper.connection import DaemonConnection
@@ -67,6 +67,7 @@ class Keeper:
     def __init__(self, path_prefix: str) -> None:
         self.commands: dict[str, Command] = {}  # By attempt id.
         self.shield = Shield()
+        self.memory_kills = memory.MemoryKills()
         self.pipes = Pipes()
         self.daemon = DaemonConnection(path_prefix, self.pipes, self.commands)
         self.starter = Starter(spawn, self.pipes)
@@ -123,6 +124,8 @@ class Keeper:
         """Notice what no pipe announces, such as a timeout or an exit that leaves the pipe open."""
         now = time.monotonic()
         self.next_check = now + CHECK_SECONDS
+        self.memory_kills.look()
+        memory.reset_own_peak()
         self.finish_exited(list(self.commands.values()))
         for command in list(self.commands.values()):
             command.check_limits(now)
@@ -146,7 +149,7 @@ class Keeper:
         """Report the exit status and the output. They are kept until the daemon has stored them."""
         if self.commands.pop(command.request.attempt_id, None):
             self.pipes.release(command)
-            command.report_end(self.shield.is_machine_stopping())
+            command.report_end(self.shield.is_machine_stopping(), self.memory_kills)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Prints the output of runs as it comes, by polling the API."""
 
 import time
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import click
 
@@ -11,6 +12,15 @@ from minutely.http.client import api
 # Polls start quickly, for a short command, and slow down for a long one.
 FIRST_PAUSE_SECONDS = 0.005
 LONGEST_PAUSE_SECONDS = 0.25
+WINDOW_BYTES = 4 << 20  # One request reads no more, so memory stays flat.
+
+
+class Window(NamedTuple):
+    """A part of an attempt's output."""
+
+    content: bytes
+    next_offset: int
+    output_size: int
 
 
 def follow_flow(flow_id: int, prints_output: bool) -> Any:
@@ -33,8 +43,8 @@ def follow_flow(flow_id: int, prints_output: bool) -> Any:
 
 def print_output(run: Any, attempt: int) -> None:
     """Print what an attempt has written so far."""
-    content, _ = _fetch_output(run, attempt, offset=0)
-    click.echo(content, nl=False)
+    for window in _windows(run, attempt, offset=0):
+        click.echo(window.content, nl=False)
 
 
 def follow_output(run: Any, attempt: int) -> bool:
@@ -43,10 +53,11 @@ def follow_output(run: Any, attempt: int) -> bool:
     pause = 0.0  # No pause at first, since the run may have ended since it was read.
     is_line_open = False
     while True:
-        content, offset = _fetch_output(run, attempt, offset)
-        click.echo(content, nl=False)
-        if content:
-            is_line_open = not content.endswith(b"\n")
+        for window in _windows(run, attempt, offset):
+            click.echo(window.content, nl=False)
+            offset = window.next_offset
+            if window.content:
+                is_line_open = not window.content.endswith(b"\n")
         if attempt < run["attempt"]:
             attempt += 1
             offset = 0
@@ -78,12 +89,22 @@ def _print_step(step: Any, has_heading: bool) -> None:
         click.echo()
 
 
-def _fetch_output(run: Any, attempt: int, offset: int) -> tuple[bytes, int]:
-    """Return the output from `offset` on, and the offset to ask for next."""
+def _windows(run: Any, attempt: int, offset: int) -> Iterator[Window]:
+    """Yield the output from `offset` up to the size that it has at the first request."""
+    window = _fetch_window(run, attempt, offset)
+    size = window.output_size
+    yield window
+    while window.next_offset < min(size, window.output_size):
+        window = _fetch_window(run, attempt, window.next_offset)
+        yield window
+
+
+def _fetch_window(run: Any, attempt: int, offset: int) -> Window:
     content, response = api().fetch(
-        "GET", "runs", run["id"], "output", offset=offset, attempt=attempt
+        "GET", "runs", run["id"], "output", offset=offset, limit=WINDOW_BYTES, attempt=attempt
     )
-    return content, int(response.getheader("X-Next-Offset", "0"))
+    next_offset = int(response.getheader("X-Next-Offset", "0"))
+    return Window(content, next_offset, int(response.getheader("X-Output-Size", "0")))
 
 
 def _longer(pause: float) -> float:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from minutely.cluster import postgres_store, queries
 from minutely.errors import Refusal
+from minutely.keeper.spool import Spool
+from minutely.output import moving
 from minutely.store import folder
 from minutely.store.session import Session
 from minutely.store.sqlite import SqliteStore
@@ -26,6 +28,7 @@ def to_postgres(data: Path, url: str) -> dict[str, int]:
             raise Refusal(f"a daemon is using {data}; stop it first", "conflict")
         stack.callback(os.close, lock)
         target.prepare()
+        moving.move_all(source, Spool(str(data / "minutely")))
         with source.read() as old, target.write() as new:
             _check_both_are_at_rest(old, new)
             _copy(old, new, data / "token")

@@ -6,6 +6,8 @@ from collections import Counter
 from minutely.core import queries
 from minutely.core.jobs import KEEP_SECONDS, mark_deleted
 from minutely.core.service import Service
+from minutely.output import evicting
+from minutely.output.queries import delete_outputs
 from minutely.store import events
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
@@ -13,7 +15,6 @@ from minutely.store.session import Session
 # One transaction does no more than this, so that it holds the lock only briefly.
 JOBS_AT_ONCE = 200
 FLOWS_AT_ONCE = 400
-OUTPUT_BYTES_AT_ONCE = 8 << 20
 PAUSE_SECONDS = 0.002  # Between two transactions, this lets the scheduler have the lock.
 
 RUN_BYTES = 600  # A run's row counts for this much against --history-size.
@@ -24,6 +25,7 @@ RECHECK_SECONDS = 3600
 def plug(service: Service) -> None:
     history = History(service)
     service.store.subscribe(events.RUN_ENDED, history.note_ended)
+    service.store.subscribe(events.JOB_PURGED, purge)
     service.every(1, history.prune)
 
 
@@ -86,6 +88,8 @@ class History:
                 counts[job.id] = count
                 room -= count
         firsts = queries.flows_that_ended_first(db, counts)
+        if not evicting.thin_out(db, [run.flow for run in firsts]):
+            return False
         _delete_flows(db, firsts)
         if gone:
             again_at = db.now + RECHECK_SECONDS if room else db.now
@@ -101,17 +105,27 @@ class History:
 
 
 def make_room(db: Session, limit: int) -> bool:
-    """Drop old output before the limit is passed or the disk is full. Returns whether any went."""
-    to_free = min(_bytes_to_free(db, limit), OUTPUT_BYTES_AT_ONCE)
-    if to_free <= 0:
-        return False
-    run_ids = []
-    for run_id, stored_bytes in queries.oldest_outputs(db):
-        if to_free <= 0:
-            break
-        run_ids.append(run_id)
-        to_free -= stored_bytes
-    return bool(run_ids) and queries.delete_outputs(db, run_ids) > 0
+    """Drop output if the limit is passed or the disk is nearly full. Returns whether any went."""
+    to_free = _bytes_to_free(db, limit)
+    return to_free > 0 and evicting.evict(db, to_free)
+
+
+def spare_the_disk(db: Session) -> None:
+    """Unlike the limit, a disk that is nearly full cannot wait for the next round of pruning."""
+    to_free = db.store.missing_bytes(db)
+    if to_free > 0:
+        evicting.evict(db, to_free)
+
+
+def purge(db: Session, jobs: list[Job]) -> None:
+    """Delete these jobs for good, with their runs, which have all been ended, and their output."""
+    job_ids = [job.id for job in jobs]
+    _delete_flows(db, queries.first_runs_of_jobs(db, job_ids))
+    steps_of_other_flows = queries.runs_of_jobs(db, job_ids)
+    variable_ids = [id for run in steps_of_other_flows for id in run.sets.values()]
+    queries.delete_variables(db, "id", variable_ids)
+    _delete_runs(db, [run.id for run in steps_of_other_flows])
+    queries.delete_jobs_without_runs(db, job_ids, db.now)
 
 
 def _bytes_over(db: Session, limit: int) -> int:
@@ -159,5 +173,11 @@ def _delete_flows(db: Session, firsts: list[Run]) -> None:
         db.save(jobs[run.job])
         db.emit(events.FLOWS_PRUNED, run)
     db.dispatch_events()  # The receivers may still want to read the runs.
-    deleted = queries.delete_runs_of_flows(db, [run.flow for run in firsts])
-    db.next_number("pruned", deleted)
+    flows = [run.flow for run in firsts]
+    queries.delete_variables(db, "flow", flows)
+    _delete_runs(db, queries.run_ids_of_flows(db, flows))
+
+
+def _delete_runs(db: Session, run_ids: list[int]) -> None:
+    delete_outputs(db, run_ids)
+    queries.delete_runs(db, run_ids)

@@ -7,11 +7,11 @@ column, so that it takes a better one.
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from minutely.store.rows import Job, KeptOutput, Meta, Run, WaitReason
+from minutely.store.rows import Job, Meta, Run, WaitReason
 from minutely.store.session import Session
 
 # A run that still waits for its period has not fired, and holds up no other.
@@ -173,28 +173,6 @@ def count_slots_in_use(db: Session) -> list[tuple[str, str | None, int, int]]:
     return db.query(select)
 
 
-# Stored output.
-
-
-def output_rows(db: Session, run_id: int, attempt: int) -> list[KeptOutput]:
-    return db.find(
-        KeptOutput, "WHERE run = ? AND id || '.' LIKE ?", run_id, f"{run_id}.{attempt}.%"
-    )
-
-
-def delete_counted(db: Session, table: str, condition: str, *values: object) -> int:
-    """Delete outputs or variables, and return the bytes that they counted for."""
-    select = f"SELECT SUM(COALESCE(stored_bytes, LENGTH(doc))) FROM {table} WHERE {condition}"
-    stored_bytes = int(db.value(select, *values) or 0)
-    db.change(f"DELETE FROM {table} WHERE {condition}", *values)
-    db.next_number("bytes", -stored_bytes)
-    return stored_bytes
-
-
-def delete_output_rows(db: Session, row_ids: list[str]) -> None:
-    delete_counted(db, "outputs", "id IN ?", row_ids)
-
-
 # Processes and nodes.
 
 
@@ -256,31 +234,29 @@ def oldest_ended_flows(db: Session, count: int) -> list[Run]:
     return db.find(Run, f"WHERE {FLOW_HAS_ENDED} ORDER BY id LIMIT ?", count)
 
 
-def oldest_outputs(db: Session) -> list[tuple[int, int]]:
-    """The run and the size of the oldest rows of output, in the order in which they are to go.
-
-    A run that began long ago may have printed just now, so the order is that of the runs' ends.
-    Runs that ended within some seconds go in the order of their ids.
-    """
-    select = """SELECT run, size FROM (
-            SELECT run, COALESCE(stored_bytes, LENGTH(doc)) AS size FROM outputs
-            ORDER BY run LIMIT 1000) AS oldest
-        ORDER BY (SELECT CAST(COALESCE(ended + 2, 1e12) / 10 AS BIGINT) FROM runs WHERE id = run),
-            run"""
-    return db.query(select)
+def first_runs_of_jobs(db: Session, job_ids: list[int]) -> list[Run]:
+    """The first runs of all the flows that these jobs began."""
+    return db.find(Run, "WHERE job IN ? AND id = flow", job_ids)
 
 
-def delete_outputs(db: Session, run_ids: list[int]) -> int:
-    return delete_counted(db, "outputs", "run IN ?", run_ids)
+def runs_of_jobs(db: Session, job_ids: list[int]) -> list[Run]:
+    return db.find(Run, "WHERE job IN ?", job_ids)
 
 
-def delete_runs_of_flows(db: Session, flows: list[int]) -> int:
-    """Delete the runs with their output and variables, and return how many runs there were."""
-    run_ids = [id for (id,) in db.query("SELECT id FROM runs WHERE flow IN ?", flows)]
-    delete_outputs(db, run_ids)
-    delete_counted(db, "variables", "flow IN ?", flows)
+def run_ids_of_flows(db: Session, flows: list[int]) -> list[int]:
+    return [id for (id,) in db.query("SELECT id FROM runs WHERE flow IN ?", flows)]
+
+
+def delete_runs(db: Session, run_ids: list[int]) -> None:
     db.change("DELETE FROM runs WHERE id IN ?", run_ids)
-    return len(run_ids)
+    db.next_number("pruned", len(run_ids))
+
+
+def delete_variables(db: Session, column: Literal["id", "flow"], ids: list[int]) -> None:
+    stored_bytes = db.value(f"SELECT SUM(stored_bytes) FROM variables WHERE {column} IN ?", ids)
+    if stored_bytes:
+        db.change(f"DELETE FROM variables WHERE {column} IN ?", ids)
+        db.next_number("bytes", -int(stored_bytes))
 
 
 def delete_jobs_without_runs(db: Session, job_ids: list[int], others_expire_at: float) -> None:

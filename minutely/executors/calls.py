@@ -16,6 +16,7 @@ from minutely.http.outgoing import Client, Request, Response, explain
 from minutely.http.signing import configured_signer
 from minutely.keeper.messages import Status
 from minutely.keeper.output import Output
+from minutely.keeper.spool import Spool
 from minutely.store.rows import Job, Run
 
 LINGER_SECONDS = 0.05  # Long enough for a burst to use a thread and its connection again.
@@ -55,9 +56,10 @@ class CallExecutor(Executor):
     outlives_daemon = False
     runner = CALL
 
-    def __init__(self, service: Service, inbox: Inbox, lease: Lease) -> None:
+    def __init__(self, service: Service, inbox: Inbox, lease: Lease, spool: Spool) -> None:
         super().__init__(service, inbox, lease)
         self._signer = configured_signer()
+        self._spool = spool
         self._database_id = ""
         self._next_check = 0.0
         self._lock = threading.Condition()  # For all that follows, and for each exchange's output.
@@ -124,7 +126,12 @@ class CallExecutor(Executor):
     def _start_one(self, claim: Claim) -> None:
         request, secrets = call_requests.for_claim(claim, self._database_id, self._signer)
         label = label_of(claim.run)
-        output = Output(secrets, lambda lines: log.write("output", label | {"lines": lines}))
+        output = Output(
+            secrets,
+            claim.job.spec.output_limit,
+            log_lines=lambda lines: log.write("output", label | {"lines": lines}),
+            keep_chunk=partial(self._spool.add, str(claim.attempt_id)),
+        )
         spec = claim.job.spec
         timeout = spec.timeout_seconds
         assert timeout, "a call always has a timeout"

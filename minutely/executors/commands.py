@@ -19,6 +19,7 @@ from minutely.executors.connection import KeeperConnection
 from minutely.executors.link import Link
 from minutely.keeper import messages, processes
 from minutely.keeper.messages import Message, StartRequest
+from minutely.keeper.output import USUAL_LIMIT
 from minutely.store.rows import Job, Run
 
 START_AHEAD_SECONDS = 3
@@ -147,8 +148,8 @@ class CommandExecutor(Executor):
     def start(self, claims: list[Claim]) -> None:
         assert self._keeper, "get_ready() was true in this tick"
         for first in range(0, len(claims), STARTS_AT_ONCE):
-            requests = self._prepare(claims[first : first + STARTS_AT_ONCE])
-            self._keeper.start(requests, self.lease.until)
+            batch = claims[first : first + STARTS_AT_ONCE]
+            self._keeper.start(self._prepare(batch), self.lease.until, _unusual_limits(batch))
         self._backstop.note_lease(self.lease.until)
 
     def stop(self, attempt_id: AttemptId, cause: str, reason: str) -> None:
@@ -201,3 +202,11 @@ class CommandExecutor(Executor):
         keeper = self._keeper
         if keeper:
             keeper.send(batch)
+
+
+def _unusual_limits(claims: list[Claim]) -> dict[str, int]:
+    return {
+        str(claim.attempt_id): claim.job.spec.output_limit
+        for claim in claims
+        if claim.job.spec.output_limit != USUAL_LIMIT
+    }

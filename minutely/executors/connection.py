@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minutely import log
 from minutely.executors.launcher import log_printed
@@ -50,8 +50,11 @@ class KeeperConnection:
         with self._lock:
             self._send(batch)
 
-    def start(self, requests: list[StartRequest], lease_until: float) -> None:
+    def start(
+        self, requests: list[StartRequest], lease_until: float, output_limits: dict[str, int]
+    ) -> None:
         batch: list[Message] = [("lease", lease_until)]
+        batch += [("output_limit", *item) for item in output_limits.items()]
         batch += [("start", *request) for request in requests]
         self._send_after_ping(batch, [request.attempt_id for request in requests])
 
@@ -112,9 +115,13 @@ class KeeperConnection:
 
     def _handle(self, batch: list[Message]) -> None:
         statuses = []
+        usage: list[Any] = []  # It belongs to the report that comes next.
         for kind, *details in batch:
             if kind == "report":
-                statuses.append(Status(*details))
+                statuses.append(Status(*details, *usage))
+                usage = []
+            elif kind == "usage":
+                usage = details[1:]
             elif kind == "log":
                 log.write(*details)
             elif kind == "pong":

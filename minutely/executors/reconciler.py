@@ -99,5 +99,9 @@ class Reconciler:
     def _deal_with_strays(self, db: Session, executor: Executor, strays: set[AttemptId]) -> None:
         """The executor runs these attempts, and the database does not say so."""
         results.reclaim_lost(db, self._process, strays)
+        runs = db.get_many(Run, (attempt_id.run for attempt_id in strays))
         for attempt_id in strays:
-            executor.disown(attempt_id)
+            if attempt_id.run in runs:
+                executor.disown(attempt_id)
+            else:
+                executor.stop(attempt_id, "deleted", "its run was deleted")

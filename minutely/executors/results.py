@@ -5,22 +5,24 @@ from functools import partial
 from typing import cast
 
 from minutely import log
-from minutely.core import decisions, history, lifecycle, outputs, reclaim, variables
+from minutely.core import decisions, history, lifecycle, reclaim, variables
 from minutely.errors import Refusal
 from minutely.executors import queries
 from minutely.executors.base import AttemptId
 from minutely.executors.start_requests import label_of
 from minutely.keeper.messages import Status
+from minutely.output import storing
 from minutely.store.rows import Cause, Job, Process, Run
 from minutely.store.session import Session
 
 
-def store(db: Session, me: Process, statuses: list[Status], history_size: int) -> None:
+def store(db: Session, me: Process, statuses: list[Status]) -> None:
     current = _with_their_runs(db, me, statuses)
     with_output = [(run, status) for run, status in current if status.size]
     if with_output:
-        outputs.store(db, with_output)
-        history.make_room(db, history_size)
+        storing.store(db, with_output)
+        history.spare_the_disk(db)
+    storing.save_backlogs(db, current, me.instance_id)
     followed = queries.followed_jobs(db, [db.job_of(run) for run, status in current if status.sets])
     for run, status in current:
         if status.started:

@@ -92,7 +92,7 @@ class Supervisor:
         return [(AttemptId.parse(status.attempt_id).run, status) for status in self.inbox.peek()]
 
     def store_statuses(self, db: Session, statuses: list[Status]) -> None:
-        results.store(db, self.service.process, statuses, self.service.settings.history_size)
+        results.store(db, self.service.process, statuses)
 
     def claim(self, db: Session) -> list[Claim]:
         """Mark queued runs as running here, as far as there are slots."""

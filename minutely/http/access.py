@@ -49,6 +49,11 @@ class Access:
         self._token_place = str(settings.data / "token")
         if configured:
             self._token_place = "the daemon's MINUTELY_TOKEN or MINUTELY_TOKEN_FILE"
+        self._signing_key = full_token.encode()
+
+    def sign(self, text: str) -> str:
+        """A signature that only a holder of the full token can make."""
+        return hmac.new(self._signing_key, text.encode(), "sha256").hexdigest()
 
     def role_of(self, environ: Environ) -> Role:
         """The role of a request's caller. A stranger is refused."""

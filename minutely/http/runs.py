@@ -6,7 +6,7 @@ from typing import Annotated
 from flask import Blueprint, Response, jsonify
 from msgspec import Meta, Struct, field
 
-from minutely.core import lifecycle, outputs
+from minutely.core import lifecycle
 from minutely.core.checks import as_id
 from minutely.errors import Refusal
 from minutely.flows import steering
@@ -61,11 +61,6 @@ class RunFilter(Struct, forbid_unknown_fields=True):
     start: str | None = field(name="from", default=None)
     to: str | None = None
     limit: Annotated[int, Meta(ge=1, le=100_000)] = 100
-
-
-class OutputRange(Struct, forbid_unknown_fields=True):
-    offset: Annotated[int, Meta(ge=0, lt=2**53)] = 0
-    attempt: Id | None = None
 
 
 @routes.post("/jobs/<id>/run")
@@ -185,21 +180,6 @@ def retry_run(id: str) -> Response:
         steering.retry(db, [run], body.force)
         db.emit(STEERED, Steering("run_retried", run, _forced(body.force)))
     return jsonify(_view(run))
-
-
-@routes.get("/runs/<id>/output")
-@open_to_app
-@documented(query=OutputRange, returns="text/plain")
-def show_output(id: str) -> Response:
-    """Read a run's output. X-Next-Offset says where to go on."""
-    query = read_query(OutputRange)
-    with reading() as db:
-        run = scope.find_run(db, id)
-        attempt = query.attempt or run.attempt
-        if attempt > run.attempt:
-            raise Refusal(f"run {run.id} has had no attempt {attempt}", "not_found", "attempt")
-        output, offset = outputs.read(db, run, attempt, query.offset)
-    return Response(output, headers={"X-Next-Offset": str(offset)}, mimetype="text/plain")
 
 
 def _view(run: Run) -> RunView:

@@ -3,23 +3,28 @@
 import math
 import os
 import re
+import resource
 import signal
 import subprocess
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from minutely.keeper import messages
+from minutely.keeper import memory, messages
 from minutely.keeper.connection import DaemonConnection
 from minutely.keeper.lease import KILL_AFTER_LEASE_SECONDS
+from minutely.keeper.memory import MemoryKills
 from minutely.keeper.messages import KEEPER_DIED, KILL_AFTER_SECONDS, SHORTAGE, StartRequest, Status
-from minutely.keeper.output import Output
+from minutely.keeper.output import USUAL_LIMIT, Output
 from minutely.keeper.processes import ProcessTree
 
 MAX_KILLS = 10
 # Each status repeats all the output that is kept, so a command with much of it reports less often.
 PROGRESS_BYTES_PER_SECOND = 256 << 10
 LEASE_LAPSED = "its node lost touch with the database"
+OUT_OF_MEMORY = "killed by the kernel for lack of memory"
+# A process that KILL ended has the first of these. A shell whose child it ended has the second.
+CODES_OF_KILL = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 class Spawned(NamedTuple):
@@ -39,7 +44,10 @@ class Command:
         self.request = request
         self.is_orphan = not request.command
         self.is_stopping = False
-        self.output = Output([*request.secrets, *daemon.secrets], self._log_output)
+        self.last_read_at = 0.0  # When its pipe last had its turn.
+        secrets = [*request.secrets, *daemon.secrets]
+        limit = daemon.output_limits.get(request.attempt_id, USUAL_LIMIT)
+        self.output = Output(secrets, limit, self._log_output, self._spool_output)
         self.tree = ProcessTree(messages.mark_of(daemon.folder_id, request.attempt_id))
         self._daemon = daemon
         self._process: subprocess.Popen[bytes] | None = None
@@ -48,6 +56,7 @@ class Command:
         self._cause = "crash" if self.is_orphan else None
         self._reason = KEEPER_DIED if self.is_orphan else None
         self._exit_code: int | None = None
+        self._usage: resource.struct_rusage | None = None
         self._kill_at = math.inf
         self._has_had_term = False
         self._kills = 0
@@ -138,7 +147,16 @@ class Command:
 
     def has_exited(self) -> bool:
         """Whether the command's first process has exited."""
-        return self._process is not None and self._process.poll() is not None
+        process = self._process
+        if process is None:
+            return False
+        if process.returncode is None:
+            # Unlike process.poll(), this also tells what the process and its children have used.
+            pid, status, usage = os.wait4(process.pid, os.WNOHANG)
+            if pid:
+                process.returncode = os.waitstatus_to_exitcode(status)
+                self._usage = usage
+        return process.returncode is not None
 
     def is_gone(self) -> bool:
         # What even KILL cannot end, such as another user's process, must not hold the run for ever.
@@ -164,13 +182,14 @@ class Command:
             self._last_progress = progress
             self._next_progress_at = now + status.kept_bytes / PROGRESS_BYTES_PER_SECOND
 
-    def report_end(self, is_machine_stopping: bool) -> None:
+    def report_end(self, is_machine_stopping: bool, memory_kills: MemoryKills) -> None:
         self._has_ended = True
         self.output.finish()
         if self.request.is_leased:
             self._daemon.lease.release(self.request.attempt_id)
         if self._process and self._process.returncode is not None:
-            self._note_exit(self._process.returncode, is_machine_stopping)
+            self._note_exit(self._process.returncode, is_machine_stopping, memory_kills)
+        cpu_seconds, peak_memory = _figures_of(self._usage)
         result = Status(
             self.request.attempt_id,
             0 if self.is_orphan else self._started,
@@ -182,14 +201,20 @@ class Command:
             self.output.tail,
             self.output.size,
             dict(self.output.variables),
+            cpu_seconds=cpu_seconds,
+            peak_memory=peak_memory,
         )
         self._daemon.outbox.report(result)
 
-    def _note_exit(self, returncode: int, is_machine_stopping: bool) -> None:
+    def _note_exit(self, returncode: int, is_machine_stopping: bool, kills: MemoryKills) -> None:
         """subprocess gives -N for a process that signal N ended. A shell, and we, say 128 + N."""
         self._exit_code = returncode if returncode >= 0 else 128 - returncode
-        if returncode != 0 and self._cause is None:
-            self._cause, self._reason = self._explain_failure(returncode, is_machine_stopping)
+        if returncode == 0 or self._cause:
+            return
+        self._cause, self._reason = self._explain_failure(returncode, is_machine_stopping)
+        was_killed = self._cause == "exit" and returncode in CODES_OF_KILL
+        if was_killed and kills.has_just_killed(self._started):
+            self._reason = OUT_OF_MEMORY
 
     def _explain_failure(self, returncode: int, is_machine_stopping: bool) -> tuple[str, str]:
         if returncode > 0:
@@ -201,11 +226,21 @@ class Command:
             return "lease", LEASE_LAPSED
         return "exit", f"killed by signal {-returncode}"
 
+    def _spool_output(self, start: int, chunk: bytes) -> None:
+        self._daemon.spool.add(self.request.attempt_id, start, chunk)
+
     def _log_output(self, lines: bytes) -> None:
         self._log("output", {"lines": lines})
 
     def _log(self, event: str, fields: dict[str, object]) -> None:
         self._daemon.outbox.log(event, self.request.label | fields)
+
+
+def _figures_of(usage: resource.struct_rusage | None) -> tuple[float | None, int | None]:
+    """The seconds of CPU time, and the peak memory in bytes."""
+    if usage is None:
+        return None, None
+    return round(usage.ru_utime + usage.ru_stime, 6), usage.ru_maxrss * memory.BYTES_PER_MAXRSS
 
 
 def _describe(error: Exception, cwd: str) -> str:

@@ -14,6 +14,7 @@ from minutely.keeper.files import Handover, KeeperFiles
 from minutely.keeper.lease import Lease
 from minutely.keeper.messages import Channel, Message, StartRequest, Status, StopRequest
 from minutely.keeper.outbox import Outbox
+from minutely.keeper.spool import Spool
 
 if TYPE_CHECKING:
     from minutely.keeper.pipes import Pipes
@@ -29,6 +30,8 @@ class DaemonConnection:
         """`running` is a live view of the ids of the attempts that the keeper looks after."""
         self.environment: dict[bytes, bytes] = {}  # What all commands inherit.
         self.secrets: list[str] = []  # What is masked in the output of all commands.
+        self.output_limits: dict[str, int] = {}  # By attempt id, for the starts in this batch.
+        self.spool = Spool(path_prefix)
         self.lease = Lease()
         self.outbox = Outbox()
         self.greetings = 0  # How many daemons have connected so far.
@@ -69,6 +72,7 @@ class DaemonConnection:
                 else:
                     self._handle(message)
             self._is_ping_late = False
+            self.output_limits.clear()
 
     def send(self) -> None:
         """Send as much of the outbox as the socket takes now."""
@@ -153,6 +157,8 @@ class DaemonConnection:
             case ("setup", environment, secrets):
                 self.environment = environment
                 self.secrets = secrets
+            case ("output_limit", attempt_id, limit):
+                self.output_limits[attempt_id] = limit
             case ("lease", until):
                 self.lease.renew(until)
             case ("disown", attempt_id):

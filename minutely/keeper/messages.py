@@ -21,13 +21,16 @@ times are those of the monotonic clock, which the two processes share.
    The keeper answers ("pong", number, has_background_output), and starts the commands only if that
    answer was written before the deadline. So a daemon that has no answer by the deadline knows that
    the commands will never start, even if a frozen keeper wakes up later. The daemon also sends a
-   ping by itself each second, to notice a frozen keeper.
+   ping by itself each second, to notice a frozen keeper. If a job has an unusual limit, then
+   ("output_limit", attempt id, bytes) comes before its start, in the same batch.
 
-5. While a command runs, the keeper sends ("report", *Status) with the output so far, and
-   ("log", event, fields) for the daemon's log. The daemon may send ("stop", *StopRequest).
+5. While a command runs, the keeper sends ("report", *Status) with the head and the tail of the
+   output so far, and ("log", event, fields) for the daemon's log. The middle of a long output goes
+   through the spool (spool.py). The daemon may send ("stop", *StopRequest).
 
 6. When the command has ended, the keeper sends a last status, the result. It keeps the result, and
-   sends it to each new daemon, until one says ("forget", attempt id) because it is on disk.
+   sends it to each new daemon, until one says ("forget", attempt id) because it is on disk. Just
+   before the result, in the same batch, comes ("usage", attempt id, CPU seconds, peak memory).
 
 7. The daemon hangs up when it stops, or when it has had no command for a while. Once the keeper has
    neither a daemon nor a command, it writes its id and its results to a file, and exits. The next

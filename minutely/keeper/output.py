@@ -1,4 +1,7 @@
-"""An attempt's output: secrets are masked, its head and tail are kept, and lines set variables."""
+"""An attempt's output: its secrets are masked, it is logged and kept, and lines set variables.
+
+The head and the tail stay in memory. The middle is handed on in chunks, up to the limit.
+"""
 
 import os
 import re
@@ -6,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 HEAD_BYTES = TAIL_BYTES = 64 * 1024
+USUAL_LIMIT = 100_000_000  # The daemon tells the keeper of any other limit.
 MAX_LINE_BYTES = 16 * 1024
 MIN_SECRET_LENGTH = 8
 MAX_VARIABLES = 101  # One more than the daemon takes, so that the daemon can say so.
@@ -17,7 +21,14 @@ SET_VALUE = re.compile(rb"^[ \t]*\$\{setValue\((?:(.*)\)\}[ \t\r]*|(.{8300,}))$"
 class Output:
     """Takes a bounded amount of memory, however much it is fed."""
 
-    def __init__(self, secrets: Sequence[str], log_lines: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        secrets: Sequence[str],
+        limit: int,
+        log_lines: Callable[[bytes], None],
+        keep_chunk: Callable[[int, bytes], None],
+    ) -> None:
+        """`keep_chunk` is given a chunk's offset, and the chunk."""
         self.head = b""
         self.tail = b""
         self.size = 0
@@ -25,6 +36,14 @@ class Output:
         self.variables: dict[str, tuple[str, tuple[str, ...]]] = {}
         self._given_secrets = secrets
         self._log_lines = log_lines
+        self._keep_chunk = keep_chunk
+        # Of an output that passes the limit, all before `_cut_at` is kept, and the tail.
+        self._max_tail = min(TAIL_BYTES, limit // 2)
+        self._cut_at = limit - self._max_tail
+        self._max_head = min(HEAD_BYTES, self._cut_at)
+        self._chunk = b""
+        self._chunk_start = self._max_head
+        self._is_finished = False
         self._held_back = b""  # The last bytes, if they may be the beginning of a secret.
         self._unlogged = b""  # The last line, if it is not whole yet. It is masked.
         self._unscanned = b""  # The same line, not masked.
@@ -33,20 +52,38 @@ class Output:
         self._take(data, is_end=False)
 
     def finish(self) -> None:
-        """No more is coming, so let go of what was held back."""
+        """Let go of what was held back. Whatever is fed after this is only logged."""
         if self.size or self._held_back:
             self._take(b"", is_end=True)
+        self._is_finished = True
 
     def _take(self, data: bytes, is_end: bool) -> None:
         self._scan_for_variables(data, is_end)
         shown = self._mask(data, is_end) if self._secret_bytes else data
-        room = HEAD_BYTES - len(self.head)
-        self.head += shown[:room]
-        self.tail = (self.tail + shown[room:])[-TAIL_BYTES:]
-        self.size += len(shown)
+        if not self._is_finished:
+            self._keep(shown)
         lines, self._unlogged = _split_whole_lines(self._unlogged + shown, is_end)
         if lines is not None:
             self._log_lines(lines)
+
+    def _keep(self, data: bytes) -> None:
+        room = self._max_head - len(self.head)
+        self.head += data[:room]
+        self.size += len(data)
+        past_head = data[room:]
+        if past_head:
+            self.tail = (self.tail + past_head)[-self._max_tail :]
+            self._add_to_chunk(past_head)
+
+    def _add_to_chunk(self, data: bytes) -> None:
+        """A chunk is handed on as soon as its first byte is no longer in the tail."""
+        room = self._cut_at - self._chunk_start - len(self._chunk)
+        self._chunk += data[:room]
+        tail_start = self.size - len(self.tail)
+        if self._chunk and self._chunk_start < tail_start:
+            self._keep_chunk(self._chunk_start, self._chunk)
+            self._chunk_start += len(self._chunk)
+            self._chunk = b""
 
     @cached_property
     def _secrets(self) -> list[str]:

@@ -8,6 +8,7 @@ import os
 import selectors
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 from minutely.keeper.command import Command
@@ -15,6 +16,7 @@ from minutely.keeper.command import Command
 READ_BYTES = 65536
 MAX_PIPE_BYTES = 1 << 20
 MAX_BACKGROUND_PIPES = 100
+MAX_READING_SECONDS = 0.02  # In one turn of the keeper's loop.
 
 
 class Pipes:
@@ -59,11 +61,22 @@ class Pipes:
 
     def wait_and_read(self, seconds: float) -> None:
         """The selector also has the daemon's socket, which ends the wait but is not read here."""
+        ready = []
         for key, _ in self.selector.select(seconds):
             if key.data:
-                self._pass_on(key.fd, key.data, READ_BYTES)
+                ready.append(key)
             elif key.fd == self._wake_read_end:
                 os.read(self._wake_read_end, 4096)
+        # Floods of output must not hold up starts and results. So the reading takes only so long,
+        # and the pipes that have waited longest go first.
+        ready.sort(key=lambda key: key.data.last_read_at)
+        deadline = time.monotonic() + MAX_READING_SECONDS
+        for key in ready:
+            now = time.monotonic()
+            if now > deadline:
+                break
+            key.data.last_read_at = now
+            self._pass_on(key.fd, key.data, READ_BYTES)
 
     def release(self, command: Command) -> None:
         """The run is over. What its background children print from now on goes only to the log."""

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from minutely.core import firing, outputs, queue
+from minutely.core import firing, queue
 from minutely.flows import branches, standing, steering
 from minutely.flows.queries import runs_of_flows
+from minutely.output.reading import StoredOutput
 from minutely.store.rows import Cause, Job, Node, Run
 from minutely.store.session import Session
 from minutely.why import findings, gap_causes, queries, words
@@ -90,7 +91,7 @@ def _tell_retry(story: Story, run: Run, subject: str) -> Further:
 
 
 def _tell_last_line(story: Story, run: Run, attempt: int) -> None:
-    end = outputs.read(story.db, run, attempt)[0][-END_OF_OUTPUT_BYTES:]
+    end = StoredOutput(story.db, run, attempt).last_bytes(END_OF_OUTPUT_BYTES)
     lines = end.decode(errors="replace").strip().splitlines()
     if not lines:
         return

@@ -48,8 +48,8 @@ def test_a_long_run_keeps_its_new_output_while_older_output_is_there(embed, data
     app.now += 60
     (app.folder / "go").touch()
     app.wait(long_run)
-    is_kept = [len(app.output(run)) > 130_000 for run in (*earlier, long_run)]
-    assert is_kept == [False, True, True]
+    app.until(lambda: len(app.output(earlier[0])) < 130_000)
+    assert all(len(app.output(run)) > 130_000 for run in (earlier[1], long_run))
 
 
 def test_ordinary_use_is_far_below_the_default_limit(lite):

@@ -97,9 +97,9 @@ def test_a_command_is_told_its_date_on_the_clock_of_its_job(lite):
         ([sys.executable, "-c", "print('a' * 50_000_000, end='z')"], b"aaa", b"aaz"),
     ],
 )
-def test_head_and_tail_are_kept_as_bytes(app, monkeypatch, command, start, end):
+def test_the_start_and_the_end_are_kept_as_bytes(app, monkeypatch, command, start, end):
     monkeypatch.setattr("minutely.log.write", lambda event, fields: None)
-    run = app.execute(command)
+    run = app.execute(command, output_limit=HEAD_BYTES + TAIL_BYTES)
     output = app.output(run)
     assert (run["state"], output[: len(start)], output[-len(end) :]) == ("succeeded", start, end)
     assert len(output) < HEAD_BYTES + TAIL_BYTES + 100
@@ -115,7 +115,7 @@ def test_output_is_read_by_offset_while_the_command_runs(app):
     (app.folder / "go").touch()
     app.wait(run)
     reply = app.request("GET", "/runs/1/output?offset=4")
-    assert reply.body.replace(b"\0", b"") == b"\n[... 68936 bytes left out ...]\ntwo\n"
+    assert reply.body == bytes(200_000) + b"two\n"
     assert reply.headers["X-Next-Offset"] == "200008"
     assert (app.output(run, "?offset=200004"), app.output(run, "?offset=200008")) == (b"two\n", b"")
 

@@ -1,23 +1,30 @@
-"""The stored output of attempts.
+"""Storing the head and the tail of an output, as they come with the statuses of its attempt.
 
 While a command runs, only what is new is written, as a further row. Now and then, and when the
 command ends, those rows are replaced by a single one.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
-from minutely.core import queries
 from minutely.keeper.messages import Status
 from minutely.keeper.output import TAIL_BYTES
+from minutely.output import queries
+from minutely.output.queries import Backlog
+from minutely.store.events import Event
 from minutely.store.rows import KeptOutput, Run
 from minutely.store.session import Session
 
 MAX_ROWS = 256  # For one attempt.
+ANY_SIZE = 2**53
+
+BACKLOG_SAVED = Event[Backlog]()
 
 
 def store(db: Session, statuses: Sequence[tuple[Run, Status]]) -> None:
     new_rows = []
     replaced_ids = []
+    bytes_by_job: Counter[int] = Counter()
     for run, status in statuses:
         if _is_stored(run, status):
             continue
@@ -31,34 +38,32 @@ def store(db: Session, statuses: Sequence[tuple[Run, Status]]) -> None:
             row = KeptOutput(_row_id(run, 0), run.id, status.head, status.tail, status.size)
             run.output_rows = 1
         new_rows.append(row)
+        bytes_by_job[run.job] += row.stored_bytes
         run.output_size = status.size
         db.save(run)
     if replaced_ids:
-        queries.delete_output_rows(db, replaced_ids)
+        queries.delete_rows(db, replaced_ids)
     for row in new_rows:
         db.save(row)
-        db.next_number("bytes", row.stored_bytes)
+    queries.count(db, bytes_by_job)
 
 
-def read(db: Session, run: Run, attempt: int, offset: int = 0) -> tuple[bytes, int]:
-    """Return what is kept from `offset` on, and the offset at which to go on reading.
+def save_backlogs(db: Session, statuses: Sequence[tuple[Run, Status]], instance_id: str) -> None:
+    """Note the attempts that may have chunks in the spool.
 
-    Offsets count all that was printed, also the middle part that was not kept.
+    All that lies between a status's head and its tail went to the spool before the status was sent.
+    A keeper that died may have written more than it ever reported.
     """
-    rows = sorted(queries.output_rows(db, run.id, attempt), key=lambda row: row.size)
-    head = b"".join(row.head for row in rows)
-    tail = b"".join(row.tail for row in rows)
-    if rows:
-        size = rows[-1].size
-    elif attempt == run.attempt:
-        size = run.output_size  # The output has been deleted, to make room.
-    else:
-        size = 0
-    tail_start = size - len(tail)
-    left_out = tail_start - max(offset, len(head))
-    gap = b"\n[... %d bytes left out ...]\n" % left_out if left_out > 0 else b""
-    text = head[offset:] + gap + tail[max(offset - tail_start, 0) :]
-    return text, max(size, offset)
+    backlogs = []
+    for run, status in statuses:
+        if status.cause == "crash":
+            backlogs.append(Backlog(status.attempt_id, run.id, run.attempt, instance_id, ANY_SIZE))
+        elif status.size > status.kept_bytes:
+            size = status.size
+            backlogs.append(Backlog(status.attempt_id, run.id, run.attempt, instance_id, size))
+    queries.save_backlogs(db, backlogs)
+    for backlog in backlogs:
+        db.emit(BACKLOG_SAVED, backlog)
 
 
 def _is_stored(run: Run, status: Status) -> bool:
@@ -69,7 +74,10 @@ def _is_stored(run: Run, status: Status) -> bool:
 def _can_append(run: Run, status: Status) -> bool:
     """Rows are joined each time the output has grown by a tail's length, which bounds their sum."""
     has_grown_little = status.size // TAIL_BYTES == run.output_size // TAIL_BYTES
-    return has_grown_little and 0 < run.output_rows < MAX_ROWS and not status.ended
+    is_past_a_small_limit = status.size > status.kept_bytes and len(status.tail) < TAIL_BYTES
+    if status.ended or is_past_a_small_limit:
+        return False
+    return has_grown_little and 0 < run.output_rows < MAX_ROWS
 
 
 def _row_id(run: Run, number: int) -> str:
