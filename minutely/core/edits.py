@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from minutely.core import firing, lifecycle, queries
+from minutely.errors import Refusal
 from minutely.schedule import rules
 from minutely.store.events import JobEdit
 from minutely.store.rows import Job
@@ -22,16 +24,24 @@ def define(
     `checked` is the new schedule, if it was checked before the write lock was taken.
     """
     due = job.due
-    is_rescheduled = old is None or _changes_the_times(job, old, new)
+    is_rescheduled = old is None or changes_the_times(job, new)
+    if is_rescheduled:
+        checked = check_schedule(job if old else None, new, checked, db.now)
+    elif old and old.timezone != new.timezone:
+        job.zone = new.schedule.zone
     if is_rescheduled or new.paused:
         _fire_pending(db, job, is_paused=new.paused)
     job.spec = new
     job.revision = os.urandom(6).hex()
-    if is_rescheduled:
+    if is_rescheduled and checked:
         due = _reschedule(job, old, checked, db.now)
     elif old and old.paused and not new.paused:
         due = next_due(job, db.now)
         job.schedule_changed_at = db.now
+    elif job.has_invalid_schedule:
+        with suppress(Refusal):  # If it still cannot be read, that must not refuse a whole file.
+            due = next_due(job, db.now)
+            job.has_invalid_schedule = False
     job.set_next(due)
     db.save(job)
 
@@ -44,15 +54,46 @@ def next_due(job: Job, now: float) -> int | None:
     return schedule.after(max(now, job.last_due or 0))
 
 
-def _changes_the_times(job: Job, old: Spec, new: Spec) -> bool:
-    if old.cron != new.cron:
+def go_on(job: Job, now: float) -> None:
+    """Let a job fire again. If its schedule cannot be read, it is due now, and fails by itself."""
+    try:
+        job.set_next(next_due(job, now))
+    except Refusal:
+        job.set_next(int(now))
+
+
+def changes_the_times(job: Job, new: Spec) -> bool:
+    """Whether the job would have other times under the new definition."""
+    old = job.spec
+    if old.cron != new.cron or old.dates != new.dates:
         return True
     if old.timezone == new.timezone:
         return False
-    if job.due and new.schedule.every_seconds:  # An interval is the same in any zone.
-        job.zone = new.schedule.zone
-        return False
-    return True
+    # An interval is the same in any zone, unless it has dates.
+    is_plain_interval = new.schedule.every_seconds and not new.schedule.filter
+    return not (job.due and is_plain_interval)
+
+
+def check_schedule(
+    job: Job | None, new: Spec, checked: rules.CheckedSchedule | None, now: float
+) -> rules.CheckedSchedule:
+    """Check the schedule that a job is about to get. `job` is None if it is new.
+
+    What was `checked` ahead knew nothing of the stored job, so it does not always hold.
+    """
+    anchor = _anchor(job, new) if job else None
+    if checked and checked.first and checked.dates == new.dates and anchor is None:
+        return checked
+    may_be_over = bool(checked and checked.may_be_over)
+    checked = rules.validate(new.cron, new.timezone, now, may_be_over, new.dates, anchor)
+    return checked._replace(may_be_over=may_be_over)
+
+
+def _anchor(job: Job, new: Spec) -> int | None:
+    """A time of the job's `@every`, if that goes on at its pace because only its dates change."""
+    if job.spec.cron != new.cron or job.spec.paused or not new.schedule.every_seconds:
+        return None
+    return job.due or job.last_due
 
 
 def _fire_pending(db: Session, job: Job, is_paused: bool) -> None:
@@ -69,11 +110,9 @@ def _fire_pending(db: Session, job: Job, is_paused: bool) -> None:
 
 
 def _reschedule(
-    job: Job, old: Spec | None, checked: rules.CheckedSchedule | None, now: float
+    job: Job, old: Spec | None, checked: rules.CheckedSchedule, now: float
 ) -> int | None:
     """Store what the job's new schedule says, and return its first due time."""
-    if not checked or not checked.first:
-        checked = rules.validate(job.spec.cron, job.spec.timezone, now)
     job.spec.cron = checked.text
     job.zone = checked.zone
     job.description = checked.description

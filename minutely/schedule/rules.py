@@ -158,12 +158,17 @@ class CheckedSchedule(NamedTuple):
 
 
 def validate(
-    text: str | None, zone: str, now: float, allow_past: bool = False, dates: Dates = NO_DATES
+    text: str | None,
+    zone: str,
+    now: float,
+    allow_past: bool = False,
+    dates: Dates = NO_DATES,
+    anchor: int | None = None,
 ) -> CheckedSchedule:
     """Check a schedule that someone is setting.
 
     It must not fire more than once a minute. Unless `allow_past` is set, a repeating schedule
-    must also have a time that is still to come.
+    must also have a time that is still to come. `anchor` is for `Schedule.after`.
     """
     if text is None:
         _check_no_dates(dates, "a job without cron")
@@ -178,7 +183,7 @@ def validate(
     if schedule.event:
         _check_no_dates(dates, schedule.event)
     # A one-off time counts even if it has passed, since `catchup` decides about it.
-    first = schedule.after(schedule.at - 1 if schedule.at else now)
+    first = schedule.after(schedule.at - 1 if schedule.at else now, anchor)
     if not schedule.event and not allow_past:
         _check_first_time(text, schedule, first, now)
     return CheckedSchedule(text, schedule.zone, first, describe(schedule), dates)

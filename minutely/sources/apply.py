@@ -15,7 +15,7 @@ from minutely.errors import Refusal
 from minutely.flows import explain
 from minutely.sources import matching, queries
 from minutely.sources.entries import Entry, check
-from minutely.sources.plan import Options, Plan, make_plan, notes_on_deletions
+from minutely.sources.plan import Options, Plan, check_new_schedules, make_plan, notes_on_deletions
 from minutely.sources.reading import Reading
 from minutely.store.rows import Job, Source
 from minutely.store.session import Session
@@ -33,7 +33,8 @@ class RollBack(Exception):
 
 def load_plan(service: Service, reading: Reading, options: Options) -> Plan:
     """Check a file, find its jobs, and decide what to do. One error lists all the bad lines."""
-    entries = check(reading, options.source, service.input_rules, service.store.clock())
+    now = service.store.clock()
+    entries = check(reading, options.source, service.input_rules, now)
     with service.store.read() as db:
         order = _order(db, options.source)
         own = _own_jobs(db, options.source, order)
@@ -44,6 +45,7 @@ def load_plan(service: Service, reading: Reading, options: Options) -> Plan:
             matching.match_job_file(entries, own, queries.jobs_not_of(db, options.source))
     plan = make_plan(reading, options, entries, own)
     plan.old_order = order
+    check_new_schedules(plan, now)
     _check_accounts(plan)
     reading.raise_errors()
     return plan
@@ -146,6 +148,7 @@ def _writing(
         job_input.reference for job_input in inputs if job_input.reference and not job_input.old
     ]
     with service.store.write() as db:
+        db.source = plan.options.source
         is_reordered = _order(db, plan.options.source) != plan.old_order
         if is_reordered or _has_any_changed(db, seen) or lookup_jobs(db, new_names):
             raise Outdated("its jobs were changed meanwhile; try again", "conflict")

@@ -11,12 +11,14 @@ from minutely.core.jobs import MAX_BATCH
 from minutely.errors import Refusal, quoted
 from minutely.schedule import rules
 from minutely.sources import crontab
-from minutely.sources.reading import Reading, with_plain_line_ends
+from minutely.sources.reading import Reading, at_line, with_plain_line_ends
 from minutely.store.rows import Job
 
 # This looks at the first line that is no comment. No line of a crontab starts in these ways.
 # A mapping is no job file, but the reader of job files can best say what is wrong with it.
 STARTS_AS_YAML = re.compile(r"""(?:\s*+#.*+)*+\s*+(-\s|---|[\[{%]|["\w]+:)""")
+# Within a job file such a line is indented, so a command or a note may still hold one.
+MARKDOWN_FENCE = re.compile(r"^(```|~~~)", re.MULTILINE)
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class Entry:
 def read(text: str, format: str | None, is_watched: bool = False) -> Reading:
     """`format` is "yaml", "crontab", "user" or "system". With None, the first line decides."""
     text = with_plain_line_ends(text)
+    _refuse_fence(text)
     if format == "yaml" or (format is None and STARTS_AS_YAML.match(text)):
         from minutely.sources import jobfile  # Most daemons never need the memory that YAML takes.
 
@@ -71,11 +74,19 @@ def fields_from_crontab(job: Job) -> tuple[str, ...]:
     return ("shell", *(f"env.{name}" for name in job.spec.env))
 
 
+def _refuse_fence(text: str) -> None:
+    """The file was copied from a page with its markup. Errors about its jobs would mislead."""
+    fence = MARKDOWN_FENCE.search(text)
+    if fence:
+        line = text.count("\n", 0, fence.start()) + 1
+        message = f"{fence[0]} is a Markdown fence; keep only the lines between the fences"
+        raise at_line(Refusal(message), line)
+
+
 def _check_schedule(job_input: JobInput, source: str | None, now: float, allow_past: bool) -> None:
-    job_input.schedule = rules.validate(
-        job_input.spec.cron, job_input.spec.timezone, now, allow_past
-    )
-    if source and job_input.schedule.text != job_input.spec.cron:
+    spec = job_input.spec
+    job_input.schedule = rules.validate(spec.cron, spec.timezone, now, allow_past, spec.dates)
+    if source and job_input.schedule.text != spec.cron:
         message = "@in would mean another time at each reading; write @at and the time"
         raise Refusal(message, field="cron")
 

@@ -7,9 +7,11 @@ from enum import Enum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
+from minutely.core import edits
 from minutely.core.checks import is_id
 from minutely.core.jobs import check_still_there
-from minutely.errors import Refusal
+from minutely.errors import Refusal, quoted
+from minutely.schedule import rules
 from minutely.sources.entries import Entry, fields_from_crontab
 from minutely.sources.export import changed_fields
 from minutely.sources.reading import Reading
@@ -51,6 +53,14 @@ class Plan:
     @property
     def to_delete(self) -> list[Job]:
         return self.missing if self.options.prune else []
+
+    def label(self, entry: Entry) -> str:
+        """What a note calls an entry. That is never its command, which may hold a secret."""
+        if entry.job_input.spec.name:
+            return quoted(entry.job_input.spec.name)
+        if self.reading.is_crontab:
+            return f"line {self.reading.line_of(entry.item, None)}"
+        return f"item {entry.item + 1}"
 
 
 def decide(entry: Entry, options: Options) -> Action:
@@ -129,6 +139,33 @@ def _add_entry(plan: Plan, entry: Entry) -> None:
     else:
         note = f"{old.title} is taken over from {old.source or 'the API'} by {source}"
     plan.reading.notes.append(note)
+
+
+def check_new_schedules(plan: Plan, now: float) -> None:
+    """Check the schedules that the plan sets, now that each entry is known with its job.
+
+    A crontab's line, for one, is filtered by the dates that its job got through the API.
+    """
+    for entry in plan.to_save:
+        try:
+            _check_new_schedule(plan, entry, now)
+        except Refusal as refusal:
+            plan.reading.add_error(refusal, entry.item)
+
+
+def _check_new_schedule(plan: Plan, entry: Entry, now: float) -> None:
+    job_input = entry.job_input
+    spec = job_input.spec
+    checked = job_input.schedule
+    if not checked or (job_input.old and not edits.changes_the_times(job_input.old, spec)):
+        return
+    # A file that once loaded must still load into an empty database when a job of it has ended.
+    if spec.ends and rules.is_over(spec.schedule, now):
+        checked = checked._replace(may_be_over=True)
+    job_input.schedule = edits.check_schedule(job_input.old, spec, checked, now)
+    if job_input.schedule.first is None and checked.may_be_over:
+        note = f"{plan.label(entry)}: it ends {spec.ends}, and has no time left"
+        plan.reading.notes.append(note)
 
 
 def line_on_top_of(old: Job, line: Spec, fields_from_file: Sequence[str]) -> Spec:

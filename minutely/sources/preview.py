@@ -7,13 +7,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from minutely.core.job_inputs import masked
+from minutely.core import edits
+from minutely.core.job_inputs import JobInput, masked
 from minutely.core.service import Service
 from minutely.errors import quoted
 from minutely.keeper.shell import SHELL_WORDS
+from minutely.schedule import rules
 from minutely.schedule.times import iso_or_none
 from minutely.sources import apply
-from minutely.sources.entries import Entry as FileEntry
 from minutely.sources.export import DEFAULT, FIELDS
 from minutely.sources.plan import Plan, notes_on_deletions
 from minutely.store.rows import Job
@@ -52,9 +53,7 @@ def preview(service: Service, plan: Plan) -> Preview:
     by_item = {}
     for entry in plan.to_save:
         job_input = entry.job_input
-        first = (
-            job_input.schedule.first if job_input.schedule and not job_input.spec.paused else None
-        )
+        first = _first_due(job_input)
         if job_input.old is None:
             by_item[entry.item] = _show(None, job_input.spec, first)
             shown.create.append(by_item[entry.item])
@@ -75,7 +74,7 @@ def notes(plan: Plan) -> list[str]:
         program = _program(entry.job_input.spec)
         path = entry.job_input.spec.env.get("PATH")
         if program and not which(program, path=path if isinstance(path, str) else None):
-            found.append(f"{_label(plan, entry)}: there is no program {quoted(program)} here")
+            found.append(f"{plan.label(entry)}: there is no program {quoted(program)} here")
     if not plan.options.prune:
         for job in plan.missing:
             found.append(f"{job.title} is not in the file, and stays; --prune deletes it")
@@ -92,12 +91,17 @@ def _program(spec: Spec) -> str | None:
     return first_word[1]
 
 
-def _label(plan: Plan, entry: FileEntry) -> str:
-    if entry.job_input.spec.name:
-        return quoted(entry.job_input.spec.name)
-    if plan.reading.is_crontab:
-        return f"line {plan.reading.line_of(entry.item, None)}"
-    return f"item {entry.item + 1}"
+def _first_due(job_input: JobInput) -> int | None:
+    """The job's next due time, once the plan has been carried out."""
+    old = job_input.old
+    checked = job_input.schedule
+    if job_input.spec.paused:
+        return None
+    if old and old.due and not edits.changes_the_times(old, job_input.spec):
+        return old.due
+    if checked and checked.dates == job_input.spec.dates:
+        return checked.first
+    return None
 
 
 def _command(spec: Spec) -> str:
@@ -116,7 +120,8 @@ def _show(old: Job | None, spec: Spec, first: int | None) -> Entry:
     def values(shown: Spec) -> dict[str, Any]:
         return {each.encode_name: getattr(shown, each.name) for each in differing}
 
-    schedule = spec.schedule
+    # The dates play no part here, and a job must be shown even if its holidays cannot be read.
+    schedule = rules.parse(spec.cron or "@manual", spec.timezone)
     return Entry(
         id=old.id if old else None,
         name=spec.name,

@@ -220,6 +220,7 @@ def _start_without_flag(service: Service, source: str) -> None:
 
 def _unload_jobs(service: Service, source: str) -> None:
     with service.store.write() as db:
+        db.source = source
         set_unloaded(db, queries.jobs_of(db, source))
 
 

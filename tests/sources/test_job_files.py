@@ -214,3 +214,18 @@ def test_a_password_that_yaml_misreads_is_refused_and_not_repeated(lite, env):
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("query", ["", "format=yaml"])
+@pytest.mark.parametrize(
+    ("text", "line"), [(f"```yaml\n{CLEAN}```\n", 1), (f"Your jobs:\n\n~~~\n{CLEAN}~~~\n", 3)]
+)
+def test_a_markdown_fence_is_named(lite, text, line, query):
+    refused = apply(lite, text, query).body.decode()
+    assert (f"line {line}: " in refused, "Markdown fence" in refused) == (True, True)
+    assert refused.count("line ") == 1
+
+
+def test_a_note_may_hold_a_fence(lite):
+    text = CLEAN + "  note: |\n    ```\n    make\n    ```\n"
+    assert apply(lite, text).json[1]["note"] == "```\nmake\n```\n"
