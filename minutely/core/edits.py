@@ -23,27 +23,38 @@ def define(
 
     `checked` is the new schedule, if it was checked before the write lock was taken.
     """
-    due = job.due
-    is_rescheduled = old is None or changes_the_times(job, new)
-    if is_rescheduled:
-        checked = check_schedule(job if old else None, new, checked, db.now)
-    elif old and old.timezone != new.timezone:
-        job.zone = new.schedule.zone
-    if is_rescheduled or new.paused:
+    if old is None:
+        job.spec = new
+        due = _reschedule(job, None, check_schedule(None, new, checked, db.now), db.now)
+    elif changes_the_times(job, new):
+        checked = check_schedule(job, new, checked, db.now)
         _fire_pending(db, job, is_paused=new.paused)
-    job.spec = new
-    job.revision = os.urandom(6).hex()
-    if is_rescheduled and checked:
+        job.spec = new
         due = _reschedule(job, old, checked, db.now)
-    elif old and old.paused and not new.paused:
+    else:
+        due = _keep_schedule(db, job, new)
+    job.revision = os.urandom(6).hex()
+    job.set_next(due)
+    db.save(job)
+
+
+def _keep_schedule(db: Session, job: Job, new: Spec) -> int | None:
+    """Give the job a definition that has the same times, and return its next due time."""
+    old = job.spec
+    due = job.due
+    if new.paused:
+        _fire_pending(db, job, is_paused=True)
+    job.spec = new
+    if old.timezone != new.timezone:
+        job.zone = new.schedule.zone
+    if old.paused and not new.paused:
         due = next_due(job, db.now)
         job.schedule_changed_at = db.now
     elif job.has_invalid_schedule:
         with suppress(Refusal):  # If it still cannot be read, that must not refuse a whole file.
             due = next_due(job, db.now)
             job.has_invalid_schedule = False
-    job.set_next(due)
-    db.save(job)
+    return due
 
 
 def next_due(job: Job, now: float) -> int | None:

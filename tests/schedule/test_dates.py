@@ -31,12 +31,22 @@ def first_three(cron, zone, given):
         # A bare date includes its whole day, and a time includes itself.
         ("0 0 * * *", "UTC", ["2030-03-01", "2030-03-02"], ["03-01T00:00", "03-02T00:00"]),
         ("59 59 23 * * ?", "Asia/Tokyo", ["2030-03-01", "2030-03-01"], ["03-01T23:59"]),
-        ("* * * * *", "UTC", ["2030-03-01T09:00", "2030-03-01 09:01"], ["03-01T09:00", "03-01T09:01"]),
+        (
+            "* * * * *",
+            "UTC",
+            ["2030-03-01T09:00", "2030-03-01 09:01"],
+            ["03-01T09:00", "03-01T09:01"],
+        ),
         ("* * * * *", "UTC", ["2030-03-01T09:00:00.5", "2030-03-01T09:01:59"], ["03-01T09:01"]),
         ("0 * * * *", "Asia/Tokyo", ["2030-03-01T00:00Z", "2030-03-01T09:00"], ["03-01T09:00"]),
         ("TZ=Asia/Tokyo 0 1 * * *", "UTC", ["2030-03-01", "2030-03-01"], ["03-01T01:00"]),
         # These days have 23 and 25 hours, and Santiago's has no midnight.
-        ("30 0,23 * * *", "Europe/Berlin", ["2030-03-31", "2030-03-31"], ["03-31T00:30", "03-31T23:30"]),
+        (
+            "30 0,23 * * *",
+            "Europe/Berlin",
+            ["2030-03-31", "2030-03-31"],
+            ["03-31T00:30", "03-31T23:30"],
+        ),
         ("30 23 * * *", "Europe/Berlin", ["2030-10-27", "2030-10-27"], ["10-27T23:30"]),
         ("0 0 * * *", "America/Santiago", ["2030-09-08", "2030-09-08"], ["09-08T01:00"]),
         # Ranges may overlap, and come in any order.
@@ -47,16 +57,26 @@ def first_three(cron, zone, given):
             ["01-01T09:00", "01-10T09:00"],
         ),
         # An interval keeps its pace: the first is due at 07:00:30, and 24 is no multiple of 7.
-        ("@every 7h", "UTC", [None, "2030-01-02T12:00", "2030-01-01"], ["01-02T04:00", "01-02T11:00"]),
+        (
+            "@every 7h",
+            "UTC",
+            [None, "2030-01-02T12:00", "2030-01-01"],
+            ["01-02T04:00", "01-02T11:00"],
+        ),
         ("@at 2030-05-01T09:00", "UTC", ["2030-05-01", "2030-05-01"], ["05-01T09:00"]),
         # Epiphany is a holiday in Bavaria only. 4 July 2032 is a Sunday, observed on the Monday.
-        ("0 9 1,6,7 1 *", "UTC", [None, "2030-12-31", "holidays:DE"], ["01-06T09:00", "01-07T09:00"]),
+        (
+            "0 9 1,6,7 1 *",
+            "UTC",
+            [None, "2030-12-31", "holidays:DE"],
+            ["01-06T09:00", "01-07T09:00"],
+        ),
         ("0 9 1,6,7 1 *", "UTC", [None, "2030-12-31", "holidays:DE-BY"], ["01-07T09:00"]),
         ("0 9 * * *", "UTC", ["2032-07-04", "2032-07-06", "holidays:US"], ["07-06T09:00"]),
         # New Year's Day of 2033 is observed in the year before.
         ("0 9 * * *", "UTC", ["2032-12-30", "2033-01-01", "holidays:US-CA"], ["12-30T09:00"]),
     ],
-)  # fmt: skip
+)
 def test_the_times_that_are_left(cron, zone, given, expected):
     assert first_three(cron, zone, given) == expected
 
