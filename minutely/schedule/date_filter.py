@@ -167,7 +167,7 @@ def _midnight(day: date, zone: str) -> int:
     return int(datetime.combine(day, time(), ZoneInfo(zone)).timestamp())
 
 
-@lru_cache(256)  # Jobs that differ in their start or end often share their exceptions.
+@lru_cache(2048)  # Jobs that differ in their start or end often share their exceptions.
 def _read_excluded(entries: tuple[str, ...]) -> ExcludedDays:
     ranges = []
     calendars = []

@@ -74,19 +74,21 @@ class Schedule(NamedTuple):
 
         `@every` fires at whole intervals from `anchor`, or else from `moment`.
         """
-        firing = self._unfiltered_after(moment, anchor)
-        while self.filter and firing is not None:
+        if anchor is None:
+            anchor = int(moment)
+        if not self.filter:
+            return self._unfiltered_after(moment, anchor)
+        firing = self._unfiltered_after(max(moment, self.filter.earliest - 1), anchor)
+        while firing is not None:
             allowed = self.filter.next_allowed(firing)
             if allowed is None or allowed == firing:
                 return allowed
             # One hop passes all that is excluded, however many firings that would have had.
-            firing = self._unfiltered_after(allowed - 1, anchor=firing)
-        return firing
+            firing = self._unfiltered_after(allowed - 1, anchor)
+        return None
 
-    def _unfiltered_after(self, moment: float, anchor: int | None) -> int | None:
+    def _unfiltered_after(self, moment: float, anchor: int) -> int | None:
         if self.every_seconds:
-            if anchor is None:
-                anchor = int(moment)
             whole_intervals = math.floor((moment - anchor) / self.every_seconds)
             return anchor + (whole_intervals + 1) * self.every_seconds
         if self.fields:

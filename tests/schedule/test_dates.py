@@ -152,7 +152,7 @@ def test_excluded_years_are_passed_in_one_hop(monkeypatch):
     first = schedule.after(NOW)
     assert first == at("2040-01-01T00:00Z")
     assert schedule.after(at("2040-12-31T23:59Z")) == at("2150-01-01T00:00Z")
-    assert len(searches) == 4
+    assert len(searches) == 3
     assert schedule.latest(first, at("2100-01-01T00:00Z"), 1) == [at("2040-12-31T23:59Z")]
     assert len(searches) < 100
 
