@@ -3,9 +3,9 @@
 import sys
 
 import pytest
-from harness import at
+from harness import at, soon
 
-from minutely.schedule import date_filter, public_holidays, rules
+from minutely.schedule import date_filter, public_holidays, rules, times
 
 ENDING = {"cron": "0 9 * * *", "exec": "true", "ends": "2030-01-01"}
 
@@ -143,3 +143,15 @@ def test_a_job_whose_extra_has_gone_fails_alone(lite, monkeypatch):
         assert (refused.status, b"minutely[holidays]" in refused.body) == (400, True)
     lite.restart()
     assert next_time(lite, with_holidays) == "2030-01-03T09:00:00+00:00"
+
+
+def test_a_real_daemon_fires_only_within_the_dates(daemon):
+    cron, due = soon()
+    today = times.iso(due)[:10]
+    left_out = daemon.add(cron=cron, **{"except": today})
+    last_day = daemon.add(cron=cron, ends=today)
+    (run,) = daemon.until(lambda: daemon.runs(last_day))
+    assert daemon.wait(run)["state"] == "succeeded"
+    assert next_time(daemon, last_day) is None
+    assert daemon.runs(left_out) == []
+    assert at(next_time(daemon, left_out)) == due + 86400
