@@ -131,7 +131,10 @@ def set_unloaded(db: Session, jobs: Sequence[Job], is_unloaded: bool = True) -> 
     changed = [job for job in jobs if job.is_unloaded != is_unloaded]
     for job in changed:
         job.is_unloaded = is_unloaded
-        job.set_next(None if is_unloaded else edits.next_due(job, db.now))
+        if is_unloaded:
+            job.set_next(None)
+        else:
+            edits.go_on(job, db.now)
         db.save(job)
         db.emit(events.JOB_LOADED_OR_UNLOADED, job)
     if is_unloaded:
