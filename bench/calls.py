@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -60,8 +61,8 @@ def bare_pool(url, method):
     return percentile(arrivals(url, BURST), 0.99) - due
 
 
-def burst(url, method):
-    with scratch() as folder, running(folder) as daemon:
+def burst(url, method, env=None):
+    with scratch() as folder, running(folder, env=env) as daemon:
         cron, due = soon(3)
         post_all(
             daemon,
@@ -79,6 +80,16 @@ def calls():
             floor, ours = map(median, zip(*rounds, strict=True))
             report(f"{method}, a bare urllib3 pool", f"{floor:.3f} s")
             report(f"{method}, minutely", f"{ours:.3f} s, {ours / floor:.2f} times the pool")
+
+
+def signed_calls():
+    """1,000 POSTs due together, unsigned and signed: the 99th percentile; the median of five"""
+    signing = {"MINUTELY_SIGNING_KEY": "whsec_" + b64encode(os.urandom(32)).decode()}
+    with receiver() as url:
+        rounds = [(burst(url, "POST"), burst(url, "POST", signing)) for _ in range(ROUNDS)]
+    unsigned, signed = map(median, zip(*rounds, strict=True))
+    report("unsigned", f"{unsigned:.3f} s")
+    report("signed", f"{signed:.3f} s, {signed / unsigned:.2f} times unsigned")
 
 
 def one_off_jobs():

@@ -72,6 +72,13 @@ def reading(daemon, size):
     ):
         yield Use(f"runs with {filter}", ("GET", f"/runs?{filter}"))
     yield Use("output", ("GET", f"/runs/{talk}/output"), ("logs", "talker"))
+    yield Use("why", ("GET", "/jobs/job-11/why"), ("why", "job-11"))
+    yield Use("why a step", ("GET", "/jobs/step-5/why"), ("why", "step-5"))
+    yield Use("changes", ("GET", "/changes"), ("changes",))
+    yield Use("a job's changes", ("GET", "/changes?job=job-11"), ("changes", "job-11"))
+    yield Use("a date's runs", ("GET", "/runs?date=2001-01-01"), ("runs", "--date", "2001-01-01"))
+    yield Use("workflows", ("GET", "/workflows"))
+    yield Use("a workflow's grid", ("GET", "/jobs/step-3/grid"))
     yield Use("a schedule", ("GET", "/schedule?cron=0+9+*+*+1-5"), ("next", "0 9 * * 1-5"))
     yield Use("a condition", ("GET", "/condition?when=rows>3"))
     for name in ("flows", "groups", "nodes", "stats", "export"):

@@ -110,6 +110,23 @@ def many_jobs():
             report(f"{count:,} jobs", f"created in {created:.2f} s  {figures}")
 
 
+def dated_jobs():
+    """100,000 customers' jobs with dates and holidays: creating them, and a restart"""
+    countries = ("DE", "US-CA", "FR", "JP", "BR")
+    jobs = distant_jobs(100_000)
+    for number, job in enumerate(jobs):
+        vacation = f"2090-07-{1 + number % 14:02}/2090-07-{15 + number % 13}"
+        job["starts"] = f"2026-{1 + number % 12:02}-{1 + number % 28:02}"
+        job["ends"] = f"{2091 + number % 7}-12-31"
+        job["except"] = [f"holidays:{countries[number % len(countries)]}", vacation]
+    with scratch() as folder, running(folder) as daemon:
+        created = timed(lambda: post_all(daemon, jobs))
+        daemon.stop()
+        ready = timed(daemon.start)
+        figures = f"ready in {ready:.2f} s with {megabytes(daemon):.1f} MB"
+        report("100,000 jobs with dates", f"created in {created:.2f} s  {figures}")
+
+
 def history():
     """10,000 jobs with 10,000 runs and with a million"""
     with (
@@ -122,7 +139,8 @@ def history():
             daemon.stop()
             add_history(daemon, rounds)
             daemon.start()
-        for path in ("/runs", "/runs?state=failed", "/runs?job=77&limit=1", "/stats", "/metrics"):
+        paths = ["/runs", "/runs?state=failed", "/runs?job=77&limit=1", "/stats", "/metrics"]
+        for path in [*paths, "/jobs/77/why", "/changes"]:
             turns = [
                 [timed(lambda: each.request("GET", path)) for each in (few, many)]
                 for _ in range(21)
