@@ -67,6 +67,7 @@ class Job:
     kept_since: float = float("inf")
     firings: list = field(default_factory=list)
     done: dict = field(default_factory=dict)
+    made_at: dict = field(default_factory=dict)
     decided_at: dict = field(default_factory=dict)
     # These firings have a run that lacks its period. Each has the time until which it is patient.
     lacking: dict = field(default_factory=dict)
@@ -188,8 +189,8 @@ class Model:
         self.derive_firings()
         for join in self.jobs:  # An edit makes no run: only the end of a firing does.
             for own in join.firings:
-                if (join, own.name) not in old_firings and not self.missing(join, own):
-                    join.decided_at[own.name] = next(self.numbers)
+                if (join, own.name) not in old_firings:
+                    join.made_at[own.name] = next(self.numbers)
         for gate in self.jobs:  # An edit starts no run that was skipped.
             for own in gate.firings:
                 if own.name in gate.given_up and self.can_be_decided(gate, own):
@@ -217,8 +218,10 @@ class Model:
             return True
         if not job.is_join or self.missing(job, own):
             return False
-        decided_at = job.decided_at.get(own.name, 0)
-        return all(result.number > decided_at for result in self.results(job, own))
+        numbers = [result.number for result in self.results(job, own)]
+        if own.name in job.decided_at:
+            return min(numbers) > job.decided_at[own.name]
+        return max(numbers) > job.made_at.get(own.name, 0)
 
     def can_be_decided(self, job, own):
         return not all(self.needs(job, own).values()) or not self.missing(job, own)
