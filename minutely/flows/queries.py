@@ -228,6 +228,20 @@ def search_flows(db: Session, search: FlowSearch) -> list[tuple[int, str, float 
     return db.query(sql, *used.values(), search.limit)
 
 
+def holdups(db: Session, flow_ids: list[int]) -> list[Run]:
+    """For each of these flows, the run that best says why it has not succeeded."""
+    rank = """CASE
+        WHEN step.state IN ('failed', 'timed_out', 'lost') THEN 1
+        WHEN step.state = 'cancelled' THEN 2
+        WHEN step.ended IS NULL THEN 3
+        WHEN step.state = 'skipped' AND step.doc NOT LIKE '%"cause":"condition"%'
+            AND step.doc NOT LIKE '%"cause":"unneeded"%' THEN 4
+        ELSE 5 END"""
+    best = f"SELECT step.id FROM runs step WHERE flow = head.id ORDER BY {rank}, step.id LIMIT 1"
+    clause = f"WHERE id IN (SELECT ({best}) FROM runs head WHERE head.id IN ?)"
+    return db.find(Run, clause, flow_ids) if flow_ids else []
+
+
 def insert_flows(db: Session, firsts: Sequence[Run]) -> None:
     rows = [(run.id, run.job, "running", None) for run in firsts]
     db.insert("flows", FLOW_COLUMNS, rows, "ON CONFLICT (id) DO NOTHING")

@@ -41,10 +41,7 @@ def begin(db: Session, firsts: list[Run]) -> None:
 
 def end(db: Session, ended: list[Run]) -> None:
     """Record the result of each flow whose last run has now ended."""
-    flow_ids = {run.flow for run in ended if _is_in_workflow(db, run)}
-    flows = defaultdict(list)
-    for run in queries.runs_of_idle_flows(db, flow_ids):
-        flows[run.flow].append(run)
+    flows = _runs_by_flow(db, [run for run in ended if _is_in_workflow(db, run)])
     rows: list[tuple[int, int, str, float]] = []
     for id, steps in flows.items():
         end_time = end_of(steps)
@@ -58,6 +55,9 @@ def end(db: Session, ended: list[Run]) -> None:
 def reopen(db: Session, runs: list[Run]) -> None:
     for state, ended in queries.reopen_flows(db, list({run.flow for run in runs})):
         db.emit(events.FLOW_RESULT, FlowResult(state, ended, -1))
+    # A run may have ended again at once, and `end` may have heard of that first.
+    current = db.get_many(Run, [run.id for run in runs]).values()
+    end(db, [run for run in current if run.ended])
 
 
 def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
@@ -67,6 +67,21 @@ def keep_pauses(db: Session, reclaimed: list[Run]) -> None:
 
 def prune(db: Session, firsts: list[Run]) -> None:
     queries.delete_flows(db, [run.flow for run in firsts])
+
+
+def _runs_by_flow(db: Session, ended: list[Run]) -> dict[int, list[Run]]:
+    """All the runs of those of these runs' flows that may have ended."""
+    flows = defaultdict(list)
+    larger_flows = set()
+    for run in ended:
+        is_whole_flow = run.id == run.flow and not run.followers and run.shards <= 1
+        if is_whole_flow and run.started:  # Its flow was going until now, so no query need ask.
+            flows[run.flow] = [run]
+        else:
+            larger_flows.add(run.flow)
+    for run in queries.runs_of_idle_flows(db, larger_flows):
+        flows[run.flow].append(run)
+    return flows
 
 
 def _result_of(steps: Sequence[Run]) -> FlowState:

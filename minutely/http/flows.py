@@ -49,6 +49,7 @@ class FlowSummary(Struct):
     date: str
     state: FlowState
     ended: str | None
+    holdup: views.RunView | None  # This run says why the flow failed, waits or was skipped.
 
 
 class FlowView(FlowSummary):
@@ -77,8 +78,9 @@ def list_flows() -> Response:
         )
         found = queries.search_flows(db, search)
         firsts = db.get_many(Run, [id for id, _, _ in found])
+        holdups = _holdups(db, {id: state for id, state, _ in found})
     summaries = [
-        _summary(firsts[id], cast("FlowState", state), ended)
+        _summary(firsts[id], cast("FlowState", state), ended, holdups.get(id))
         for id, state, ended in found
         if id in firsts  # The history may have pruned a flow between the two queries.
     ]
@@ -165,7 +167,17 @@ def _find_flow(db: Session, id: str) -> list[Run]:
     return flow
 
 
-def _summary(first: Run, state: FlowState, ended: float | None) -> FlowSummary:
+def _holdups(db: Session, states: dict[int, str]) -> dict[int, views.RunView]:
+    """By flow id, the run that holds up each of these flows that is not doing well."""
+    held_up = [
+        id for id, state in states.items() if state not in ("succeeded", "running", "paused")
+    ]
+    return {view.flow: view for view in views.runs(db, queries.holdups(db, held_up))}
+
+
+def _summary(
+    first: Run, state: FlowState, ended: float | None, holdup: views.RunView | None
+) -> FlowSummary:
     return FlowSummary(
         id=first.id,
         job=first.job,
@@ -174,6 +186,7 @@ def _summary(first: Run, state: FlowState, ended: float | None) -> FlowSummary:
         date=first.date,
         state=state,
         ended=iso_or_none(ended, first.zone),
+        holdup=holdup,
     )
 
 
@@ -182,5 +195,7 @@ def _flow_response(id: str) -> Response:
         flow = _find_flow(db, id)
         can_retry = steering.can_retry(db, flow)
         runs = views.runs(db, flow, is_list=len(flow) > MAX_RUNS_SHOWN_WHOLE)
-    summary = _summary(flow[0], records.state_of(flow), records.end_of(flow))
+        state = records.state_of(flow)
+        holdup = _holdups(db, {flow[0].flow: state}).get(flow[0].flow)
+    summary = _summary(flow[0], state, records.end_of(flow), holdup)
     return jsonify(FlowView(**asdict(summary), can_retry=can_retry, runs=runs))

@@ -60,7 +60,7 @@ app.close()
 
 @pytest.fixture
 def upgraded(embed, database, tmp_path, monkeypatch):
-    """The daemon of today at the turn of the year, on what the old one left, and the daemon's log."""
+    """Today's daemon at the turn of the year, on what the old one left, and its log."""
     archive = subprocess.run(["git", "archive", FORMAT_2_COMMIT], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("the git history is not there")

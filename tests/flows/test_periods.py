@@ -585,3 +585,17 @@ def test_deleting_a_pipeline_leaves_no_run_waiting_and_no_firing(app):
     assert [run["state"] for run in app.runs()] == ["succeeded", "cancelled"]
     with app.store.read() as db:
         assert db.value("SELECT COUNT(*) FROM firings") == 0
+
+
+def test_the_flow_of_a_run_that_comes_back_and_is_skipped_at_once_has_ended(app):
+    add(app, "a", "0 1 * * *")
+    add(app, "off", after=["a"], when="false")
+    add(app, "gate", "0 6 * * *", after=["a"])
+    fail(app, "a-01-01")
+    live_until(app, "2030-01-02T07:00Z")
+    app.ok("PATCH", "/jobs/gate", {"paused": True})
+    mend(app, "a-01-01")
+    run_for(app, "a", "2030-01-01")
+    assert runs(app, "gate")[0]["cause"] == "paused"
+    assert all(flow["ended"] for flow in app.get("/flows"))
+    assert app.get("/stats")["today"]["flows"] == {"succeeded": 3, "skipped": 1}

@@ -417,3 +417,22 @@ def test_a_retry_by_hand_ends_the_delay_before_the_next_attempt(lite):
     (lite.folder / "mended").touch()
     lite.ok("POST", f"/runs/{run['id']}/retry")
     assert [lite.wait(run)[field] for field in ("state", "attempt")] == ["succeeded", 2]
+
+
+def test_a_listed_flow_shows_the_run_that_held_it_up(app):
+    build(
+        app,
+        a=("true", ""),
+        off=("true", "a", {"when": "false"}),
+        b=("test $MINUTELY_VAR_works = yes", "a"),
+        c=("true", "b"),
+    )
+    app.steps(app.fire("a", works="yes"))
+    app.steps(app.fire("a", works="no"))
+    app.ok("PATCH", "/jobs/c", {"paused": True})
+    last = app.fire("a", works="yes")
+    app.steps(last)
+    flows = app.get("/flows")
+    shown = [(flow["state"], flow["holdup"] and flow["holdup"]["name"]) for flow in flows]
+    assert shown == [("skipped", "c"), ("failed", "b"), ("succeeded", None)]
+    assert app.get(f"/flows/{last['flow']}")["holdup"] == flows[0]["holdup"]
