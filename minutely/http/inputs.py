@@ -36,12 +36,7 @@ def read_query(shape: type[Shape]) -> Shape:
     known = fields.of(shape)
     given: dict[str, object] = {}
     for name, values in request.args.lists():
-        if name in known and known[name].is_list:
-            given[name] = values
-            continue
-        if name in known:
-            _check_parameter(name, values)
-        given[name] = values[0]
+        given[name] = _read_parameter(name, values, known[name]) if name in known else values
     query = convert(given, shape, is_query=True)
     for name, value in request.args.items():
         # msgspec reads limit=null as no limit, which would drop the parameter just as silently.
@@ -50,13 +45,14 @@ def read_query(shape: type[Shape]) -> Shape:
     return query
 
 
-def _check_parameter(name: str, values: list[str]) -> None:
-    if len(values) > 1:
+def _read_parameter(name: str, values: list[str], field: fields.Field) -> str | list[str]:
+    if len(values) > 1 and not field.is_list:
         raise Refusal(f"give {name} one value, or leave it out", field=name)
     # This is what an unset shell variable gives. If it meant "no filter", a script that deletes
     # the jobs of one project would delete them all.
-    if not values[0]:
+    if "" in values:
         raise Refusal(f"{name} is empty; give it a value, or leave it out", field=name)
+    return values if field.is_list else values[0]
 
 
 def read_time(text: str | None, field: str) -> float | None:

@@ -74,7 +74,7 @@ def _operation(rule: Rule, method: str, schemas: Schemas) -> Schema:
     if hasattr(view, "is_idempotent"):
         operation["parameters"].append(IDEMPOTENCY_KEY)
     if body:
-        operation["requestBody"] = {"content": _content(body, schemas)}
+        operation["requestBody"] = {"content": _body_content(body, schemas)}
     if role == "nobody":
         operation["security"] = []
     return operation
@@ -111,6 +111,13 @@ def _responses(returns: Any, schemas: Schemas) -> Schema:
     for status in ERROR_STATUSES:
         responses[str(status)] = {"description": HTTPStatus(status).phrase, "content": error}
     return responses
+
+
+def _body_content(kind: Any, schemas: Schemas) -> Schema:
+    """The daemon reads no Content-Type, and some generators cannot send a file as text."""
+    if isinstance(kind, str):
+        return {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+    return _content(kind, schemas)
 
 
 def _content(kind: Any, schemas: Schemas) -> Schema:

@@ -17,6 +17,8 @@ from minutely.store.session import Session
 from minutely.store.spec import Spec
 
 MAX_LISTED_VARIABLE_CHARACTERS = 8192
+# In these states, the reason that others see may name a node.
+REASONS_FOR_APP = {"queued": "waits for room to start", "lost": "its result cannot be known"}
 
 
 class AttemptView(Struct):
@@ -108,12 +110,12 @@ def runs_for_caller(db: Session, rows: Sequence[Run], is_list: bool = True) -> l
 def _limit_to_app(view: RunView) -> None:
     """The app learns nothing of the nodes, or of the other work that holds up its run."""
     view.name = _name_for_app(view.name)
-    view.node = None
     if view.state == "queued":
         view.cause = "slot"
-        view.reason = "waits for room to start"
-    for attempt in view.attempts:
-        attempt.node = None
+    results: list[RunView | AttemptView] = [view, *view.attempts]
+    for result in results:
+        result.node = None
+        result.reason = REASONS_FOR_APP.get(result.state, result.reason)
 
 
 def _name_for_app(name: str | None) -> str | None:

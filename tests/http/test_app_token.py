@@ -186,7 +186,16 @@ def test_every_way_to_save_a_job_keeps_the_bounds(open_shop):
 
 @pytest.mark.parametrize(
     "rest",
-    ["", "/", "/a/b/", "?a=../b", "/a?next=//other.invalid", "/ana%40shop.invalid", "/zoë", "/v1.2"],
+    [
+        "",
+        "/",
+        "/a/b/",
+        "?a=../b",
+        "/a?next=//other.invalid",
+        "/ana%40shop.invalid",
+        "/zoë",
+        "/v1.2",
+    ],
 )
 def test_urls_at_or_below_the_apps(rest):
     assert app_bounds.is_at_or_below(BASE + rest, BASE)
@@ -195,9 +204,18 @@ def test_urls_at_or_below_the_apps(rest):
 def test_no_spelling_leads_beyond_the_apps_url():
     host = "http://shop.invalid"
     beyond = [
-        *(f"{BASE}{rest}" for rest in ("x", ".x", "-admin", ";x", "#", "%2f..", "\\..", " ", "//x")),
-        *(f"{BASE}/{dots}/admin" for dots in ("..", ".", "a/../..", "%2e%2e", ".%2E", "%252e%252e")),
-        *(f"{BASE}/{dots}/admin" for dots in ("..;", "..%20", "%c0%ae%c0%ae", "\uff0e\uff0e", ".\t.")),
+        *(
+            f"{BASE}{rest}"
+            for rest in ("x", ".x", "-admin", ";x", "#", "%2f..", "\\..", " ", "//x")
+        ),
+        *(
+            f"{BASE}/{dots}/admin"
+            for dots in ("..", ".", "a/../..", "%2e%2e", ".%2E", "%252e%252e")
+        ),
+        *(
+            f"{BASE}/{dots}/admin"
+            for dots in ("..;", "..%20", "%c0%ae%c0%ae", "\uff0e\uff0e", ".\t.")
+        ),
         *(f"{BASE}/..{cut}admin" for cut in ("%2f", "%2F", "\\", "%5c", "%00", "#", "?", "\uff0f")),
         *(f"{host}{port}/hooks" for port in ("", ":80", ":80000", ":08000", ".:8000", ":8000.")),
         f"{host}:8000/HOOKS",

@@ -119,3 +119,9 @@ def test_one_patch_can_edit_some_jobs_and_delete_others(app):
     assert app.get("/jobs/c")["after"] == ["b"]
     assert [job["id"] for job in app.ok("PATCH", "/jobs", [delete, relink])] == [2, 3]
     assert [job["name"] for job in app.get("/jobs")] == ["a", "c"]
+
+
+def test_a_name_may_hold_a_joiner(lite):
+    name = "\U0001f469\u200d\U0001f4bb"
+    job = lite.add(name=name, project="\u0645\u06cc\u200c\u0631\u0648\u062f")
+    assert lite.get(f"/jobs/{name}") == job

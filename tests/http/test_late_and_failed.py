@@ -1,6 +1,7 @@
 """What counts as too late and as a failure, and how the fields for that are written."""
 
 import pytest
+from harness import at
 
 CALL = {"http": "http://shop.invalid/hook"}
 COMMAND = {"exec": "true"}
@@ -55,3 +56,73 @@ def test_the_command_line_sets_them(daemon):
     assert daemon.cli("set", "a", *words).stderr == ""
     wanted = {"success": [3], "no_retry": [4, 5], "output_limit": 20e6, "except": ["2031-12-24"]}
     assert daemon.get("/jobs/a").items() >= wanted.items()
+
+
+@pytest.fixture(params=["command", "call"])
+def work(request, sites):
+    """Gives the fields of a job whose attempts end with a status, and that status."""
+
+    def answer(handler):
+        handler.reply(int(handler.path[1:]))
+
+    def ending_with(failure=None):
+        if request.param == "command":
+            status = failure or 0
+            return {"exec": f"exit {status}"}, status
+        status = 400 + failure if failure else 200
+        return {"exec": None, "http": f"{sites(answer).url}/{status}"}, status
+
+    return ending_with
+
+
+def test_success_and_no_retry(app, work):
+    fields, status = work(failure=10)
+    fields |= {"retries": 1, "retry_delay": 0}
+    for lists, state, attempts in [
+        ({"success": status}, "succeeded", 1),
+        ({"no_retry": status}, "failed", 1),
+        ({"success": status + 1, "no_retry": status + 2}, "failed", 2),
+    ]:
+        run = app.execute(**fields, **lists)
+        assert (run["state"], run["attempt"]) == (state, attempts)
+        assert (run["exit_code"] or run["http_status"]) == status
+        assert app.get(f"/jobs/{run['job']}")["failing"] == (state == "failed")
+
+
+def test_a_reminder_from_last_year_is_not_sent_and_one_two_seconds_late_is(app, work):
+    fields, _ = work()
+    old = app.add(**fields, cron="@at 2029-01-01T00:00:00Z", max_delay="1m")
+    late = app.add(**fields, cron="@at 2030-01-01T00:00:28Z", max_delay="1m")
+    app.settle()
+    [skipped] = app.runs(old)
+    assert (skipped["state"], skipped["cause"], skipped["started"]) == ("skipped", "missed", None)
+    assert [run["state"] for run in app.runs(late)] == ["succeeded"]
+
+
+def test_a_queued_or_waiting_run_is_missed_but_one_started_by_hand_is_not(app, work):
+    fields, _ = work()
+    app.ok("PUT", "/groups/shut", {"limit": 0})
+    fields |= {"cron": "0 1 * * *", "max_delay": "5m", "group": "shut", "overlap": "wait"}
+    queues, waits = app.add(**fields), app.add(**fields)
+    by_hand = app.fire(waits)
+    app.tick("2030-01-01T01:00:00Z")
+    app.tick("2030-01-01T01:04:59Z")
+    scheduled = [app.runs(queues)[-1], app.runs(waits)[-1]]
+    assert [run["state"] for run in scheduled] == ["queued", "waiting"]
+    app.tick("2030-01-01T01:05:00Z")
+    for run in map(app.wait, scheduled):
+        assert (run["state"], run["cause"]) == ("skipped", "missed")
+        assert "max_delay" in run["reason"] and "None" not in run["reason"]
+    app.ok("PUT", "/groups/shut", {"limit": 1})
+    assert app.wait(by_hand)["state"] == "succeeded"
+
+
+def test_a_retry_says_when_it_is_due_and_is_not_bound_by_max_delay(app, work):
+    fields, _ = work(failure=10)
+    job = app.add(**fields, cron="0 1 * * *", max_delay=5, retries=2, retry_delay="1m")
+    app.settle("2030-01-01T01:00:00Z")
+    [run] = app.runs(job)
+    assert (run["attempt"], run["max_attempts"]) == (2, 3)
+    assert at(run["retry_at"]) == pytest.approx(at(run["attempts"][0]["ended"]) + 60)
+    app.settle("2030-01-01T01:02:00Z")
+    assert app.runs(job)[0]["attempt"] == 3

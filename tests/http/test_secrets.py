@@ -146,3 +146,19 @@ def test_a_bad_secret_is_refused_without_showing_it(lite):
         reply = lite.request("POST", "/jobs", {"cron": "@manual"} | work | fields)
         assert (reply.status, reply.json.get("field")) == (400, *fields), reply
         assert b"canary" not in reply.body
+
+
+def test_masking_is_explained_without_showing_or_reading_a_value(lite):
+    lite.add(name="a", env={"DB": "postgres://me:canary@db", "DOOR": {"secret": "7"}})
+    env = {"DB": "***", "DOOR": "***", "NEW_KEY": "***", "API_KEY": "canary", "MODE": "fast"}
+    headers = {"Accept": "text/plain", "Authorization": "Bearer canary", "X-A": {"file": "none"}}
+    assert lite.ok("POST", "/masking", {"job": "a", "env": env, "headers": headers}) == {
+        "env": {
+            "DB": "part",
+            "DOOR": "whole",
+            "NEW_KEY": "none",
+            "API_KEY": "whole",
+            "MODE": "none",
+        },
+        "headers": {"Accept": "none", "Authorization": "whole", "X-A": "whole"},
+    }
