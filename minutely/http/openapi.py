@@ -16,7 +16,7 @@ from minutely.http.schemas import Schema, Schemas
 # As in <id>, <int:id> and <any(pause,resume):action>.
 PATH_PARAMETER = re.compile(r"<(?:(?P<converter>\w+)(?:\((?P<arguments>.*?)\))?:)?(?P<name>\w+)>")
 TYPE_OF_CONVERTER = {"int": "integer", "float": "number"}
-ERROR_STATUSES = (400, 401, 403, 404, 409, 413, 429, 503)
+ERROR_STATUSES = (400, 401, 403, 404, 409, 413, 414, 429, 431, 503)
 IDEMPOTENCY_KEY = {
     "name": repeats.HEADER,
     "in": "header",

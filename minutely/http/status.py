@@ -10,6 +10,7 @@ from minutely.http.inputs import read_query
 from minutely.http.web import documented, open_to_app, requires, service
 from minutely.schedule.date_filter import Dates
 from minutely.schedule.preview import preview
+from minutely.store.spec import Text
 
 routes = Blueprint("status", __name__)
 
@@ -21,7 +22,7 @@ class ScheduleQuestion(Struct, forbid_unknown_fields=True):
     count: Annotated[int, Meta(ge=1, le=1000)] = 5
     starts: str | None = None
     ends: str | None = None
-    excluded: Annotated[tuple[str, ...], Meta(max_length=1000)] = field(default=(), name="except")
+    excluded: tuple[Text, ...] = field(default=(), name="except")
 
 
 class ScheduleView(Struct):
