@@ -5,6 +5,7 @@ import sys
 import pytest
 from harness import at, soon
 
+from minutely.core.jobs import find_job, set_unloaded
 from minutely.schedule import date_filter, public_holidays, rules, times
 
 ENDING = {"cron": "0 9 * * *", "exec": "true", "ends": "2030-01-01"}
@@ -16,6 +17,12 @@ def history(app, job):
 
 def next_time(app, job):
     return app.get(f"/jobs/{job['id']}")["next"]
+
+
+def remove_the_extra(patch):
+    patch.setitem(sys.modules, "holidays", None)
+    for cached in rules._parse_with_dates, date_filter._read_excluded, public_holidays.read:
+        cached.cache_clear()
 
 
 def test_catch_up_leaves_the_excluded_times_out(app):
@@ -129,9 +136,7 @@ def test_a_job_whose_extra_has_gone_fails_alone(lite, monkeypatch):
     with_holidays, plain = lite.ok("PUT", "/crontab", crontab)
     lite.ok("PATCH", f"/jobs/{with_holidays['id']}", {"except": ["holidays:FR"]})
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "holidays", None)
-        for cached in rules._parse_with_dates, date_filter._read_excluded, public_holidays.read:
-            cached.cache_clear()
+        remove_the_extra(patch)
         lite.restart()
         lite.settle("2030-01-02T09:00Z")
         (failed,) = lite.runs(with_holidays)
@@ -155,3 +160,14 @@ def test_a_real_daemon_fires_only_within_the_dates(daemon):
     assert next_time(daemon, last_day) is None
     assert daemon.runs(left_out) == []
     assert at(next_time(daemon, left_out)) == due + 86400
+
+
+def test_a_job_that_is_loaded_again_without_its_extra_fails_alone(lite, monkeypatch):
+    pytest.importorskip("holidays", reason="holidays is not installed")
+    job = lite.add(cron="0 9 * * *", **{"except": ["holidays:FR"]})
+    remove_the_extra(monkeypatch)
+    for is_unloaded in True, False:  # This is what a start does to the jobs of a watched file.
+        with lite.store.write() as db:
+            set_unloaded(db, [find_job(db, str(job["id"]))], is_unloaded)
+    lite.settle()
+    assert [run["cause"] for run in lite.runs(job)] == ["unstartable"]
