@@ -144,12 +144,14 @@ def read(dates: Dates, zone: str) -> DateFilter:
     return DateFilter(dates, zone, earliest, latest, _read_excluded(dates.excluded))
 
 
+@lru_cache(4096)  # Even 100,000 jobs have few different dates between them.
 def _first_second(text: str, zone: str) -> int:
     if _has_time_of_day(text):
         return math.ceil(times.moment(text, zone, "starts"))
     return _midnight(_read_date(text, "starts"), zone)
 
 
+@lru_cache(4096)
 def _last_second(text: str, zone: str) -> int:
     if _has_time_of_day(text):
         return math.floor(times.moment(text, zone, "ends"))
