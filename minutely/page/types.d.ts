@@ -2,7 +2,7 @@
 
 /** What an element can hold. Lists are flattened, and false, null and undefined are left out. */
 type Content = Node | string | number | boolean | null | undefined | Content[];
-type Query = Record<string, string | number | boolean | null | undefined>;
+type Query = Record<string, string[] | string | number | boolean | null | undefined>;
 type Counts = Record<string, number>;
 type Role = "read" | "run" | "admin";
 
@@ -64,6 +64,7 @@ type Run = Attempt & {
   cause: string | null;
   date: string;
   retry_at: string | null;
+  max_attempts: number | null;
   waits_for: number[];
   missing: { job: number; due: string | null; run: number | null; state: string | null }[];
   attempts: Attempt[];

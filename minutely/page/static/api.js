@@ -9,13 +9,15 @@ import { askForToken, session } from "./session.js";
 const TIMEOUT_MILLISECONDS = 30_000;
 
 /**
- * "?a=1&b=2", without the empty values, which the daemon refuses.
+ * "?a=1&b=2", without the empty values, which the daemon refuses. A list repeats its name.
  * @param {Query} values
  */
 export function queryOf(values) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(values)) {
-    if (value || value === 0) query.set(name, String(value));
+    for (const item of [value].flat()) {
+      if (item || item === 0) query.append(name, String(item));
+    }
   }
   return query.size ? `?${query}` : "";
 }
@@ -50,7 +52,7 @@ export async function call(method, path, body, { key } = {}) {
 export async function send(request) {
   const token = session.token;
   const isWrite = request.method !== "GET";
-  const silence = new Refusal({ code: isWrite ? "unanswered" : "unreachable" });
+  const silence = silenceAfter(request);
   const answer = await exchange(request).catch(() => null);
   if (!answer) throw silence;
   if (answer.status < 300) return answer;
@@ -61,6 +63,15 @@ export async function send(request) {
     if (hasNewToken) return send(request);
   }
   throw new Refusal(parse(answer.bytes));
+}
+
+/**
+ * What it means that a call got no answer.
+ * @param {Call} request
+ */
+function silenceAfter({ method, key }) {
+  if (method === "GET") return new Refusal({ code: "unreachable" });
+  return new Refusal({ code: key ? "unanswered_with_key" : "unanswered" });
 }
 
 /** @param {Call} request */

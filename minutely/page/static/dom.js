@@ -139,7 +139,8 @@ function update(node, model) {
   if (node instanceof HTMLInputElement) node.checked = model.hasAttribute("checked");
   const value = Reflect.get(model, "value");
   updateChildren(node, [...model.childNodes]);
-  if (node.matches("select:not(:focus), input:not(:focus)")) Reflect.set(node, "value", value);
+  const holdsTyping = node.matches(":focus, [data-keeps-typing]");
+  if (node.matches("select, input") && !holdsTyping) Reflect.set(node, "value", value);
 }
 
 /** @param {HTMLElement} element @param {HTMLElement} model */

@@ -48,11 +48,13 @@ export function stateChoice(page, states) {
 /**
  * The filters that a link has set, each as a button that takes it away.
  * @param {Page} page
+ * @param {{ job: number, name: string | null }[]} [items] The list, which knows the job's name.
  */
-export function linkedFilters(page) {
+export function linkedFilters(page, items = []) {
   const { job, flow, project, no_project, group, node, since, until } = page.query;
+  const jobName = items.find((item) => String(item.job) === job)?.name;
   const texts = {
-    job: job && `job ${job}`,
+    job: job && `job ${jobName ?? job}`,
     flow: flow && `flow ${flow}`,
     project: project && `project ${project}`,
     no_project: no_project && "no project",
@@ -70,12 +72,13 @@ export function linkedFilters(page) {
 }
 
 /**
- * For a list that is paged by position.
+ * For a list that is paged by position. A page that has lost all its items gives way to the first.
  * @param {Page} page
  * @param {unknown[]} items
  */
 export function offsetPager(page, items) {
   const offset = Number(page.query.offset ?? 0);
+  if (offset > 0 && !items.length) page.filter({ offset: null });
   const previous = offset > 0 && page.path({ offset: Math.max(offset - PAGE_SIZE, 0) });
   const next = items.length > PAGE_SIZE && page.path({ offset: offset + PAGE_SIZE });
   const range = items.length > 0 && `${offset + 1} to ${offset + onePage(items).length}`;

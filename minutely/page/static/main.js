@@ -1,7 +1,7 @@
 // Shows the view that the address names.
 
 import { ignoreSecondClicks, refresh } from "./controls.js";
-import { mayDiscard } from "./dialog.js";
+import { closeDialogs, hasEditedDialog, mayDiscard } from "./dialog.js";
 import { find } from "./dom.js";
 import { Page } from "./page.js";
 
@@ -29,6 +29,7 @@ const LOAD_THE_REST_MILLISECONDS = 1000;
 
 /** @type {Page} */
 let page;
+let isAskingToDiscard = false;
 
 async function open() {
   const opened = new Page(location.hash);
@@ -57,11 +58,26 @@ function loadTheRest() {
   Promise.allSettled([...views.map((view) => view()), import("./editor/form.js")]);
 }
 
+function hasUnsavedWork() {
+  return page.hasUnsavedWork() || hasEditedDialog();
+}
+
+async function mayLeave() {
+  if (!hasUnsavedWork()) return true;
+  isAskingToDiscard = true;
+  const answer = await mayDiscard();
+  isAskingToDiscard = false;
+  return answer;
+}
+
 async function navigate() {
-  if (page.hasUnsavedWork() && !(await mayDiscard())) {
+  // The answer to the open question will apply to the newest address.
+  if (isAskingToDiscard) return;
+  if (!(await mayLeave())) {
     history.pushState({ entry: page.entry }, "", `#/${page.path()}`);
     return;
   }
+  closeDialogs();
   keepFiltersInTab();
   page.close();
   open();
@@ -77,8 +93,7 @@ function keepFiltersInTab() {
 /** @param {Event} event */
 function beforeLeaving(event) {
   page.rememberScroll();
-  if (page.hasUnsavedWork() || document.querySelector("dialog[data-edited]"))
-    event.preventDefault();
+  if (hasUnsavedWork()) event.preventDefault();
 }
 
 history.scrollRestoration = "manual"; // The browser would restore it before the view is drawn.

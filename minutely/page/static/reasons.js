@@ -92,6 +92,7 @@ export function reasonOf(run) {
 /** @param {Run} run @param {string} time */
 function retryOf(run, time) {
   const previous = run.attempts.at(-1);
-  const failure = previous ? `attempt ${previous.attempt}: ${previous.reason}; ` : "";
-  return `${failure}attempt ${run.attempt} starts at ${localTime(time)} (${fromNow(time)})`;
+  const failure = previous?.reason ? `${previous.reason}; ` : "";
+  const next = `attempt ${run.attempt} of ${run.max_attempts}`;
+  return `${failure}${next} starts at ${localTime(time)} (${fromNow(time)})`;
 }

@@ -56,7 +56,7 @@ function showSignIn() {
     sessionStorage.setItem(TOKEN_KEY, session.token);
   }
   return dialog(
-    { title: "Sign in", action: "Sign in", submit },
+    { title: "Sign in", action: "Sign in", outlivesView: true, submit },
     session.token && h("p.problem", { role: "alert" }, "The token is wrong."),
     labelled("Token", input, WHERE),
   );

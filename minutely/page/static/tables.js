@@ -13,13 +13,22 @@ export function nextRunOf(job) {
   return [time, h("div.hint", {}, h("span.whole", {}, wallTime(job.next)), ` ${job.zone}`)];
 }
 
+/**
+ * Which attempt a run is at, or null for the first. Before a retry, that attempt is still to come.
+ * @param {Run} run
+ */
+export function attemptOf({ attempt, max_attempts, retry_at }) {
+  if (retry_at) return `${attempt - 1} of ${max_attempts} attempts made`;
+  return attempt > 1 ? `attempt ${attempt}` : null;
+}
+
 /** @param {Run[]} runs */
 export function runsTable(runs) {
   if (!runs.length) return empty("No runs.");
   return table(runs, (run) => run.id, {
     Run: (run) => [
       link(`runs/${run.id}`, `Run ${run.id}`),
-      run.attempt > 1 && h("span.tag", {}, `attempt ${run.attempt}`),
+      run.attempt > 1 && h("span.tag", {}, attemptOf(run)),
     ],
     Job: (run) => link(`jobs/${run.job}`, jobOf(run)),
     State: (run) => badge(run.state),

@@ -4,6 +4,18 @@ export const FAILED_STATES = ["failed", "timed_out", "lost"];
 export const END_STATES = ["succeeded", ...FAILED_STATES, "cancelled", "skipped"];
 export const ACTIVE_STATES = ["running", "queued", "waiting"];
 export const STATES = [...END_STATES, ...ACTIVE_STATES];
+/** What the daemon knows about a job. All the other fields of its answer are settings. */
+export const STATUS_FIELDS = [
+  "id",
+  "revision",
+  "next",
+  "zone",
+  "description",
+  "source",
+  "failing",
+  "recent",
+  "last",
+];
 export const LOCAL_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 /** @type {Intl.DateTimeFormatOptions} */
@@ -23,6 +35,8 @@ const wall = new Intl.DateTimeFormat(undefined, {
   timeZone: "UTC",
 });
 const relative = new Intl.RelativeTimeFormat("en");
+// biome-ignore lint/suspicious/noControlCharactersInRegex: A terminal's colour codes start so.
+const COLOUR_CODE = /\x1b\[[\d;]*[mK]/g;
 
 /** @param {string} state */
 export const stateName = (state) => state.replace("_", " ");
@@ -103,4 +117,20 @@ export function fromNow(iso) {
   ]);
   const [unit, size] = units.find(([, size]) => Math.abs(seconds) >= 1.5 * size) ?? ["second", 1];
   return relative.format(Math.round(seconds / size), unit);
+}
+
+/**
+ * Rounded, as in "12.3 MB".
+ * @param {number} bytes
+ */
+export function size(bytes) {
+  if (bytes < 1e3) return counted(bytes, "byte");
+  if (bytes < 1e6) return `${Number((bytes / 1e3).toFixed(1))} kB`;
+  if (bytes < 1e9) return `${Number((bytes / 1e6).toFixed(1))} MB`;
+  return `${Number((bytes / 1e9).toFixed(1))} GB`;
+}
+
+/** @param {string} output */
+export function withoutColours(output) {
+  return output.replace(COLOUR_CODE, "");
 }

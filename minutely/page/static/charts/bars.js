@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { empty } from "../parts.js";
-import { duration, localTime, STATES, secondsOf, stateName } from "../words.js";
+import { counted, localTime, STATES, stateName } from "../words.js";
 
 /** @param {number} share */
 export const percent = (share) => `${100 * share}%`;
@@ -28,22 +28,27 @@ export function strip(states) {
 }
 
 /**
- * How long each run took.
+ * How one figure of the runs has developed.
  * @param {Run[]} newestFirst
+ * @param {(run: Run) => number} figureOf
+ * @param {(figure: number) => string} inWords
  */
-export function trend(newestFirst) {
-  const runs = newestFirst.filter((run) => run.started && run.ended).reverse();
+export function trend(newestFirst, figureOf, inWords) {
+  const runs = newestFirst.toReversed();
   if (!runs.length) return empty("No run has ended yet.");
-  const longest = Math.max(0.001, ...runs.map(secondsOf));
+  const highest = Math.max(0.001, ...runs.map(figureOf));
   const columns = runs.map((run) => {
-    const label = `Run ${run.id}, ${localTime(run.started)}: ${stateName(run.state)}, ${duration(secondsOf(run))}`;
-    const style = { height: percent(secondsOf(run) / longest) };
-    return h(`a.bar.${run.state}`, { href: `#/runs/${run.id}`, title: label, tabindex: -1, style });
+    const result = `${stateName(run.state)}, ${inWords(figureOf(run))}`;
+    const title = `Run ${run.id}, ${localTime(run.started)}: ${result}`;
+    const style = { height: percent(figureOf(run) / highest) };
+    return h(`a.bar.${run.state}`, { href: `#/runs/${run.id}`, title, tabindex: -1, style });
   });
-  const scale = h("div.scale", {}, h("span", {}, duration(longest)), h("span", {}, "0"));
+  const scale = h("div.scale", {}, h("span", {}, inWords(highest)), h("span", {}, "0"));
+  const latest = `The latest: ${inWords(figureOf(newestFirst[0]))}.`;
+  const extent = `${counted(runs.length, "run")} from ${localTime(runs[0].started)}.`;
   return [
     h("div.trend", {}, scale, h("div.columns", {}, columns)),
-    h("p.hint", {}, `The last ${runs.length}, from ${localTime(runs[0].started)}`),
+    h("p.hint", {}, `${latest} ${extent}`),
     legend(runs.map((run) => run.state)),
   ];
 }

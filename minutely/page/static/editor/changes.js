@@ -1,10 +1,9 @@
 // The difference between two versions of a job, as the merge patch that PATCH takes.
 
-import { titleOf } from "../words.js";
+import { STATUS_FIELDS, titleOf } from "../words.js";
 
 /** The objects that a patch changes name by name, and those within them. Any other value is replaced whole. */
 const MERGED = { env: {}, period: {}, http: { headers: {} } };
-const NOT_EDITED = ["revision", "next", "last", "recent", "failing", "description", "zone"];
 
 /** @param {unknown} one @param {unknown} other */
 export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
@@ -93,7 +92,7 @@ export function withChanges(job, changes, merged = MERGED) {
  */
 export function conflictOf(opened, theirs, mine) {
   const changed = Object.keys(changesOf(opened, theirs)).filter(
-    (name) => !NOT_EDITED.includes(name),
+    (name) => !STATUS_FIELDS.includes(name),
   );
   const changes = changesOf(opened, mine);
   const kept = withoutStaleMasks(changes, opened, theirs);

@@ -1,11 +1,9 @@
 // The schedule picker. Its choices write the expression, and a typed expression sets its choices.
 
-import { get } from "../api.js";
 import { labelled, select } from "../controls.js";
 import { h, render } from "../dom.js";
-import { messageOf } from "../errors.js";
-import { wallTime } from "../words.js";
 import { clockOf, range, readCron, STEPS, writeCron } from "./cron.js";
+import { previewOf } from "./preview.js";
 import { zoneInput } from "./zone.js";
 
 /** @import { Choices } from "./cron.js" */
@@ -14,9 +12,11 @@ const KINDS = {
   minutes: "Every few minutes",
   hourly: "Every hour, or some hours",
   daily: "Every day",
+  weekdays: "Every weekday, Monday to Friday",
   weekly: "Every week",
   monthly: "Every month",
   once: "Once",
+  soon: "Once, in some minutes",
   manual: "Only when asked",
   follows: "When the jobs that it follows end",
   custom: "Custom expression",
@@ -27,6 +27,7 @@ export class Picker {
   #kind = select(KINDS, "daily");
   #step = select(Object.fromEntries(STEPS.map((step) => [step, step])), "5");
   #minute = h("input", { type: "number", min: 0, max: 59, required: true, value: 0 });
+  #delay = h("input", { type: "number", min: 1, required: true, value: 10 });
   #time = h("input", { type: "time", required: true, value: "09:00" });
   #date = h("input", { type: "date", required: true, value: tomorrow() });
   #hours = ticks("Only in these hours", range(0, 23), (hour) => hour.padStart(2, "0"));
@@ -38,8 +39,10 @@ export class Picker {
   #preview = h("div.preview", { id: "preview", "aria-live": "polite" });
   #latestQuestion = {};
   #zone;
-  #typed = "";
-  #isMondayAGuess = false;
+  #storedZone;
+  #readDates;
+  /** The last custom expression that was typed. It comes back when its kind is chosen again. */
+  #custom = "";
 
   /**
    * Each part, and the kinds that use it.
@@ -48,18 +51,24 @@ export class Picker {
   #parts = [
     [part("Minutes between runs", this.#step), ["minutes"]],
     [part("At minute", this.#minute), ["hourly"]],
+    [part("Minutes from now", this.#delay), ["soon"]],
     [part("On", this.#date), ["once"]],
-    [part("At", this.#time), ["daily", "weekly", "monthly", "once"]],
+    [part("At", this.#time), ["daily", "weekdays", "weekly", "monthly", "once"]],
     [this.#hours.element, ["minutes", "hourly"]],
     [this.#weekdays.element, ["minutes", "hourly", "weekly"]],
     [this.#days.element, ["monthly"]],
   ];
 
-  /** @param {string} cron @param {string} zone */
-  constructor(cron, zone) {
-    this.#zone = zoneInput(zone);
-    this.#zone.input.addEventListener("input", () => this.#update());
-    this.#expression.value = cron;
+  /**
+   * @param {Fields} job
+   * @param {() => Fields} readDates Gives `starts`, `ends` and `except`, which the preview obeys.
+   */
+  constructor(job, readDates) {
+    this.#readDates = readDates;
+    this.#storedZone = job.zone ?? "";
+    this.#zone = zoneInput(job.timezone ?? "");
+    this.#zone.input.addEventListener("input", () => this.#onZoneChanged());
+    this.#expression.value = job.cron ?? "";
     this.#expression.addEventListener("input", () => this.#onTyped());
     const oninput = (/** @type {Event} */ event) => this.#onChosen(event.target);
     const parts = this.#parts.map(([element]) => element);
@@ -75,44 +84,65 @@ export class Picker {
     return { cron: this.#expression.value.trim() || null, timezone: this.#zone.read() || null };
   }
 
+  /** Shows the inputs of the chosen kind, and the daemon's preview of the schedule. */
+  async update() {
+    const kind = this.#kind.value;
+    for (const [element, kinds] of this.#parts) {
+      element.hidden = !kinds.includes(kind);
+      // A bad value in a hidden input would stop the form with no word, unless it is disabled.
+      element.disabled = element.hidden;
+    }
+    this.#weekdays.require(kind === "weekly");
+    this.#days.require(kind === "monthly");
+    const question = { ...this.#readDates(), ...this.read() };
+    this.#latestQuestion = question;
+    const lacksDays = !question.cron && ["weekly", "monthly"].includes(kind);
+    const preview = lacksDays ? h("strong", {}, "Choose the days.") : await previewOf(question);
+    if (question === this.#latestQuestion) render(this.#preview, preview);
+  }
+
   #onTyped() {
-    this.#typed = this.#expression.value;
-    this.#isMondayAGuess = false;
-    this.#show(readCron(this.#expression.value.trim()));
-    this.#update();
+    const zone = this.#zone.read() || this.#storedZone;
+    const choices = readCron(this.#expression.value.trim(), zone);
+    this.#custom = choices.kind === "custom" ? this.#expression.value : "";
+    this.#show(choices);
+    this.update();
+  }
+
+  /** A one-off time with an offset is another time of day in another zone. */
+  #onZoneChanged() {
+    if (this.#expression.value.startsWith("@at")) this.#onTyped();
+    else this.update();
   }
 
   /** @param {EventTarget | null} changed */
   #onChosen(changed) {
-    const kind = this.#kind.value;
     // The minute is one choice with two inputs, so each passes a valid value to the other.
-    if (changed === this.#minute && this.#minute.validity.valid)
+    if (changed === this.#minute && this.#minute.validity.valid) {
       this.#show({ minute: this.#minute.value });
+    }
     if (changed === this.#time && this.#time.value) this.#minute.value = this.#clock().minute;
-    if (changed === this.#kind) this.#guessDays(kind);
-    if (changed instanceof Node && this.#weekdays.element.contains(changed))
-      this.#isMondayAGuess = false;
-    const expression = writeCron({
+    const expression = writeCron(this.#choices());
+    if (expression !== null) this.#expression.value = expression;
+    else if (this.#custom) this.#expression.value = this.#custom;
+    this.update();
+  }
+
+  /** @returns {Choices} */
+  #choices() {
+    const kind = this.#kind.value;
+    const clock = this.#clock();
+    return {
       kind,
-      ...this.#clock(),
-      ...(kind === "hourly" && { minute: this.#minute.value }),
+      hour: clock.hour,
+      minute: kind === "hourly" ? this.#minute.value : clock.minute,
       step: this.#step.value,
+      delay: this.#delay.value,
       date: this.#date.value,
       hours: this.#hours.read(),
       days: this.#days.read(),
       weekdays: this.#weekdays.read(),
-    });
-    const wasCustom = readCron(this.#typed.trim()).kind === "custom";
-    this.#expression.value = expression ?? (wasCustom ? this.#typed : this.#expression.value);
-    this.#update();
-  }
-
-  /** A week or a month needs a day. A guess is taken back, so that passing over "Every week" chooses nothing. */
-  #guessDays(/** @type {string} */ kind) {
-    if (this.#isMondayAGuess) this.#weekdays.show([]);
-    this.#isMondayAGuess = kind === "weekly" && !this.#weekdays.read().length;
-    if (this.#isMondayAGuess) this.#weekdays.show(["1"]);
-    if (kind === "monthly" && !this.#days.read().length) this.#days.show(["1"]);
+    };
   }
 
   #clock() {
@@ -124,47 +154,17 @@ export class Picker {
    * Sets the inputs of these choices, and leaves the others.
    * @param {Partial<Choices>} choices
    */
-  #show({ kind, step, minute, hour, date, hours, days, weekdays }) {
+  #show({ kind, step, delay, minute, hour, date, hours, days, weekdays }) {
     const clock = this.#clock();
     this.#time.value = clockOf(hour ?? clock.hour, minute ?? clock.minute);
     if (kind) this.#kind.value = kind;
     if (step) this.#step.value = step;
+    if (delay) this.#delay.value = delay;
     if (minute) this.#minute.value = minute;
     if (date) this.#date.value = date;
     if (hours) this.#hours.show(hours);
     if (days) this.#days.show(days);
     if (weekdays) this.#weekdays.show(weekdays);
-  }
-
-  async #update() {
-    const kind = this.#kind.value;
-    for (const [element, kinds] of this.#parts) {
-      element.hidden = !kinds.includes(kind);
-      element.disabled = element.hidden; // Or a bad value in it would stop the form, unseen.
-    }
-    this.#weekdays.require(kind === "weekly");
-    this.#days.require(kind === "monthly");
-    const question = this.read();
-    this.#latestQuestion = question;
-    const preview = await previewOf(question);
-    if (question === this.#latestQuestion) render(this.#preview, preview);
-  }
-}
-
-/** @param {{ cron: string | null, timezone: string | null }} question */
-async function previewOf(question) {
-  if (!question.cron)
-    return h("strong", {}, "It has no time of its own, and needs a job to follow.");
-  try {
-    /** @type {{ description: string | null, next: string[] }} */
-    const { description, next } = await get("schedule", { ...question, count: 5 });
-    const times = next.map((iso) =>
-      h("li", {}, `${wallTime(iso)} (UTC${iso.slice(19).replace("+00:00", "")})`),
-    );
-    const hasPassed = question.cron.startsWith("@at") && !next.length;
-    return [h("strong", {}, description), h("ol", {}, times), hasPassed && "That time has passed."];
-  } catch (error) {
-    return h("p.problem", {}, messageOf(error));
   }
 }
 
@@ -198,5 +198,6 @@ function ticks(title, values, nameOf) {
 }
 
 function tomorrow() {
-  return new Date(Date.now() + 86_400_000).toLocaleDateString("sv"); // Swedish dates are those of ISO.
+  // Sweden writes dates as ISO 8601 does.
+  return new Date(Date.now() + 86_400_000).toLocaleDateString("sv");
 }

@@ -1,15 +1,17 @@
 // The first screen: what needs attention, and the list of jobs.
 
 import { createJob, jobButtons } from "../actions.js";
-import { get, queryOf } from "../api.js";
+import { get } from "../api.js";
 import { strip } from "../charts/bars.js";
-import { button, refresh } from "../controls.js";
+import { button } from "../controls.js";
 import { h, render } from "../dom.js";
 import { choice, LIMIT, offsetPager, onePage, searchBox } from "../lists.js";
 import { badge, card, empty, heading, link, table } from "../parts.js";
+import { reasonOf } from "../reasons.js";
+import { Selection } from "../selection.js";
 import { may } from "../session.js";
 import { nextRunOf } from "../tables.js";
-import { counted, FAILED_STATES, scheduleOf, taskOf, titleOf } from "../words.js";
+import { FAILED_STATES, scheduleOf, taskOf, titleOf } from "../words.js";
 
 /** @import { Page } from "../page.js" */
 
@@ -24,32 +26,49 @@ const ORDERS = {
 
 /** @param {Page} page */
 export function show(page) {
-  /** @type {Set<number>} */
-  const selected = new Set();
+  const selection = new Selection();
 
-  /** @returns {Promise<[Overview, Job[], Run[]]>} */
+  /** @returns {Promise<[Overview, Job[], Run[], Query]>} */
   function load() {
-    const { search, project, source, sort, offset, state } = page.query;
-    const byState = Object.hasOwn(STATES, state) && { [state]: true };
-    const jobs = get("jobs", { search, project, source, sort, offset, limit: LIMIT, ...byState });
-    return Promise.all([get("overview"), jobs, get("runs", { state: "running", limit: 1000 })]);
+    const wanted = wantedJobs(page);
+    const { sort, offset } = page.query;
+    return Promise.all([
+      get("overview"),
+      get("jobs", { ...wanted, sort, offset, limit: LIMIT }),
+      get("runs", { state: "running", limit: 1000 }),
+      wanted,
+    ]);
   }
 
-  page.follow(load, ([overview, jobs, running]) => {
+  page.follow(load, ([overview, jobs, running, wanted]) => {
+    const shown = onePage(jobs);
+    selection.keepOnly(shown, JSON.stringify(wanted));
+    const hasOtherPages = shown.length < jobs.length || Number(page.query.offset) > 0;
+    const loadAllPages = hasOtherPages ? () => get("jobs", wanted) : null;
+    const bar = may("run") && selection.bar(loadAllPages);
     const list = jobs.length
-      ? jobsTable(onePage(jobs), running, selected)
+      ? [bar, jobsTable(shown, running, selection)]
       : empty("No job matches.");
+    const pager = offsetPager(page, jobs);
     render(
       page.root,
       heading("Jobs", null, may("admin") && button("New job", createJob, { kind: "primary" })),
       troubles(overview),
       overview.jobs > 0 && tiles(page, overview),
-      card(
-        null,
-        overview.jobs ? [filters(page, overview), list, offsetPager(page, jobs)] : welcome(),
-      ),
+      card(null, overview.jobs ? [filters(page, overview), list, pager] : welcome()),
     );
   });
+}
+
+/**
+ * The filters of the address, as GET /jobs takes them.
+ * @param {Page} page
+ * @returns {Query}
+ */
+function wantedJobs(page) {
+  const { search, project, source, state } = page.query;
+  const byState = Object.hasOwn(STATES, state) ? { [state]: true } : {};
+  return { search, project, source, ...byState };
 }
 
 /** @param {Overview} overview */
@@ -64,8 +83,14 @@ function troubles({ sources, nodes_down }) {
   ];
 }
 
-/** @param {Page} page @param {Overview} overview */
+/**
+ * A tile chooses a state, and leaves the other filters as they are. It always counts all jobs.
+ * @param {Page} page
+ * @param {Overview} overview
+ */
 function tiles(page, overview) {
+  const { search, project, source } = page.query;
+  const isFiltered = Boolean(search || project || source);
   /**
    * @param {string} title
    * @param {number} count
@@ -73,9 +98,10 @@ function tiles(page, overview) {
    * @param {string} colour
    */
   function tile(title, count, state, colour) {
-    const href = `#/jobs${queryOf({ state })}`;
+    const href = `#/${page.path({ state, offset: null })}`;
     const isCurrent = (page.query.state ?? "") === state && "true";
-    const figure = h("strong", { class: count > 0 && colour }, count.toLocaleString());
+    const number = h("strong", { class: count > 0 && colour }, count.toLocaleString());
+    const figure = h("span", {}, number, isFiltered && h("span.hint", {}, " unfiltered"));
     return h("a.card.tile", { href, "aria-current": isCurrent }, h("span.hint", {}, title), figure);
   }
   return h(
@@ -107,48 +133,18 @@ function filters(page, { projects, sources }) {
 }
 
 /**
- * Only jobs that are both ticked and in sight are acted on.
  * @param {Job[]} jobs
  * @param {Run[]} running
- * @param {Set<number>} selected
+ * @param {Selection} selection
  */
-function jobsTable(jobs, running, selected) {
-  const ticked = jobs.filter((job) => selected.has(job.id));
-  const { steer, remove } = jobButtons(ticked, "selected");
-  const count = ticked.length ? `${counted(ticked.length, "job")} selected` : "Select all";
-  const all = h("label.check", {}, tickBox(jobs, selected, "Select all"), count);
-  const rows = table(jobs, (job) => job.id, {
-    Job: (job) =>
-      h(
-        "div.check",
-        {},
-        may("run") && tickBox([job], selected, `Select ${titleOf(job)}`),
-        summaryOf(job),
-      ),
+function jobsTable(jobs, running, selection) {
+  return table(jobs, (job) => job.id, {
+    Job: (job) => h("div.check", {}, may("run") && selection.boxFor(job), summaryOf(job)),
     Schedule: scheduleOf,
     "Next run": nextRunOf,
-    Results: (job) => [statusOf(job, running), strip(job.recent)],
+    Results: (job) => resultsOf(job, running),
     "": (job) => h("div.actions.quiet", {}, Object.values(jobButtons([job], titleOf(job)))),
   });
-  return [may("run") && h("div.bulk", {}, all, h("div.actions.quiet", {}, steer, remove)), rows];
-}
-
-/**
- * @param {Job[]} jobs
- * @param {Set<number>} selected
- * @param {string} label
- */
-function tickBox(jobs, selected, label) {
-  /** @param {Fields} event */
-  function onchange({ target }) {
-    for (const { id } of jobs) {
-      if (target.checked) selected.add(id);
-      else selected.delete(id);
-    }
-    refresh();
-  }
-  const checked = jobs.every((job) => selected.has(job.id));
-  return h("input", { type: "checkbox", "aria-label": label, checked, onchange });
 }
 
 /** @param {Job} job */
@@ -165,12 +161,18 @@ function summaryOf(job) {
  * @param {Job} job
  * @param {Run[]} running
  */
-function statusOf(job, running) {
+function resultsOf(job, running) {
   const run = running.findLast((each) => each.job === job.id) ?? job.last;
-  if (!run) return "–";
-  const latest = link(`runs/${run.id}`, badge(run.state));
-  const isPlain = !job.failing || FAILED_STATES.includes(run.state);
-  return isPlain ? latest : [link(`jobs/${job.id}`, badge("failed", "failing")), " ", latest];
+  if (!run) return ["–", strip(job.recent)];
+  const hidesFailure = job.failing && !FAILED_STATES.includes(run.state);
+  const failing = hidesFailure && [link(`jobs/${job.id}`, badge("failed", "failing")), " "];
+  const reason = reasonOf(run);
+  return [
+    failing,
+    link(`runs/${run.id}`, badge(run.state)),
+    strip(job.recent),
+    reason && h("div.hint.because", {}, reason),
+  ];
 }
 
 function welcome() {

@@ -18,7 +18,7 @@ export function show(page) {
   page.follow(load, (runs) => {
     render(
       page.root,
-      heading("Runs", linkedFilters(page), stateChoice(page, STATES)),
+      heading("Runs", linkedFilters(page, runs), stateChoice(page, STATES)),
       card(null, runsTable(onePage(runs)), agePager(page, runs)),
     );
   });
