@@ -1,4 +1,5 @@
-// What the API answers, as far as the page reads it. The scripts name these types in their JSDoc comments.
+// What the API answers, as far as the page reads it. The scripts name these types in their JSDoc
+// comments.
 
 /** What an element can hold. Lists are flattened, and false, null and undefined are left out. */
 type Content = Node | string | number | boolean | null | undefined | Content[];

@@ -33,9 +33,20 @@ def fill_job(page, name, command="true"):
     field(page, "Command").fill(command)
 
 
+def is_write(request):
+    """To ask which values are masked takes a POST, but changes nothing."""
+    return request.method != "GET" and not request.url.endswith("/masking")
+
+
+def open_form(page, daemon, name=None):
+    visit(page, daemon)
+    press(page, f"Edit {name}" if name else "New job")
+    expect(page.get_by_role("dialog")).to_be_visible()
+
+
 def save(page):
     """Press Save, and wait until it has worked."""
-    with page.expect_response(lambda response: response.request.method != "GET" and response.ok):
+    with page.expect_response(lambda response: is_write(response.request) and response.ok):
         press(page, "Save")
     expect(page.locator("#toast")).to_have_text("Saved")
     expect(page.locator("dialog")).to_have_count(0)
@@ -64,9 +75,7 @@ def centre(locator):
 def writes_of(page):
     """A list that gains the body of each write that the page sends."""
     bodies = []
-    page.on(
-        "request", lambda request: request.method != "GET" and bodies.append(request.post_data_json)
-    )
+    page.on("request", lambda request: is_write(request) and bodies.append(request.post_data_json))
     return bodies
 
 

@@ -10,6 +10,7 @@ from page.browsing import (
     field,
     fill_job,
     lose_the_next_answer,
+    open_form,
     press,
     rows,
     save,
@@ -17,11 +18,7 @@ from page.browsing import (
     writes_of,
 )
 
-
-def open_form(page, daemon, name=None):
-    visit(page, daemon)
-    press(page, f"Edit {name}" if name else "New job")
-    expect(page.get_by_role("dialog")).to_be_visible()
+KEPT = "*** (kept)"
 
 
 def test_a_conflict_is_shown_and_the_other_change_survives(daemon, page):
@@ -86,7 +83,7 @@ def test_an_http_job_is_made_edited_and_turned_into_a_command(daemon, page, rece
     field(page, "Value of the header").fill("Bearer canary")
     save(page)
     press(page, "Edit call")
-    expect(field(page, "Value of the header")).to_have_value("***")
+    expect(field(page, "Value of the header")).to_have_attribute("placeholder", KEPT)
     field(page, "Body").fill('{"new": 2}')
     save(page)
     press(page, "Run call")
@@ -98,7 +95,10 @@ def test_an_http_job_is_made_edited_and_turned_into_a_command(daemon, page, rece
     page.get_by_text("More settings").click()
     field(page, "Ping URL").fill(receiver.url)
     field(page, "Run as user").fill(user := getpass.getuser())
-    save(page)
+    press(page, "Save")
+    expect(page.locator("dialog").last).to_contain_text("the header Authorization and the body")
+    press(page, "Delete and go on")
+    expect(page.locator("dialog")).to_have_count(0)
     job = daemon.get("/jobs/call")
     assert (job["exec"], job["http"], job["ping"], job["user"]) == ("date", None, "***", user)
 
@@ -109,11 +109,11 @@ def test_the_picker_takes_sets_and_keeps_what_was_chosen(daemon, page):
     fill_job(page, "a")
     field(page, "At").fill("09:30")
     repeat.select_option("weekly")
-    for day in ("Tue", "Wed", "Thu", "Fri"):
+    for day in ("Mon", "Tue", "Wed", "Thu", "Fri"):
         field(page, day).check()
     expect(cron).to_have_value("30 9 * * 1-5")
     repeat.select_option("monthly")
-    for day in ("15", "Last"):
+    for day in ("1", "15", "Last"):
         page.get_by_role("checkbox", name=day, exact=True).check()
     expect(cron).to_have_value("30 9 1,15,L * *")
     repeat.select_option("hourly")
@@ -131,7 +131,8 @@ def test_the_picker_takes_sets_and_keeps_what_was_chosen(daemon, page):
 def test_a_typed_expression_sets_the_picker(daemon, page):
     open_form(page, daemon)
     for typed, kind, as_daily in (
-        ("30 9 * * MON-FRI", "weekly", "30 9 * * *"),
+        ("30 9 * * MON-FRI", "weekdays", "30 9 * * *"),
+        ("35 9 * * MON,FRI", "weekly", "35 9 * * *"),
         ("5 04 1-3,L * *", "monthly", "5 4 * * *"),
         ("10 8,20 * * 0", "hourly", "10 4 * * *"),
         ("*/15 6 * * *", "minutes", "10 4 * * *"),
@@ -151,7 +152,7 @@ def test_a_typed_expression_sets_the_picker(daemon, page):
 
 def test_passing_over_every_week_chooses_no_day(daemon, page):
     open_form(page, daemon)
-    for kind, cron in (("weekly", "0 9 * * 1"), ("hourly", "0 * * * *")):
+    for kind, cron in (("weekly", ""), ("hourly", "0 * * * *")):
         field(page, "Repeat").select_option(kind)
         expect(field(page, "Cron expression")).to_have_value(cron)
 
@@ -290,7 +291,7 @@ def test_a_declared_secret_is_kept_whole_and_stays_secret_when_typed_over(daemon
     writes = writes_of(page)
     open_form(page, daemon, "a")
     page.get_by_text("More settings").click()
-    expect(field(page, "Value of the variable")).to_have_value("***")
+    expect(field(page, "Value of the variable")).to_have_attribute("placeholder", KEPT)
     field(page, "Value of the variable").fill("three")
     press(page, "Add a variable")
     field(page, "Name of the variable").fill("NEW")
@@ -310,7 +311,7 @@ def test_a_calls_timeout_is_shown_and_is_saved_as_it_is_shown(daemon, page):
     job = daemon.add(None, name="a", http="http://127.0.0.1:1")
     writes = writes_of(page)
     open_form(page, daemon, "a")
-    expect(field(page, "Timeout")).to_have_value("300")
+    expect(field(page, "Timeout")).to_have_value("5m")
     field(page, "Project").fill("shop")
     save(page)
     assert writes == [{"project": "shop", "revision": job["revision"]}]
@@ -330,7 +331,6 @@ def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
         ("First retry after", "soon", "The wait before a retry"),
         ("Shell", "'", "A shell is a program"),
         ("Ping URL", "nowhere", "A ping URL starts with"),
-        ("Name of the variable", "A=B", "name has no “=”"),
         ("Name of the variable", "RENAMED", "type its value again"),
         ("Follows", "nobody", "A job that it follows does not exist"),
         ("Cron expression", "", "Choose a schedule, or name a job under Follows"),
@@ -349,6 +349,11 @@ def test_refusals_speak_of_the_form_and_not_of_the_api(daemon, page):
     field(page, "Runs if they").select_option("Failed")
     press(page, "Save")
     expect(page.locator("footer .problem")).to_contain_text("“Runs if they” must be “Succeeded”")
+    field(page, "Runs if they").select_option("Succeeded")
+    field(page, "Name of the variable").fill("A=B")
+    field(page, "Value of the variable").fill("new")
+    press(page, "Save")
+    expect(page.locator("footer .problem")).to_contain_text("name has no “=”")
 
 
 @pytest.mark.parametrize(
@@ -365,6 +370,7 @@ def test_the_method_is_saved_as_the_form_says(daemon, page, stored, body, choice
     writes = writes_of(page)
     open_form(page, daemon, "a")
     field(page, "Body").fill(body)
+    field(page, "Sent as").select_option("Plain text")
     field(page, "Method").select_option(value=choice)
     save(page)
     call = daemon.get("/jobs/a")["http"]

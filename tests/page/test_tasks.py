@@ -29,6 +29,7 @@ def test_a_job_is_refused_every_second_then_created_run_paused_and_deleted(daemo
     expect(page.get_by_label("Cron expression")).to_be_focused()
     assert daemon.get("/jobs") == []
     page.get_by_label("Repeat").select_option("Every week")
+    field(page, "Mon").check()
     page.get_by_label("At", exact=True).fill("06:30")
     expect(page.locator("#preview")).to_contain_text("At 06:30 on Monday")
     expect(page.locator("#preview li")).to_have_count(5)

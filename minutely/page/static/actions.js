@@ -80,7 +80,12 @@ async function editAndStore(opened) {
     const changes = changesOf(saved, edited);
     if (!stored.id)
       return saves.send({ method: "POST", path: "jobs", body: changes, note: edited });
-    return patch(withoutStaleMasks(changes, opened, stored), edited);
+    const fitting = withoutStaleMasks(changes, opened, stored);
+    if (fitting !== changes && saved !== opened) {
+      const advice = "To change the receivers again, close this form and open it anew.";
+      throw new Refusal({ field: "notify", error: `The earlier save has worked. ${advice}` });
+    }
+    return patch(fitting, edited);
   }
 
   /**

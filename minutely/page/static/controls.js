@@ -19,7 +19,8 @@ export function refresh() {
 }
 
 /**
- * A button has one meaning for life. Where that does not apply it is dimmed, and keeps its place and the focus.
+ * A button has one meaning for life. Where that meaning does not apply, the button is dimmed, and
+ * keeps its place and the focus.
  * @param {string} text
  * @param {() => unknown} work A refusal is shown, and the view is refreshed afterwards.
  * @param {{ kind?: string, label?: string, enabled?: unknown, repeats?: boolean }} [options]
@@ -49,7 +50,10 @@ export function button(text, work, options = {}) {
   return h(`button.${kind}`, { type: "button", key: text, onclick, ...state }, text);
 }
 
-/** The second half of a double click does nothing, whatever has come to lie under it. Nor does a held Enter key. */
+/**
+ * The second half of a double click does nothing, whatever has come to lie under the pointer. Nor
+ * does an Enter key that is held down.
+ */
 export function ignoreSecondClicks() {
   /** @type {MouseEvent | null} */
   let first = null;
@@ -64,7 +68,7 @@ export function ignoreSecondClicks() {
   function onMove(move) {
     if (first && !isSameGesture(first, move)) first = null;
   }
-  /** @param {MouseEvent} press It would move the focus. */
+  /** @param {MouseEvent} press The press of a second click would move the focus. */
   function onPress(press) {
     if (first && isSameGesture(first, press)) swallow(press);
   }

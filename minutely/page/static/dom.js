@@ -7,7 +7,8 @@
 const handlerNames = new WeakMap();
 
 /**
- * An element, as in `h("a.button", { href }, "Open")`. A `key` says which thing it stands for; see `render`.
+ * An element, as in `h("a.button", { href }, "Open")`. A `key` says which thing the element
+ * stands for; see `render`.
  * @template {string} Selector
  * @param {Selector} selector A tag, and perhaps classes.
  * @param {Fields} [properties]
@@ -42,8 +43,9 @@ export function find(selector) {
 }
 
 /**
- * Makes the container hold this content, changing only what differs. So the focus, a selection and scroll positions
- * all stay. An element is reused only for one with the same tag and key, so a control never becomes another.
+ * Makes the container hold this content, changing only what differs. So the focus, a selection and
+ * scroll positions all stay. An element is reused only for one with the same tag and key, so a
+ * control never becomes another.
  * @param {Element} container
  * @param {Content[]} content
  */
@@ -75,7 +77,8 @@ function setProperty(element, name, value) {
   } else if (name === "style") {
     Object.assign(element.style, value); // The security policy forbids the attribute.
   } else {
-    element.setAttribute(name === "key" ? "data-key" : name, value === true ? "" : value);
+    const attribute = name === "key" ? "data-key" : name;
+    element.setAttribute(attribute, value === true ? "" : value);
   }
 }
 
@@ -83,7 +86,8 @@ function setProperty(element, name, value) {
 function nodesOf(content) {
   if (Array.isArray(content)) return content.flatMap(nodesOf);
   if (content instanceof Node) return [content];
-  return content || content === 0 ? [new Text(String(content))] : [];
+  if (!content && content !== 0) return [];
+  return [new Text(String(content))];
 }
 
 /** @param {Node} node */

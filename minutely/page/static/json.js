@@ -1,11 +1,14 @@
-// JSON that keeps long numbers, such as an id in the body of an http job. JavaScript's own would round them.
+// JSON that keeps long numbers, such as an id in the body of an http job. JavaScript's own
+// parser would round them.
 
 /** @type {((text: string) => unknown) | undefined} */
 const rawJson = Reflect.get(JSON, "rawJSON"); // Browsers from before 2025 may lack it.
 
 /** @param {string} text */
 export function parseJson(text) {
-  return rawJson && /\d{16}/.test(text) ? JSON.parse(text, keepLongNumber) : JSON.parse(text);
+  const mayHaveLongNumber = /\d{16}/.test(text);
+  if (rawJson && mayHaveLongNumber) return JSON.parse(text, keepLongNumber);
+  return JSON.parse(text);
 }
 
 /** @param {string} _name @param {unknown} value @param {{ source: string }} [context] */

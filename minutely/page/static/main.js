@@ -6,7 +6,8 @@ import { find } from "./dom.js";
 import { Page } from "./page.js";
 
 /**
- * By section, the view of its list and that of one item. Only the one that is needed delays the first screen.
+ * By section, the view of its list and that of one item. Only the view that is needed delays the
+ * first screen.
  * @typedef {() => Promise<{ show: (page: Page) => void }>} View
  * @type {Record<string, { all: View, one?: View }>}
  */
@@ -52,7 +53,10 @@ function tabOf(section) {
   return section === "flows" ? "workflows" : section;
 }
 
-/** While the daemon is there. A browser does not try again for a script that it could not get. */
+/**
+ * Loads the other scripts while the daemon is there, since a browser does not try again for a
+ * script that it could not get.
+ */
 function loadTheRest() {
   const views = Object.values(SECTIONS).flatMap(Object.values);
   Promise.allSettled([...views.map((view) => view()), import("./editor/form.js")]);

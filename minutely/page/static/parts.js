@@ -45,7 +45,7 @@ export function heading(title, status, ...actions) {
  * @template Item
  * @param {Item[]} items
  * @param {(item: Item) => string | number} keyOf What tells one item from another.
- * @param {Record<string, (item: Item) => Content>} columns By name, what each column shows of an item.
+ * @param {Record<string, (item: Item) => Content>} columns What each column shows of an item.
  */
 export function table(items, keyOf, columns) {
   const names = Object.keys(columns);
@@ -79,6 +79,7 @@ export function facts(values) {
 
 /** @param {Fields} job */
 export function ownerNotice({ source }) {
-  const text = `The file “${source}” owns this job. Change it there, or its next load may undo your change.`;
-  return source ? h("p.notice", {}, text) : null;
+  if (!source) return null;
+  const advice = "Change it there, or the file's next load may undo your change.";
+  return h("p.notice", {}, `The file “${source}” owns this job. ${advice}`);
 }

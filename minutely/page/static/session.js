@@ -33,7 +33,10 @@ export function setRole(role) {
   showSession();
 }
 
-/** Whether a token was given. After a no it asks again only if it must insist. Calls that wait share one question. */
+/**
+ * Says whether the user gave a token. A user who has declined is asked again only with `insist`.
+ * Calls that wait at the same time share one question.
+ */
 export async function askForToken({ insist = false }) {
   if (session.hasDeclined && !insist) return false;
   question ??= showSignIn();

@@ -1,4 +1,5 @@
-// Keeps a view true: loads and draws it now, every so often, and on each `refresh`. An error does not end that.
+// Keeps a view true: loads and draws it now, every so often, and on each `refresh`. An error does
+// not end the updates.
 
 import { get } from "./api.js";
 import { find, render } from "./dom.js";
@@ -18,7 +19,8 @@ export function keepUpdating(load, draw, { seconds, signal, onError }) {
   async function update() {
     clearTimeout(timer);
     if (signal.aborted || (document.hidden && latestTurn > 0)) return;
-    const turn = ++latestTurn;
+    latestTurn += 1;
+    const turn = latestTurn;
     const isCurrent = () => !signal.aborted && turn === latestTurn;
     const began = performance.now();
     try {
@@ -47,8 +49,6 @@ async function learnRole() {
 
 /** @param {unknown} error */
 function showProblem(error) {
-  render(
-    find("#offline"),
-    Boolean(error) && `${messageOf(error)} The page is out of date, and keeps trying.`,
-  );
+  const text = error ? `${messageOf(error)} The page is out of date, and keeps trying.` : null;
+  render(find("#offline"), text);
 }

@@ -2,7 +2,10 @@
 
 import { STATUS_FIELDS, titleOf } from "../words.js";
 
-/** The objects that a patch changes name by name, and those within them. Any other value is replaced whole. */
+/**
+ * The objects that a patch changes name by name, and those within them. Any other value is
+ * replaced whole.
+ */
 const MERGED = { env: {}, period: {}, http: { headers: {} } };
 
 /** @param {unknown} one @param {unknown} other */
@@ -24,14 +27,16 @@ export function textOf(value) {
 export const isMask = (value) => /^\*\*\*\d*$/.test(textOf(value));
 
 /**
- * A receiver's mask stands for a place in the list, so after someone else's change it would mean another receiver.
+ * A receiver's mask stands for a place in the list, so after another change to the list the mask
+ * would mean another receiver.
  * @param {Fields} changes
  * @param {Fields} opened
  * @param {Fields} theirs
  */
 export function withoutStaleMasks(changes, opened, theirs) {
   const { notify, ...others } = changes;
-  return notify?.some(isMask) && !isSame(opened.notify, theirs.notify) ? others : changes;
+  const hasStaleMasks = notify?.some(isMask) && !isSame(opened.notify, theirs.notify);
+  return hasStaleMasks ? others : changes;
 }
 
 /**
@@ -47,17 +52,16 @@ export function changesOf(before, after, merged = MERGED) {
   /** @param {string} name */
   function changeOf(name) {
     const isMerged = Object.hasOwn(merged, name) && isObject(after[name]);
-    return isMerged
-      ? changesOf(entriesIn(before[name]), after[name], merged[name])
-      : (after[name] ?? null);
+    if (isMerged) return changesOf(entriesIn(before[name]), after[name], merged[name]);
+    return after[name] ?? null;
   }
   const sent = [...names, ...inferredFields(before, after, merged)];
   return Object.fromEntries(sent.map((name) => [name, changeOf(name)]));
 }
 
 /**
- * The daemon shows a call's usual method and timeout as if they had been chosen. When the field that they follow from
- * changes, they are sent too, or the saved job would differ from the form.
+ * The daemon shows a call's usual method and timeout as if they had been chosen. When the field
+ * that they follow from changes, they are sent too, or the saved job would differ from the form.
  * @param {Fields} before
  * @param {Fields} after
  * @param {Fields} merged Says which object this is: the job, its call, or a list of names.
@@ -91,19 +95,17 @@ export function withChanges(job, changes, merged = MERGED) {
  * @param {Fields} mine
  */
 export function conflictOf(opened, theirs, mine) {
-  const changed = Object.keys(changesOf(opened, theirs)).filter(
-    (name) => !STATUS_FIELDS.includes(name),
-  );
-  const changes = changesOf(opened, mine);
-  const kept = withoutStaleMasks(changes, opened, theirs);
-  const clashes = changed.filter((name) => name in kept);
-  const what = changed.join(", ") || "a secret"; // Its mask reads the same before and after.
-  const warning = clashes.length
-    ? ` You changed ${clashes.join(", ")} too, and yours would win.`
-    : "";
-  const dropped =
-    kept === changes
-      ? ""
-      : " Your change to the receivers no longer fits; make it again after saving.";
-  return `Someone else has changed ${titleOf(opened)} (${what}).${warning}${dropped}`;
+  const differing = Object.keys(changesOf(opened, theirs));
+  const theirFields = differing.filter((name) => !STATUS_FIELDS.includes(name));
+  const myChanges = changesOf(opened, mine);
+  const keptChanges = withoutStaleMasks(myChanges, opened, theirs);
+  const clashes = theirFields.filter((name) => name in keptChanges);
+  // If no field differs, a secret has changed, since its mask reads the same before and after.
+  const what = theirFields.join(", ") || "a secret";
+  const sentences = [`Someone else has changed ${titleOf(opened)} (${what}).`];
+  if (clashes.length) sentences.push(`You changed ${clashes.join(", ")} too, and yours would win.`);
+  if (keptChanges !== myChanges) {
+    sentences.push("Your change to the receivers no longer fits; make it again after saving.");
+  }
+  return sentences.join(" ");
 }

@@ -15,10 +15,11 @@ export function zoneInput(zone) {
   const options = names.map((value) => h("option", { value }));
   const areas = new Set(names.map((name) => name.slice(0, name.lastIndexOf("/") + 1)));
 
-  /** "new york" gives "America/New_York". What names no zone stays as it is, for the daemon to refuse. */
+  /** "new york" gives "America/New_York". Other text stays as it is, for the daemon to refuse. */
   function read() {
     const typed = input.value.trim();
-    if (!typed || typed === zone || /^[A-Z].*\/[A-Z]/.test(typed)) return typed;
+    const isFullName = /^[A-Z].*\/[A-Z]/.test(typed);
+    if (!typed || typed === zone || isFullName) return typed;
     const candidates = [...areas, ""].map((area) => area + typed.replaceAll(" ", "_"));
     return candidates.map(properName).find(Boolean) ?? typed;
   }

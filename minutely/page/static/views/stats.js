@@ -7,7 +7,7 @@ import { badge, card, heading, link } from "../parts.js";
 import { ACTIVE_STATES, duration, END_STATES, jobOf, LOCAL_ZONE, stateName } from "../words.js";
 
 const FLOW_END_STATES = ["succeeded", "failed", "cancelled", "skipped"];
-const COUNTING = `A run counts once, in the state and on the day of its last attempt. Days are those of ${LOCAL_ZONE}.`;
+const COUNTING = "A run counts once, in the state and on the day of its last attempt.";
 
 /** @param {import("../page.js").Page} page */
 export function show(page) {
@@ -17,7 +17,7 @@ export function show(page) {
     const flows = comparison(stats, "flows", FLOW_END_STATES, (day) => day.flows);
     render(
       page.root,
-      heading("Statistics", h("span.hint", {}, COUNTING)),
+      heading("Statistics", h("span.hint", {}, `${COUNTING} Days are those of ${LOCAL_ZONE}.`)),
       h(
         "div.tiles",
         {},
@@ -103,7 +103,8 @@ function projects(day) {
 /** @param {Stats} stats */
 function longest(stats) {
   const rows = stats.longest.map((each) => {
-    const path = `jobs/${each.job}`; // Not its successes: the mean outlives them in the history.
+    // The link is to the job, since the mean outlives the job's successes in the history.
+    const path = `jobs/${each.job}`;
     const piece = {
       state: "running",
       amount: each.mean_seconds,
