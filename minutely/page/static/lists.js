@@ -51,7 +51,7 @@ export function stateChoice(page, states) {
  * @param {{ job: number, name: string | null }[]} [items] The list, which knows the job's name.
  */
 export function linkedFilters(page, items = []) {
-  const { job, flow, project, no_project, group, node, since, until } = page.query;
+  const { job, flow, project, no_project, group, node, date, since, until } = page.query;
   const jobName = items.find((item) => String(item.job) === job)?.name;
   const texts = {
     job: job && `job ${jobName ?? job}`,
@@ -60,6 +60,7 @@ export function linkedFilters(page, items = []) {
     no_project: no_project && "no project",
     group: group && `group ${group}`,
     node: node && `node ${node}`,
+    date: date && `date ${date}`,
     since: since && `ended from ${localTime(since)}`,
     until: until && `ended before ${localTime(until)}`,
   };
