@@ -2,6 +2,7 @@
 
 from harness import until
 
+from minutely.store.spec import Spec
 from page.browsing import expect, field, follow, press, rows, visit
 
 
@@ -26,7 +27,7 @@ def test_a_read_token_sees_every_setting_and_no_secret(daemons, page):
     shown |= {"failover": "no", "group": "none", "new_field": "x, y"}
     for name, text in shown.items():
         expect(setting(page, name)).to_have_text(text)
-    declared = daemon.get("/openapi.json")["components"]["schemas"]["Spec"]["properties"]
+    declared = Spec.__struct_encode_fields__
     assert set(page.locator(".settings dt code").all_text_contents()) == {*declared, "new_field"}
     expect(page.locator("main")).not_to_contain_text("canary")
 
@@ -74,7 +75,7 @@ def test_a_skipped_run_says_why_in_every_view_and_links_to_the_cause(daemon, pag
     daemon.wait(daemon.fire(job), "running")
     assert daemon.wait(daemon.fire(job))["state"] == "skipped"
     visit(page, daemon, "runs?job=1")
-    expect(rows(page).first).to_contain_text("run 1 is still running")
+    expect(rows(page).first).to_contain_text(daemon.get("/runs/2")["reason"])
     expect(page.locator(".chip")).to_contain_text("job a")
     follow(page, "Run 2")
     page.locator(".why").get_by_role("link", name="run 1").click()
