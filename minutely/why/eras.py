@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from minutely.errors import Refusal
 from minutely.schedule.rules import Schedule
 from minutely.store.rows import Job
@@ -50,10 +52,23 @@ def of_job(job: Job, changes: Sequence[Change]) -> list[Era]:
     present = Timing.at_present(job)
     anchor = job.last_due or job.due or int(job.created)
     if not changes:
-        known_since = job.deleted or job.schedule_changed_at
-        earliest = _before_records(job, known_since, present, anchor)
-        return [*earliest, Era(known_since, math.inf, present, anchor)]
+        return _from_job_alone(job, present, anchor)
     return _from_changes(job, changes, present, changes[0].anchor or anchor)
+
+
+def _from_job_alone(job: Job, present: Timing, anchor: int) -> list[Era]:
+    """The job is older than the changes. Its row still tells since when it has had its schedule.
+
+    It was not paused from then until its last firing, since to resume it counts as a new start.
+    """
+    since = job.schedule_changed_at
+    last_firing = max(job.last_due or 0, since)
+    firing = replace(present, is_paused=False, is_unloaded=False, is_deleted=False)
+    return [
+        *_before_records(job, since, firing, anchor),
+        Era(since, last_firing, firing, anchor),
+        Era(last_firing, math.inf, replace(present, is_deleted=False), anchor),
+    ]
 
 
 def _from_changes(job: Job, changes: Sequence[Change], present: Timing, anchor: int) -> list[Era]:

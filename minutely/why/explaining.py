@@ -44,13 +44,21 @@ def _tell(story: Story, cause: Run | Finding, shows_due: bool) -> Further:
     return gap_causes.tell(story, cause)
 
 
-def add_latest(story: Story, finding: Finding) -> None:
-    """Whoever names no time may also mean something that came after the last due time."""
-    job = finding.job
-    if job.due and job.next and job.due <= story.db.now < job.next:
-        due = words.of_time(job.due, job.zone)
+def add_pending_time(story: Story, job: Job, moment: float) -> None:
+    """A due time that has come but has not fired is no answer yet, and must not go unmentioned."""
+    if job.due is None or job.next is None or job.due > moment:
+        return
+    due = words.of_time(job.due, job.zone)
+    if story.db.now < job.next:
         start = words.of_time(job.next, job.zone)
         story.say(f"The jitter of {story.job(job)} delays its time {due} until {start}.")
+    else:
+        story.say(f"The scheduler has yet to fire {story.job(job)} for {due}.")
+
+
+def add_later_run(story: Story, finding: Finding) -> None:
+    """Whoever names no time may also mean a run that came after the last due time."""
+    job = finding.job
     latest = story.db.get(Run, job.last_run)
     if latest and latest.due > (finding.due or 0):
         state = latest.state.replace("_", " ")

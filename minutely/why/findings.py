@@ -103,9 +103,15 @@ def _gap(finding: Finding, last_run: Run | None) -> Finding:
     due = finding.due or 0
     if last_run and last_run.cause == "missed" and (last_run.ended or 0) >= due:
         finding.missed_record = last_run
-    may_be_pruned = due <= finding.job.pruned_until and not finding.missed_record
+    may_be_pruned = not finding.missed_record and _is_before_history(finding, due, last_run)
     finding.cause = cause_of_gap(finding.era, int(due), may_be_pruned)
     return finding
+
+
+def _is_before_history(finding: Finding, due: float, last_run: Run | None) -> bool:
+    if finding.era.began_with is None and last_run is None:
+        return True  # An older version may have pruned the run, and did not note how far it went.
+    return due <= finding.job.pruned_until
 
 
 def cause_of_gap(era: Era, due: int, may_be_pruned: bool) -> GapCause:

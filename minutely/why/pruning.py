@@ -4,6 +4,10 @@ A job's changes of timing always go oldest first. So those that are left tell it
 gap, back to the oldest of them.
 """
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from minutely.core.service import Service
 from minutely.store.database import Store
 from minutely.store.session import Session
@@ -19,6 +23,7 @@ SMALL_JOB_BYTES = 16_000
 LOW_WATER = 0.9
 ROWS_AT_ONCE = 1000  # One transaction deletes no more, so that it holds the lock only briefly.
 JOBS_AT_ONCE = 1000
+PAUSE_SECONDS = 0.002  # Between two transactions, this lets the scheduler have the lock.
 
 
 def plug(service: Service) -> None:
@@ -42,7 +47,7 @@ class Pruner:
                 return
             overfull = queries.overfull_kinds(db, self._checked_id, self._count_limit)
         for job_id, kind in overfull:
-            with self._store.write() as db:
+            with self._writing() as db:
                 queries.delete_all_but_newest(db, job_id, kind, self._count_limit)
         if self._size() > self._size_limit:
             self._shrink_largest_jobs()
@@ -56,7 +61,7 @@ class Pruner:
         for job_id, size in largest:
             to_free = size - level
             while to_free > 0:
-                with self._store.write() as db:
+                with self._writing() as db:
                     sizes = queries.sizes_of_job(db, job_id, ROWS_AT_ONCE)
                     to_free = _free(db, sizes, to_free)
 
@@ -65,8 +70,14 @@ class Pruner:
         while to_free > 0:
             with self._store.read() as db:
                 sizes = queries.sizes_of_oldest(db, ROWS_AT_ONCE)
-            with self._store.write() as db:
+            with self._writing() as db:
                 to_free = _free(db, sizes, to_free)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Session]:
+        with self._store.write() as db:
+            yield db
+        time.sleep(PAUSE_SECONDS)
 
     def _size(self) -> int:
         with self._store.read() as db:

@@ -18,7 +18,7 @@ from minutely.store.spec import Id
 from minutely.why import explaining, findings, queries, run_causes, words
 from minutely.why.findings import Finding, GapCause
 from minutely.why.rows import Action, Change, Difference
-from minutely.why.story import Link, Remedy, when_and_who
+from minutely.why.story import Link, Remedy, Story, when_and_who
 
 routes = Blueprint("why", __name__)
 BARE_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -80,9 +80,14 @@ def show_why(id: str) -> Response:
             return jsonify(_view_of_removed_job(db, job_id))
         if query.run:
             finding = _finding_of_run(db, job, query.run)
-        else:
-            finding = findings.find(db, job, _moment(query.at, job.zone, db.now))
-        return jsonify(_view(db, finding, adds_latest=not query.at and not query.run))
+            return jsonify(_view(db, finding, explaining.explain(db, finding)))
+        moment = _moment(query.at, job.zone, db.now)
+        finding = findings.find(db, job, moment)
+        story = explaining.explain(db, finding)
+        explaining.add_pending_time(story, job, moment)
+        if query.at is None:
+            explaining.add_later_run(story, finding)
+        return jsonify(_view(db, finding, story))
 
 
 @routes.get("/changes")
@@ -127,12 +132,9 @@ def _finding_of_run(db: Session, job: Job, run_id: int) -> Finding:
     return Finding(job, run.due, run)
 
 
-def _view(db: Session, finding: Finding, adds_latest: bool) -> WhyView:
+def _view(db: Session, finding: Finding, story: Story) -> WhyView:
     job = finding.job
     run = finding.run
-    story = explaining.explain(db, finding)
-    if adds_latest:
-        explaining.add_latest(story, finding)
     return WhyView(
         job=job.id,
         name=job.spec.name,

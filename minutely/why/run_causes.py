@@ -38,7 +38,8 @@ def cause_of(db: Session, run: Run) -> Cause | None:
     """What holds up a queued run changes all the time, so it is not stored."""
     if run.state != "queued":
         return run.cause
-    cause: Cause = db.store.placement(db).obstacle(run)[0]
+    slots: queue.Slots = db.store.placement(db)
+    cause, _ = slots.obstacle(run)
     return cause
 
 
@@ -112,15 +113,15 @@ def _advise_retry(story: Story, run: Run) -> None:
 
 
 def _tell_queued(story: Story, run: Run, subject: str) -> Further:
-    slots = story.db.store.placement(story.db)
+    slots: queue.Slots = story.db.store.placement(story.db)
     cause, reason = slots.obstacle(run)
     story.say(f"{subject} {reason}.")
     if cause == "group":
         _tell_group(story, run, run.group_name or "")
     elif cause == "node":
         _tell_disabled_nodes(story, run)
-    elif not run.owner and not slots.free_nodes(run):
-        process_ids = [process.id for process in slots.nodes_for(run)]
+    elif not run.owner and not slots.free_processes(run):
+        process_ids = [process.id for process in slots.processes_for(run)]
         holders = queries.holders_of_slots(story.db, process_ids, run.is_call)
         if holders:
             story.say(f"The slots are held by {story.runs(holders)}.")

@@ -5,6 +5,8 @@ from urllib.parse import urlencode
 import pytest
 from harness import at
 
+from minutely.store.rows import Job, Run
+
 HOURLY = "0 * * * *"
 BY = "the full token at 127.0.0.1"
 
@@ -65,8 +67,6 @@ def test_it_goes_to_the_root_through_periods_and_steps(app, tmp_path):
     assert found["text"].endswith('Its last line was "connection refused: ***". Retry run 1.')
     assert all(link["text"] in found["text"].lower() for link in found["links"])
     with app.store.read() as db:
-        from minutely.store.rows import Run
-
         assert app.service.explain_run(db, db.get(Run, 4)) == found["text"]
     (tmp_path / "up").touch()
     take_next_step(app, found)
@@ -216,6 +216,56 @@ def test_a_pruned_run_is_not_called_missed(embed, database):
         assert causes == ["not_created", "pruned", "pruned", None]
 
 
+def test_a_job_from_before_there_were_changes(embed):
+    app = embed(None, "--history", 1)
+    app.add(name="report", cron=HOURLY)
+    for hour in (1, 2):
+        app.settle(f"2030-01-01T0{hour}:00:00Z")
+    app.until(lambda: len(app.runs()) == 1)
+    pause(app, "report")
+    with app.store.write() as db:
+        db.change("DELETE FROM changes")
+        job = db.get(Job, 1)
+        job.pruned_until = 0
+        db.save(job)
+    app.tick("2030-01-01T03:30:00Z")
+    causes = [why(app, 1, at=f"2030-01-01T0{hour}:00")["cause"] for hour in (0, 1, 2, 3)]
+    assert causes == ["not_created", "pruned", None, "paused"]
+
+
+def test_a_one_off_job_whose_time_came_in_a_pause(lite):
+    lite.add(name="once", cron="@at 2030-01-01T01:00:00Z", paused=True)
+    lite.tick("2030-01-01T02:00:00Z")
+    found = why(lite, "once")
+    assert (found["due"], found["cause"]) == ("2030-01-01T01:00:00+00:00", "paused")
+    take_next_step(lite, found)
+    assert why(lite, "once")["state"] == "succeeded"
+
+
+def test_a_step_that_was_linked_after_its_flow_began(lite):
+    lite.add(name="first", cron=HOURLY)
+    lite.add(name="step")
+    lite.settle("2030-01-01T01:00:00Z")
+    lite.tick(lite.now + 60)
+    lite.ok("PATCH", "/jobs/step", {"cron": None, "after": ["first"]})
+    found = why(lite, "step")
+    assert (found["run"], found["cause"]) == (None, "not_created")
+    assert "not yet a step when flow 1 of first began" in found["text"]
+    take_next_step(lite, found)
+    assert why(lite, "step")["state"] == "succeeded"
+
+
+def test_the_token_of_an_app_may_ask_neither(embed, monkeypatch):
+    monkeypatch.setenv("MINUTELY_APP_TOKEN", "token-of-the-app")
+    app = embed(None, "--app-url", "http://127.0.0.1:1/app")
+    headers = {"Authorization": "Bearer token-of-the-app"}
+    job = {"cron": "@yearly", "http": {"url": "http://127.0.0.1:1/app"}}
+    assert app.request("POST", "/jobs", job, headers).status == 201
+    for path in ("/jobs/1/why", "/changes?job=1"):
+        assert app.request("GET", path, None, headers).status == 403
+    assert app.get("/changes")[0]["by"] == "the app token at 127.0.0.1"
+
+
 def test_a_deleted_job_is_explained_by_id_and_by_name(app):
     app.add(name="report", cron=HOURLY)
     app.settle("2030-01-01T01:10:00Z")
@@ -321,6 +371,9 @@ def test_a_join_with_and_without_a_run(app):
     assert (found["due"], found["run"]) == ("2030-01-02T02:00:00+00:00", None)
     assert found["cause"] == "paused"
     assert "eu did not run at 2030-01-02 01:00 UTC, since it was paused." in found["text"]
+    with app.store.read() as db:
+        text = app.service.explain_due(db, db.get(Job, found["job"]), at(found["due"]))
+    assert text == why(app, "merge", at=found["due"])["text"]
     assert why(app, "merge", at="2029-12-31")["cause"] == "not_created"
 
 
