@@ -19,7 +19,6 @@ const LABELS = {
   after: "Follows",
   on: "Runs if they",
   when: "Condition",
-  failover: "If its node dies",
   nodes: "Nodes or labels",
   notify: "Alerts go to",
   ping: "Ping URL",

@@ -41,7 +41,14 @@ export const WITH_UNIT = { show: (value, field) => showWithUnit(value, field), r
 export const NAMES = { show: (names) => [names].flat().join(", "), read: splitAtCommas };
 
 /** @type {Notation} */
-export const NUMBERS = { show: NAMES.show, read: (text) => splitAtCommas(text).map(numberOrText) };
+export const NUMBERS = {
+  show: NAMES.show,
+  read(text, field) {
+    const numbers = splitAtCommas(text).map(numberOrText);
+    if (numbers.every(Number.isInteger)) return numbers;
+    throw new Refusal({ field, error: "Give whole numbers, with commas between them." });
+  },
+};
 
 /** @type {Notation} */
 export const NUMBER_OR_NAMES = {

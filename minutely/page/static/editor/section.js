@@ -27,7 +27,7 @@ const METHODS = {
 const RESULTS = { success: "Succeeded", failure: "Failed", always: "Ended, either way" };
 const OVERLAPS = { skip: "Skip", wait: "Wait for it", replace: "Replace it", allow: "Run as well" };
 const CATCHUPS = { once: "Run once", none: "Do not run", all: "Run all that were missed" };
-const FAILOVERS = { false: "The run is lost", true: "Start it elsewhere" };
+const FAILOVERS = { false: "No: a lost run stays so", true: "Yes: it starts again" };
 
 /** @type {Record<string, import("./inputs.js").InputMaker>} */
 const INPUTS = {
@@ -46,11 +46,10 @@ const INPUTS = {
   after: text({ example: "Names of jobs", notation: NAMES }),
   on: oneOf(RESULTS),
   when: condition,
-  starts: text({ example: "2030-01-01", help: "A date, or a date and a time." }),
-  ends: text({ example: "2030-12-31T18:00", help: "A date includes its whole day." }),
+  starts: text({ help: "Such as 2030-01-31, or 2030-01-31T18:00." }),
+  ends: text({ help: "A date includes its whole day." }),
   except: text({
-    example: "2030-05-10, 2030-12-24/2030-12-31, holidays:DE",
-    help: "Dates, ranges and public holidays, with commas between them.",
+    help: "Dates, ranges and public holidays: 2030-05-10, 2030-12-24/2030-12-31, holidays:DE",
     notation: NAMES,
   }),
   timeout: text({ example: "90s, or 1h30m", help: "Ends a longer attempt.", notation: WITH_UNIT }),

@@ -8,7 +8,7 @@ import { h, render } from "../dom.js";
 import { isRefusal } from "../errors.js";
 import { Output } from "../output.js";
 import { badge, card, facts, heading, link, linkButton, table } from "../parts.js";
-import { whyNotice, whyOf } from "../reasons.js";
+import { reasonOf, whyNotice, whyOf } from "../reasons.js";
 import { may } from "../session.js";
 import { attemptOf } from "../tables.js";
 import { duration, fromNow, jobOf, localTime, size, stateName, titleOf, tookOf } from "../words.js";
@@ -176,7 +176,7 @@ function attemptsCard(run) {
     Started: (each) => localTime(each.started),
     Took: tookOf,
     Node: (each) => each.node ?? "–",
-    Reason: (each) => each.reason ?? "–",
+    Reason: (each) => (each === run ? reasonOf(run) : each.reason) ?? "–",
   });
   return run.attempts.length > 0 && card("Attempts", rows);
 }
