@@ -138,7 +138,7 @@ class Member:
         if not self.me.is_away:
             with self.store.write() as db:
                 queries.delete_process(db, self.me.id)
-                recovery.release_orphans(db)
+                recovery.release_abandoned_runs(db)
 
     def _is_stuck(self) -> bool:
         return time.monotonic() - self.service.last_round_at > STUCK_SECONDS
@@ -180,7 +180,7 @@ class Member:
                     newly_away.append(process.id)
                 else:
                     _take_for_dead(db, process)
-            recovery.release_orphans(db, newly_away)
+            recovery.release_abandoned_runs(db, newly_away)
             _note_nodes(db, {process.name for process in processes}, alive)
         self._away.update(newly_away)
         self.service.wake()

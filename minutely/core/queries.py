@@ -180,7 +180,7 @@ def runs_owned_by(db: Session, process_ids: list[str]) -> list[Run]:
     return db.find(Run, "WHERE owner IN ?", process_ids)
 
 
-def orphaned_runs(db: Session, away_ids: list[str]) -> list[Run]:
+def abandoned_runs(db: Session, away_ids: list[str]) -> list[Run]:
     """The runs whose process is gone, or is one of those that are away."""
     clause = "WHERE owner IS NOT NULL AND (owner IN ? OR owner NOT IN (SELECT id FROM processes))"
     return db.find(Run, clause, away_ids)

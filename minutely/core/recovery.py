@@ -61,19 +61,19 @@ def recover(service: Service) -> None:
             run.owner = me.id
             db.save(run)
         _register(db, me)
-        release_orphans(db)
+        release_abandoned_runs(db)
         _start_jobs(db, me, is_boot=all(process.boot != me.boot for process in earlier))
 
 
-def release_orphans(db: Session, away: Sequence[str] = ()) -> None:
+def release_abandoned_runs(db: Session, away: Sequence[str] = ()) -> None:
     """Deal with the runs of processes that are gone.
 
     A process that is only `away`, as for an upgrade, keeps those of its commands that have no
     `failover`.
     """
-    orphans = queries.orphaned_runs(db, list(away))
-    db.get_many(Job, (run.job for run in orphans))
-    for run in orphans:
+    abandoned = queries.abandoned_runs(db, list(away))
+    db.get_many(Job, (run.job for run in abandoned))
+    for run in abandoned:
         if run.state == "queued":
             lifecycle.requeue(db, run, run.priority)
         elif run.owner not in away or db.job_of(run).spec.failover:

@@ -18,7 +18,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from minutely import log
-from minutely.core import firing, queue, results
+from minutely.core import firing, job_summaries, queue
 from minutely.core.health import Health
 from minutely.core.job_inputs import InputRules
 from minutely.core.periodic import PeriodicWork
@@ -81,7 +81,7 @@ class Service:
         store.wait_for_periods = lambda db, runs: runs
         store.planner = firing.make_ready
         store.placement = lambda db: queue.Slots(db, self.process)
-        store.subscribe(events.RUN_ENDED, results.note_on_jobs)
+        store.subscribe(events.RUN_ENDED, job_summaries.note_results)
         store.subscribe(events.RUN_ENDED, firing.open_next)
 
     @property

@@ -8,7 +8,7 @@ from minutely.store.session import Session
 RECENT_RESULTS = 12
 
 
-def note_on_jobs(db: Session, ended: list[Run]) -> None:
+def note_results(db: Session, ended: list[Run]) -> None:
     """A firing has succeeded only when all its shards have."""
     db.get_many(Job, (run.job for run in ended))
     sharded_flows = {run.flow for run in ended if run.shards > 1}
