@@ -1,7 +1,8 @@
 """minutely, a minimal HTTP cron daemon. This file wires it together: `python app.py` serves.
 
 A job comes in through api.py, which stores it in the database. cron.py finds it there when it is
-due, and exec.py runs its command. docs/tour.md follows one job all the way.
+due. exec.py, a separate process called the keeper, runs its command. docs/tour.md follows one job
+all the way.
 """
 
 import sys

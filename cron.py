@@ -1,7 +1,11 @@
 """The scheduler: a due time becomes a run, the run is started, and its result is recorded.
 
 APScheduler says when to look, and the database says what is due. So a restart loses nothing, and a
-second daemon on the same database fires nothing twice.
+second daemon on the same database fires nothing twice. The commands themselves are run by the
+keeper, which is exec.py: a separate process that outlives the daemon.
+
+APScheduler wakes the loop, and the loop polls the database. If a poll finds work, a tick does that
+work in one transaction.
 """
 
 import threading
@@ -71,6 +75,7 @@ class Scheduler:
 
     def tick(self, work: NextWork) -> None:
         """Record results, fire the due jobs and claim queued runs, all in one transaction."""
+        # This is store.write(), which begins a moment early if many jobs are due together.
         with headstart.transaction(self.store, work) as db:
             self.supervisor.record_results(db)
             db.dispatch_events()  # Act on the results now: a run that has ended holds up no firing.

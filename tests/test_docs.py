@@ -73,7 +73,10 @@ def session_of(process):
     "page", [page for page in PAGES if examples(page) and page != TOUR], ids=lambda page: page.name
 )
 def test_the_examples_run(daemon, page):
-    for script in examples(page):
+    scripts = examples(page)
+    if page.parent.name == "guides":  # A reader follows a guide in one terminal.
+        scripts = ["".join(scripts)]
+    for script in scripts:
         run(daemon, script)
 
 

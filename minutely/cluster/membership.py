@@ -11,7 +11,8 @@ with time alone:
    second later. It needs neither the daemon nor the database for that. Other commands go on.
 4. With each heartbeat, a node also reads the other rows. If one has not changed for 6.5 s, the
    watcher takes that node for dead: it deletes the row, and marks the node's runs as `lost`. The
-   `failover` runs are queued again, and by now step 3 has ended their commands.
+   `failover` runs are queued again, and by now step 3 has ended their commands. A lost run no
+   longer counts for `overlap`, so its job's next firing may start beside a command that went on.
 5. A node that was only cut off writes its row again with its next heartbeat. It cannot store a
    result for a run that has gone on without it, since it is no longer that run's owner. It takes
    back the lost runs that nobody started again; see core/reclaim.py.

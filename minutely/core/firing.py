@@ -108,6 +108,8 @@ def admit(db: Session, runs: Sequence[Run]) -> None:
             replacing[run.job] = run
     if replacing:
         _cancel_earlier(db, replacing)
+    # The planner is flows.steps.plan. It gives a workflow's steps their runs, and then calls
+    # make_ready() below, which is all that it does for a job that stands alone.
     db.store.planner(db, starting)
 
 

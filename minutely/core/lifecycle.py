@@ -44,6 +44,7 @@ TRANSITIONS: dict[Phase, dict[Action, Phase]] = {
     # It was cancelled, and its processes are being ended.
     "stopping": {"cancel": "stopping", "orphan": "orphaned", "end": "ended"},
     # Its keeper died, so its result cannot be known. It holds its slot while its processes live.
+    # It has the state `lost` already, but it has not ended.
     "orphaned": {
         "wait": "waiting",
         "queue": "queued",

@@ -3,6 +3,10 @@
 To add a job field, declare it in `Spec` with a default and a description, and list it in
 docs/api.md. The API, the command line, job files, export and OpenAPI all follow from that
 declaration; core/fields.py reads it. Stored jobs need no migration, as they get the default.
+
+Then use the field where it has its effect. A command gets its settings in
+executors/start_requests.py, and overlap and retries are in core/decisions.py. The web page shows a
+new field by itself, but its form needs an input for it, in page/static/editor.
 """
 
 from enum import Enum, auto
