@@ -1,47 +1,48 @@
-// The Gantt chart: a row for each job, and a bar for each attempt. Its period is in the address.
+// The Gantt chart: a row for each job, and a bar for each attempt. Its span is in the address.
 
 import { button } from "../controls.js";
 import { h } from "../dom.js";
 import { empty, link } from "../parts.js";
+import { reasonOf } from "../reasons.js";
 import { duration, jobOf, localTime, stateName } from "../words.js";
 import { legend, percent } from "./bars.js";
 
 /**
  * @import { Page } from "../page.js"
- * @typedef {{ from: number, to: number }} Period In milliseconds.
- * @typedef {Period & { run: Run, attempt: Attempt }} Bar
+ * @typedef {{ from: number, to: number }} Span In milliseconds.
+ * @typedef {Span & { run: Run, attempt: Attempt }} Bar
  */
 
 const LANE_PIXELS = 18;
-const SHORTEST_PERIOD = 20;
-const LONGEST_PERIOD = 366 * 86_400_000;
+const SHORTEST_SPAN = 20;
+const LONGEST_SPAN = 366 * 86_400_000;
 const LEAST_DRAG_PIXELS = 8;
 
 /**
- * The period that the address names, if it does.
+ * The span that the address names, if it does.
  * @param {Page} page
  */
-export function zoomedPeriod({ query }) {
-  const period = { from: Date.parse(query.from), to: Date.parse(query.to) };
-  return period.from < period.to ? period : null;
+export function zoomedSpan({ query }) {
+  const span = { from: Date.parse(query.from), to: Date.parse(query.to) };
+  return span.from < span.to ? span : null;
 }
 
 /**
  * @param {Page} page
  * @param {Run[]} runs
- * @param {Period} [whole] What is shown with no zoom; by default, all the runs.
+ * @param {Span} [whole] What is shown with no zoom; by default, all the runs.
  */
 export function gantt(page, runs, whole) {
   const all = runs.flatMap(barsOf).sort((a, b) => a.from - b.from);
   if (!all.length && !whole) return empty("Nothing has started.");
-  const period = zoomedPeriod(page) ?? whole ?? spanOf(all);
-  const bars = all.filter((bar) => bar.to >= period.from && bar.from <= period.to);
-  const rows = [...Map.groupBy(bars, (bar) => bar.run.job).values()].map((own) => row(own, period));
-  const onpointerdown = (/** @type {PointerEvent} */ event) => dragToZoom(page, period, event);
+  const span = zoomedSpan(page) ?? whole ?? spanOf(all);
+  const bars = all.filter((bar) => bar.to >= span.from && bar.from <= span.to);
+  const rows = [...Map.groupBy(bars, (bar) => bar.run.job).values()].map((own) => row(own, span));
+  const onpointerdown = (/** @type {PointerEvent} */ event) => dragToZoom(page, span, event);
   return [
-    tools(page, period),
-    h("div.gantt", { onpointerdown }, h("div.row.top", {}, h("span"), axis(period)), rows),
-    !bars.length && empty("Nothing ran in this period."),
+    tools(page, span),
+    h("div.gantt", { onpointerdown }, h("div.row.top", {}, h("span"), axis(span)), rows),
+    !bars.length && empty("Nothing ran in this span of time."),
     legend(bars.map((bar) => bar.attempt.state)),
   ];
 }
@@ -56,45 +57,68 @@ function barsOf(run) {
     const began = attempt.started ?? attempt.ended;
     if (!began) return [];
     const from = Date.parse(began);
-    return [{ run, attempt, from, to: Math.max(from, attempt.ended ? Date.parse(attempt.ended) : Date.now()) }];
+    const end = attempt.ended ? Date.parse(attempt.ended) : Date.now();
+    return [{ run, attempt, from, to: Math.max(from, end) }];
   });
 }
 
 /** @param {Bar[]} bars The earliest first. */
 function spanOf(bars) {
   const from = bars[0].from;
-  return { from, to: bars.reduce((latest, bar) => Math.max(latest, bar.to), from + SHORTEST_PERIOD) };
+  let to = from + SHORTEST_SPAN;
+  for (const bar of bars) to = Math.max(to, bar.to);
+  return { from, to };
 }
 
 /**
  * Bars that overlap, as shards do, each get a lane.
  * @param {Bar[]} bars Of one job.
- * @param {Period} period
+ * @param {Span} span
  */
-function row(bars, period) {
+function row(bars, span) {
   /** @type {number[]} */
   const laneEnds = [];
   const elements = bars.map((bar) => {
     const free = laneEnds.findIndex((end) => end <= bar.from);
     const lane = free < 0 ? laneEnds.length : free;
     laneEnds[lane] = bar.to;
-    return barElement(bar, lane, period);
+    return barElement(bar, lane, span);
   });
   const { run } = bars[0];
-  const track = h("div.track", { style: { minHeight: `${laneEnds.length * LANE_PIXELS + 6}px` } }, elements);
-  return h("div.row", { key: run.job }, h("span", {}, link(`runs?job=${run.job}`, jobOf(run))), track);
+  const minHeight = `${laneEnds.length * LANE_PIXELS + 6}px`;
+  const track = h("div.track", { style: { minHeight } }, elements);
+  const name = h("span", {}, link(`runs?job=${run.job}`, jobOf(run)));
+  return h("div.row", { key: run.job }, name, track, reasonsOf(bars));
+}
+
+/**
+ * A run that never started has no bar to speak for it, so its row gives the latest such reason.
+ * @param {Bar[]} bars Of one job.
+ */
+function reasonsOf(bars) {
+  const unstarted = bars.filter((bar) => !bar.run.started && bar.attempt === bar.run);
+  const latest = unstarted.at(-1)?.run;
+  if (!latest) return null;
+  const count = unstarted.length > 1 && `${unstarted.length} runs did not start. `;
+  const name = link(`runs/${latest.id}`, `Run ${latest.id}`);
+  const state = ` was ${stateName(latest.state)}: `;
+  return h("span.unstarted.hint", {}, count, name, state, reasonOf(latest));
 }
 
 /**
  * Bars are too many to tab through; a row's name leads to the same runs.
  * @param {Bar} bar
  * @param {number} lane
- * @param {Period} period
+ * @param {Span} span
  */
-function barElement({ run, attempt, from, to }, lane, period) {
+function barElement({ run, attempt, from, to }, lane, span) {
   /** @param {number} time */
-  const shareAt = (time) => Math.min(Math.max((time - period.from) / (period.to - period.from), 0), 1);
-  const result = attempt.started ? `${stateName(attempt.state)}, ${duration((to - from) / 1000)}` : "did not start";
+  function shareAt(time) {
+    const share = (time - span.from) / (span.to - span.from);
+    return Math.min(Math.max(share, 0), 1);
+  }
+  const took = attempt.started ? duration((to - from) / 1000) : "did not start";
+  const result = `${stateName(attempt.state)}, ${took}`;
   return h(`a.bar.${attempt.state}`, {
     href: `#/runs/${run.id}?attempt=${attempt.attempt}`,
     title: `Run ${run.id}, attempt ${attempt.attempt}, ${localTime(from)}: ${result}`,
@@ -108,25 +132,23 @@ function barElement({ run, attempt, from, to }, lane, period) {
   });
 }
 
-/** @param {Period} period */
+/** @param {Span} span */
 function axis({ from, to }) {
   const seconds = (to - from) / 1000;
-  const format = new Intl.DateTimeFormat(undefined, {
-    ...(seconds > 90_000 && { day: "numeric", month: "short" }),
-    ...(seconds < 1200 && { second: "2-digit" }),
-    ...(seconds < 20 && { fractionalSecondDigits: 3 }),
-    hour: "2-digit",
-    minute: "2-digit",
-    hourCycle: "h23",
-  });
+  /** @type {Intl.DateTimeFormatOptions} */
+  const parts = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+  if (seconds > 90_000) Object.assign(parts, { day: "numeric", month: "short" });
+  if (seconds < 1200) parts.second = "2-digit";
+  if (seconds < 20) parts.fractionalSecondDigits = 3;
+  const format = new Intl.DateTimeFormat(undefined, parts);
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) =>
     h("span", { style: { left: percent(share) } }, format.format(from + share * (to - from))),
   );
   return h("div.axis", {}, ticks);
 }
 
-/** @param {Page} page @param {Period} period */
-function tools(page, period) {
+/** @param {Page} page @param {Span} span */
+function tools(page, span) {
   /**
    * @param {string} text
    * @param {string} label
@@ -134,7 +156,7 @@ function tools(page, period) {
    * @param {number} end
    */
   const tool = (text, label, start, end) =>
-    button(text, () => zoom(page, period, start, end), { label, repeats: true });
+    button(text, () => zoom(page, span, start, end), { label, repeats: true });
   return h(
     "div.actions",
     {},
@@ -142,22 +164,23 @@ function tools(page, period) {
     tool("+", "Zoom into the timeline", 0.25, 0.75),
     tool("←", "Earlier", -0.5, 0.5),
     tool("→", "Later", 0.5, 1.5),
-    button("Reset", () => page.filter({ from: null, to: null }), { enabled: zoomedPeriod(page) }),
-    h("span.hint", {}, `${localTime(period.from)} to ${localTime(period.to)}`),
+    button("Reset", () => page.filter({ from: null, to: null }), { enabled: zoomedSpan(page) }),
+    h("span.hint", {}, `${localTime(span.from)} to ${localTime(span.to)}`),
   );
 }
 
 /**
- * Shows the part between two shares of the period.
+ * Shows the part between two shares of the span.
  * @param {Page} page
- * @param {Period} drawn
+ * @param {Span} drawn
  * @param {number} start
  * @param {number} end
  */
 function zoom(page, drawn, start, end) {
-  const { from, to } = zoomedPeriod(page) ?? drawn; // A second press may come before the first is drawn.
+  // A second press may come before the first is drawn, so this starts from the address.
+  const { from, to } = zoomedSpan(page) ?? drawn;
   const length = (end - start) * (to - from);
-  if (length < SHORTEST_PERIOD || length > LONGEST_PERIOD) return;
+  if (length < SHORTEST_SPAN || length > LONGEST_SPAN) return;
   /** @param {number} share */
   const timeAt = (share) => new Date(from + share * (to - from)).toISOString();
   page.filter({ from: timeAt(start), to: timeAt(end) });
@@ -165,10 +188,10 @@ function zoom(page, drawn, start, end) {
 
 /**
  * @param {Page} page
- * @param {Period} period
+ * @param {Span} span
  * @param {PointerEvent} press
  */
-function dragToZoom(page, period, press) {
+function dragToZoom(page, span, press) {
   const track = /** @type {Element} */ (press.target).closest(".track, .axis");
   if (!track || press.button !== 0) return;
   const { left, width } = track.getBoundingClientRect();
@@ -195,7 +218,7 @@ function dragToZoom(page, period, press) {
   /** @param {PointerEvent} event */
   function finish(event) {
     const [start, end] = endsOf(event).map((x) => (x - left) / width);
-    if (band.isConnected && event.type === "pointerup") zoom(page, period, start, end);
+    if (band.isConnected && event.type === "pointerup") zoom(page, span, start, end);
     dragging.abort();
     band.remove();
   }

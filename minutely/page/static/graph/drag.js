@@ -21,14 +21,16 @@ export function dragLine(graph, start, onDrop) {
 
   /** @param {PointerEvent} event */
   function move(event) {
-    if (Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY) < LEAST_PIXELS) return;
+    const distance = Math.hypot(event.clientX - start.clientX, event.clientY - start.clientY);
+    if (distance < LEAST_PIXELS) return;
     line.setAttribute("d", curve(from, graph.pointOf(event)));
     graph.canvas.append(layer);
   }
 
   /** @param {PointerEvent} event */
   function drop(event) {
-    const key = document.elementFromPoint(event.clientX, event.clientY)?.closest(".node")?.getAttribute("data-key");
+    const below = document.elementFromPoint(event.clientX, event.clientY);
+    const key = below?.closest(".node")?.getAttribute("data-key");
     if (layer.isConnected && key) onDrop(key);
     stop();
   }

@@ -1,4 +1,4 @@
-// Draws a workflow as boxes and arrows, with zoom and a way to find a step.
+// Draws a workflow as boxes and arrows, with zoom and a way to find a job.
 
 import { button, select } from "../controls.js";
 import { h, render, svg } from "../dom.js";
@@ -6,29 +6,45 @@ import { layOut } from "./layout.js";
 
 /**
  * @import { Edge, Point } from "./layout.js"
- * @typedef {{ key: string, name: string, parents: string[], content: Content, isGate?: boolean }} Box
+ *
+ * @typedef {object} Box
+ * @property {string} key
+ * @property {string} name
+ * @property {string[]} parents
+ * @property {Content} content
+ * @property {boolean} [hasOwnFlow] The edges that lead to such a box are dashed.
+ *
+ * @typedef {object} Extras
+ * @property {string} [start] The key of the box that is in sight at first.
+ * @property {Content} [tools]
+ * @property {(parent: string, child: string) => Content} [handleOf] What sits on each edge.
  */
 
 const ZOOM_FACTOR = 1.4;
 const MOST_ZOOM = 2;
 const READABLE_ZOOM = 0.92; // Captions are then still 12 pixels high.
-const HANDLE_PITCH = 34;
-const ARROW_LENGTH = 36; // The straight end of an edge, on which its handle sits.
+const HANDLE_PITCH = 34; // A box is this much higher for each edge that ends at it with a handle.
+const ARROW_LENGTH = 36; // This is the straight end of an edge, on which its handle sits.
+const ARROW_HEAD = "m-7,-4 l7,4 l-7,4";
 
 export class Graph {
   #lines = svg("svg", { "aria-hidden": "true" });
   #boxes = h("div");
   #handles = h("div");
   canvas = h("div.canvas", {}, this.#lines, this.#boxes, this.#handles);
-  #extent = h("div.extent", {}, this.canvas); // As large as the zoomed canvas, so that the scroll bars fit it.
-  #window = h("div.graph", { tabindex: 0, role: "group", "aria-label": "The steps" }, this.#extent);
+  // The extent is as large as the zoomed canvas, so that the scroll bars fit the canvas.
+  #extent = h("div.extent", {}, this.canvas);
+  #window = h("div.graph", { tabindex: 0, role: "group", "aria-label": "The drawing" }, this.#extent);
   #tools = h("div.actions");
   element = h("div.stack", { hidden: true }, this.#tools, this.#window);
   #size = { width: 0, height: 0 };
   #zoom = 1;
   #memory;
 
-  /** @param {import("../page.js").Page} page Coming back to it finds the zoom and the position as they were left. */
+  /**
+   * Coming back to the page finds the zoom and the position as they were left.
+   * @param {import("../page.js").Page} page
+   */
   constructor(page) {
     this.#memory = `${page.entry}-graph`;
     this.#window.addEventListener("scroll", () => this.#remember());
@@ -41,17 +57,17 @@ export class Graph {
 
   /**
    * @param {Box[]} boxes
-   * @param {{ start?: string, tools?: Content, handleOf?: (parent: string, child: string) => Content }} extras
-   *   `start` is the step that is in sight at first.
+   * @param {Extras} extras
    */
   draw(boxes, { start, tools, handleOf }) {
     const isFirst = this.element.hidden;
     this.element.hidden = !boxes.length;
     const { edges, width, height } = this.#drawBoxes(boxes, handleOf ? HANDLE_PITCH : 0);
-    const gates = new Set(boxes.filter((box) => box.isGate).map((box) => box.key));
-    const lines = edges.map((edge) => svg("path", { d: pathOf(edge), class: gates.has(edge.child) && "gate" }));
+    const dashed = new Set(boxes.filter((box) => box.hasOwnFlow).map((box) => box.key));
+    const lines = edges.map((edge) => lineOf(edge, dashed.has(edge.child)));
+    const handles = handleOf ? edges.map((edge) => onEdge(edge, handleOf)) : [];
     render(this.#lines, lines);
-    render(this.#handles, handleOf && edges.map((edge) => onEdge(edge, handleOf(edge.parent, edge.child))));
+    render(this.#handles, handles);
     render(this.#tools, this.#zoomButtons(), this.#finder(boxes), tools);
     this.#size = { width, height };
     this.#applyZoom();
@@ -59,7 +75,7 @@ export class Graph {
   }
 
   /**
-   * Brings a step into the middle, at a size that can be read.
+   * Brings a box into the middle, at a size that can be read.
    * @param {string} key
    */
   reveal(key, { focus = true } = {}) {
@@ -67,6 +83,10 @@ export class Graph {
     if (this.#zoom < READABLE_ZOOM) this.#zoomTo(1);
     this.#centreOn({ x: node.offsetLeft + node.offsetWidth / 2, y: node.offsetTop + node.offsetHeight / 2 });
     if (focus) /** @type {HTMLElement} */ (node.firstChild).focus();
+  }
+
+  focus() {
+    this.#window.focus({ preventScroll: true });
   }
 
   /**
@@ -127,13 +147,18 @@ export class Graph {
   #finder(boxes) {
     const sorted = boxes.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
     const names = Object.fromEntries(sorted.map((box) => [box.key, box.name]));
-    const onchange = (/** @type {Fields} */ { target }) => target.value && this.reveal(target.value, { focus: false });
-    return select({ "": "Go to a step", ...names }, "", { "aria-label": "Go to a step", onchange });
+    /** @param {Fields} event */
+    const onchange = ({ target }) => {
+      if (target.value) this.reveal(target.value, { focus: false });
+    };
+    return select({ "": "Go to a job", ...names }, "", { "aria-label": "Go to a job", onchange });
   }
 
   #fittingZoom() {
     const mostHeight = Number.parseFloat(getComputedStyle(this.#window).maxHeight);
-    return Math.min(1, (this.#window.offsetWidth - 1) / this.#size.width, (mostHeight - 1) / this.#size.height);
+    const fittingWidth = (this.#window.offsetWidth - 1) / this.#size.width;
+    const fittingHeight = (mostHeight - 1) / this.#size.height;
+    return Math.min(1, fittingWidth, fittingHeight);
   }
 
   /**
@@ -177,11 +202,17 @@ function pathOf({ slots, end }) {
   const exits = slots.slice(0, -1).map(({ x, y, width }) => ({ x: x + width, y }));
   const throughLanes = slots.slice(1, -1).map((lane, index) => `${curve(exits[index], lane)} h${lane.width}`);
   const arrival = curve(exits[exits.length - 1], { x: end.x - ARROW_LENGTH, y: end.y });
-  return `${throughLanes.join(" ")} ${arrival} h${ARROW_LENGTH} m-7,-4 l7,4 l-7,4`;
+  return `${throughLanes.join(" ")} ${arrival} h${ARROW_LENGTH} ${ARROW_HEAD}`;
 }
 
-/** @param {Edge} edge @param {Content} content */
-function onEdge({ parent, child, end }, content) {
+/** @param {Edge} edge @param {boolean} isDashed */
+function lineOf(edge, isDashed) {
+  return svg("path", { d: pathOf(edge), class: isDashed ? "across-flows" : null });
+}
+
+/** @param {Edge} edge @param {(parent: string, child: string) => Content} handleOf */
+function onEdge({ parent, child, end }, handleOf) {
+  const content = handleOf(parent, child);
   const style = pixels({ left: end.x - ARROW_LENGTH, top: end.y });
   return h("div.on-edge", { key: `${parent} ${child}`, style }, content);
 }

@@ -1,10 +1,12 @@
-// Places the steps of a workflow in columns, from left to right. It knows sizes, and nothing of the page.
+// Places the boxes of a workflow in columns, from left to right. The layout knows their sizes, and
+// nothing of the page.
 
 /**
  * @typedef {{ x: number, y: number }} Point
  * @typedef {{ key: string, parents: string[], width: number, height: number }} Shape
- * A box, or a lane: the room that edges get in a column that they cross. `x` and `y` are the middle of its left side.
- * @typedef {Point & { key?: string, column: number, width: number, height: number, before: Slot[] }} Slot
+ * @typedef {{ key?: string, column: number, width: number, height: number, before: Slot[] }} Room
+ * @typedef {Point & Room} Slot A box, or a lane, which is the room that edges get in a column that
+ *   they cross. `x` and `y` are the middle of its left side.
  * @typedef {{ parent: string, child: string, slots: Slot[], end: Point }} Edge
  */
 
@@ -12,7 +14,8 @@ const LANE_HEIGHT = 4;
 const COLUMN_GAP = 84;
 const ROW_GAP = 20;
 const MARGIN = 32;
-const MOST_INDENT = 200; // A short column is centred beside a long one, but stays in sight of the top.
+// A short column is centred beside a long one, but stays in sight of the top.
+const MOST_INDENT = 200;
 
 /** @param {Shape[]} shapes With no cycle, and no parent that is not among them. */
 export function layOut(shapes) {
@@ -35,8 +38,10 @@ function assignColumns(shapes) {
   let left = shapes;
   for (let column = 0; left.length; column++) {
     const ready = left.filter((shape) => shape.parents.every((parent) => boxes.has(parent)));
-    // Edits by two people can close a circle, which the daemon will refuse. Until then it is drawn as it comes.
-    for (const { key, width, height } of ready.length ? ready : left) {
+    // Edits by two people can close a circle, which the daemon will refuse. Until then, the boxes
+    // of the circle share a column.
+    const placed = ready.length > 0 ? ready : left;
+    for (const { key, width, height } of placed) {
       boxes.set(key, { key, column, width, height, before: [], x: 0, y: 0 });
     }
     left = left.filter((shape) => !boxes.has(shape.key));
@@ -88,10 +93,21 @@ function placeColumns(/** @type {Slot[][]} */ columns) {
 }
 
 /** @param {Slot[]} column */
-const heightOf = (column) => column.reduce((sum, slot) => sum + slot.height + ROW_GAP, -ROW_GAP);
+function heightOf(column) {
+  const gaps = (column.length - 1) * ROW_GAP;
+  return sumOf(column.map((slot) => slot.height)) + gaps;
+}
 
-/** @param {Slot} slot */
-const pullOn = ({ before }) => before.reduce((sum, { y }) => sum + y, 0) / (before.length || 1);
+/** The mean height from which a slot's edges come. @param {Slot} slot */
+function pullOn({ before }) {
+  if (before.length === 0) return 0;
+  return sumOf(before.map((slot) => slot.y)) / before.length;
+}
+
+/** @param {number[]} numbers */
+function sumOf(numbers) {
+  return numbers.reduce((sum, number) => sum + number, 0);
+}
 
 /**
  * Each edge into a box ends at a point of its own, so that it can be told from the others.
@@ -104,7 +120,9 @@ function spreadEnds(edges) {
     incoming.sort((a, b) => comesFrom(a) - comesFrom(b));
     incoming.forEach((edge, index) => {
       const { x, y, height } = edge.slots[edge.slots.length - 1];
-      edge.end = { x, y: y + height * ((index + 0.5) / incoming.length - 0.5) };
+      const top = y - height / 2;
+      const pitch = height / incoming.length;
+      edge.end = { x, y: top + (index + 0.5) * pitch };
     });
   }
 }

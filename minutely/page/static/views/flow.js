@@ -1,19 +1,29 @@
 // One flow, as it runs.
 
-import { call, get } from "../api.js";
+import { call, get, queryOf } from "../api.js";
 import { gantt } from "../charts/gantt.js";
 import { button } from "../controls.js";
 import { confirmFirst } from "../dialog.js";
 import { h, render } from "../dom.js";
 import { Graph } from "../graph/graph.js";
 import { badge, card, heading, linkButton } from "../parts.js";
+import { whyNotice, whyOf } from "../reasons.js";
 import { may } from "../session.js";
 import { runsTable } from "../tables.js";
 import { FAILED_STATES, jobOf, localTime, tookOf } from "../words.js";
 
-const WENT_WRONG = [...FAILED_STATES, "cancelled"];
-const MOST_TELLING_FIRST = ["running", ...WENT_WRONG, "queued", "waiting", "succeeded", "skipped"];
+/** A box of several shards shows the first of these states that any shard has. */
+const MOST_TELLING_FIRST = [
+  "running",
+  ...FAILED_STATES,
+  "cancelled",
+  "queued",
+  "waiting",
+  "succeeded",
+  "skipped",
+];
 const RUNS_IN_TABLE = 20;
+const DAYS_IN_SIGHT = 13; // The grid opens on today, and on so many dates before it.
 
 /** @param {import("../page.js").Page} page */
 export function show(page) {
@@ -23,60 +33,106 @@ export function show(page) {
   let jumps = 0;
   page.root.append(above, card(null, graph.element), below);
 
-  /** @param {WholeFlow} flow */
-  function draw(flow) {
-    const failed = flow.runs.filter((run) => WENT_WRONG.includes(run.state));
-    const failedKeys = [...new Set(failed.map((run) => keyOf(run.job)))];
-    const jump = () => graph.reveal(failedKeys[jumps++ % failedKeys.length]);
-    const status = [badge(flow.state), h("span.hint", {}, `due ${localTime(flow.due)}`)];
-    const title = `Flow ${flow.id} of ${jobOf(flow.runs[0])}`;
-    render(above, heading(title, status, linkButton(`workflows/${flow.job}`, "Workflow"), may("run") && buttons(flow)));
+  async function load() {
+    /** @type {WholeFlow} */
+    const flow = await get(`flows/${page.id}`);
+    const { holdup } = flow;
+    const why = holdup ? await whyOf(holdup.job, { run: holdup.id }) : null;
+    return { flow, why };
+  }
 
-    const boxes = [...Map.groupBy(flow.runs, (run) => run.job).values()].map(boxOf);
-    const tools = button("Go to the failed step", jump, { enabled: failed.length, repeats: true });
-    graph.draw(boxes, { start: failedKeys[0], tools });
-
-    const more = failed.length > RUNS_IN_TABLE && linkButton(`runs?flow=${flow.id}`, "All runs of the flow");
+  /** @param {Awaited<ReturnType<typeof load>>} data */
+  function draw({ flow, why }) {
+    const failed = flow.runs.filter((run) => FAILED_STATES.includes(run.state));
+    render(above, headingOf(flow), why && whyNotice(why));
+    drawGraph(flow, failed);
     render(
       below,
-      failed.length > 0 && card("What went wrong", runsTable(failed.slice(0, RUNS_IN_TABLE)), more),
+      runsCard("What went wrong", failed),
+      runsCard("What has not run, and why", flow.runs.filter(isHeldBack)),
       card("Timeline", gantt(page, flow.runs)),
     );
   }
 
-  page.follow(() => get(`flows/${page.id}`), draw, 1);
+  /** @param {WholeFlow} flow @param {Run[]} failed */
+  function drawGraph(flow, failed) {
+    const failedKeys = [...new Set(failed.map((run) => keyOf(run.job)))];
+    function jump() {
+      graph.reveal(failedKeys[jumps % failedKeys.length]);
+      jumps += 1;
+    }
+    const byJob = Map.groupBy(flow.runs, (run) => run.job);
+    const tools = button("Go to the failed job", jump, { enabled: failed.length, repeats: true });
+    graph.draw([...byJob.values()].map(boxOf), { start: failedKeys[0], tools });
+  }
+
+  page.follow(load, draw, 1);
 }
 
 /** @param {number} job */
-const keyOf = (job) => `job-${job}`;
+function keyOf(job) {
+  return `job-${job}`;
+}
+
+/** The drawing itself shows that a job waits for those above it. @param {Run} run */
+function isHeldBack({ state, cause }) {
+  return ["waiting", "queued", "skipped", "cancelled"].includes(state) && cause !== "parents";
+}
+
+/** @param {string} title @param {Run[]} runs */
+function runsCard(title, runs) {
+  if (runs.length === 0) return null;
+  const all = linkButton(`runs?flow=${runs[0].flow}`, "All runs of the flow");
+  return card(title, runsTable(runs.slice(0, RUNS_IN_TABLE)), runs.length > RUNS_IN_TABLE && all);
+}
 
 /** @param {WholeFlow} flow */
-function buttons(flow) {
+function headingOf(flow) {
+  const [first] = flow.runs;
+  const status = [badge(flow.state), h("span.hint", {}, `due ${localTime(flow.due)}`)];
+  const daysAgo = (Date.now() - Date.parse(first.date)) / 86_400_000;
+  const dates = queryOf({ to: daysAgo > DAYS_IN_SIGHT ? first.date : null });
+  const workflow = linkButton(`workflows/${flow.job}${dates}`, "Workflow");
+  const title = `Flow ${flow.id} of ${jobOf(first)}`;
+  return heading(title, status, workflow, may("run") && buttonsOf(flow));
+}
+
+/** @param {WholeFlow} flow */
+function buttonsOf(flow) {
   /** @param {string} verb */
-  const steer = (verb) => () => call("POST", `flows/${flow.id}/${verb}`);
-  const consequence = "Its running steps are ended, and no other starts.";
-  const cancel = () => confirmFirst(`Cancel flow ${flow.id}?`, consequence, "Cancel the flow", steer("cancel"));
+  const steer = (verb) => call("POST", `flows/${flow.id}/${verb}`);
+  function cancel() {
+    const consequence = "Its running jobs are ended, and no other starts.";
+    const title = `Cancel flow ${flow.id}?`;
+    return confirmFirst(title, consequence, "Cancel the flow", () => steer("cancel"));
+  }
   const isActive = flow.runs.some((run) => !run.ended);
+  const isPaused = flow.state === "paused";
   return [
-    button("Pause", steer("pause"), { enabled: isActive && flow.state !== "paused" }),
-    button("Resume", steer("resume"), { enabled: flow.state === "paused" }),
+    button("Pause", () => steer("pause"), { enabled: isActive && !isPaused }),
+    button("Resume", () => steer("resume"), { enabled: isPaused }),
     button("Cancel flow", cancel, { kind: "danger", enabled: isActive }),
-    button("Retry failed", steer("retry"), { kind: "primary", enabled: flow.can_retry }),
+    button("Retry failed", () => steer("retry"), { kind: "primary", enabled: flow.can_retry }),
   ];
 }
 
-/** @param {Run[]} shards The runs of one step. */
+/** @param {Run[]} shards The runs of one job. */
 function boxOf(shards) {
   const rankOf = (/** @type {Run} */ run) => MOST_TELLING_FIRST.indexOf(run.state);
-  const [run] = shards.toSorted((a, b) => rankOf(a) - rankOf(b));
-  const ended = shards.filter((shard) => shard.ended);
-  const detail = shards.length > 1 ? `${ended.length} of ${shards.length}` : run.started && tookOf(run);
-  const caption = h("span", {}, badge(run.state), " ", h("span.hint", {}, detail));
+  const [run] = shards.toSorted((one, other) => rankOf(one) - rankOf(other));
+  const hasReason = isHeldBack(run) || FAILED_STATES.includes(run.state);
   const content = h(
     `a.box.${run.state}`,
-    { href: `#/runs/${run.id}`, title: run.reason },
+    { href: `#/runs/${run.id}` },
     h("strong", {}, jobOf(run)),
-    caption,
+    h("span", {}, badge(run.state), " ", h("span.hint", {}, progressOf(run, shards))),
+    hasReason && h("span.hint", {}, run.reason),
   );
   return { key: keyOf(run.job), name: jobOf(run), parents: run.after.map(keyOf), content };
+}
+
+/** @param {Run} run @param {Run[]} shards */
+function progressOf(run, shards) {
+  if (shards.length > 1) return `${shards.filter((each) => each.ended).length} of ${shards.length}`;
+  return run.started ? tookOf(run) : null;
 }

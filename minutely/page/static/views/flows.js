@@ -1,12 +1,22 @@
 // The list of flows.
 
 import { get } from "../api.js";
-import { render } from "../dom.js";
+import { h, render } from "../dom.js";
 import { agePager, LIMIT, linkedFilters, onePage, stateChoice } from "../lists.js";
-import { card, heading } from "../parts.js";
-import { flowsTable } from "../tables.js";
+import { badge, card, empty, heading, link, table } from "../parts.js";
+import { reasonOf } from "../reasons.js";
+import { jobOf, localTime } from "../words.js";
 
-const STATES = ["succeeded", "failed", "cancelled", "skipped", "running", "paused", "queued", "waiting"];
+const STATES = [
+  "succeeded",
+  "failed",
+  "cancelled",
+  "skipped",
+  "running",
+  "paused",
+  "queued",
+  "waiting",
+];
 
 /**
  * The address has the filters of GET /flows.
@@ -14,13 +24,37 @@ const STATES = ["succeeded", "failed", "cancelled", "skipped", "running", "pause
  */
 export function show(page) {
   /** @returns {Promise<Flow[]>} */
-  const load = () => get("flows", { ...page.query, limit: LIMIT });
+  function load() {
+    return get("flows", { ...page.query, limit: LIMIT });
+  }
 
-  page.follow(load, (flows) => {
+  /** @param {Flow[]} flows */
+  function draw(flows) {
+    const meaning = h("span.hint", {}, "A flow is one firing of a workflow.");
     render(
       page.root,
-      heading("Flows", linkedFilters(page), stateChoice(page, STATES)),
+      heading("Flows", [meaning, linkedFilters(page, flows)], stateChoice(page, STATES)),
       card(null, flowsTable(onePage(flows)), agePager(page, flows)),
     );
+  }
+
+  page.follow(load, draw);
+}
+
+/** @param {Flow[]} flows */
+function flowsTable(flows) {
+  if (flows.length === 0) return empty("No flows.");
+  return table(flows, (flow) => flow.id, {
+    Flow: (flow) => link(`flows/${flow.id}`, `Flow ${flow.id}`),
+    Workflow: (flow) => link(`workflows/${flow.job}`, jobOf(flow)),
+    State: (flow) => badge(flow.state),
+    Due: (flow) => localTime(flow.due),
+    Ended: (flow) => localTime(flow.ended),
+    Reason: ({ holdup }) => (holdup ? holdupOf(holdup) : "–"),
   });
+}
+
+/** @param {Run} run The run that keeps its flow from succeeding. */
+function holdupOf(run) {
+  return [link(`runs/${run.id}`, jobOf(run)), " ", h("span.hint", {}, reasonOf(run))];
 }

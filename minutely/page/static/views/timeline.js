@@ -1,7 +1,7 @@
 // What ran when, for a day or any part of one.
 
 import { get } from "../api.js";
-import { gantt, zoomedPeriod } from "../charts/gantt.js";
+import { gantt, zoomedSpan } from "../charts/gantt.js";
 import { refresh } from "../controls.js";
 import { h, render } from "../dom.js";
 import { agePager } from "../lists.js";
@@ -19,17 +19,18 @@ export function show(page) {
 
   async function load() {
     const day = dayOf(page);
-    const { from, to } = zoomedPeriod(page) ?? day;
-    const period = { from: new Date(from).toISOString(), to: new Date(to).toISOString() };
+    const { from, to } = zoomedSpan(page) ?? day;
+    const span = { from: new Date(from).toISOString(), to: new Date(to).toISOString() };
     /** @type {Run[]} */
-    const runs = await get("runs", { ...period, before: page.query.before, limit: size + 1 });
+    const runs = await get("runs", { ...span, before: page.query.before, limit: size + 1 });
     return { day, runs };
   }
 
   /** @param {Awaited<ReturnType<typeof load>>} data */
   function draw({ day, runs }) {
     const hasMore = runs.length > size;
-    const note = `The period has more than these ${counted(size, "run")}. Zoom in, or go on to the older ones.`;
+    const advice = "Zoom in, or go on to the older ones.";
+    const note = `There are more than these ${counted(size, "run")}. ${advice}`;
     render(
       page.root,
       heading("Timeline", hasMore && h("span.hint", {}, note), agePager(page, runs, size), dayInput(page, day.from)),
@@ -48,8 +49,10 @@ export function show(page) {
  */
 function dayOf({ query }) {
   const start = query.day ? new Date(`${query.day}T00:00`) : new Date();
-  const from = start.setHours(0, 0, 0, 0);
-  return { from, to: start.setDate(start.getDate() + 1) };
+  start.setHours(0, 0, 0, 0);
+  const end = new Date(start);
+  end.setDate(start.getDate() + 1);
+  return { from: start.getTime(), to: end.getTime() };
 }
 
 /** @param {Page} page @param {number} midnight */

@@ -1,43 +1,46 @@
-// One workflow: its drawing, and its latest flows.
+// One workflow: its grid, and its drawing.
 
 import { call, get } from "../api.js";
 import { button, labelled, select, toast } from "../controls.js";
-import { confirmFirst, dialog, mayDiscard } from "../dialog.js";
+import { dialog, mayDiscard } from "../dialog.js";
 import { h, render } from "../dom.js";
 import { messageOf } from "../errors.js";
 import { Draft } from "../graph/draft.js";
 import { Drawing } from "../graph/drawing.js";
-import { namesOf, saveDraft } from "../graph/saving.js";
+import { effectsOf, warningsOf } from "../graph/effects.js";
+import { saveDraft } from "../graph/saving.js";
+import { GridCard } from "../grid/card.js";
 import { card, empty, go, heading, linkButton } from "../parts.js";
 import { may } from "../session.js";
-import { flowsTable } from "../tables.js";
 
-/** @import { Step } from "../graph/draft.js" */
+/** @import { Step } from "../graph/step.js" */
 
-const LATEST_FLOWS = 8;
+const SECONDS_BETWEEN_UPDATES = 3;
 
 /** @param {import("../page.js").Page} page */
 export function show(page) {
   const above = h("div");
+  const tools = h("div.bar-of-card");
   const notes = h("div");
-  const below = h("div");
+  const grid = new GridCard(page);
   const drawing = new Drawing(page, draw);
   let isLoaded = page.id === "new";
+  let isSaving = false;
   let problem = "";
-  page.root.append(above, card(null, drawing.graph.element, notes), below);
+  page.root.append(above, grid.element, card(null, tools, drawing.graph.element, notes));
   page.hasUnsavedWork = () => drawing.draft.isChanged;
 
-  /** Where the flows of the job in the address begin. */
+  /** The step at which the flows of the job in the address begin. */
   function firstStep() {
     const { steps } = drawing.draft;
     const opened = steps.find((step) => String(step.stored.id) === page.id) ?? steps.at(0);
-    return opened?.isJoin ? opened : opened?.firsts()[0];
+    return opened?.flowStart();
   }
 
   async function save() {
-    const names = namesOf(drawing.draft.deleted);
-    if (names && !(await confirmFirst("Delete steps?", `Saving deletes ${names} for good.`, "Delete and save"))) return;
-    drawing.graph.element.inert = true; // The answer would overwrite an edit that is made meanwhile.
+    if (!(await maySave(drawing.draft))) return;
+    // The answer would overwrite an edit that is made meanwhile.
+    setSaving(true);
     try {
       await saveDraft(drawing.draft);
       problem = "";
@@ -48,7 +51,13 @@ export function show(page) {
     } catch (error) {
       problem = messageOf(error);
     }
-    drawing.graph.element.inert = false;
+    setSaving(false);
+  }
+
+  /** @param {boolean} value */
+  function setSaving(value) {
+    isSaving = value;
+    drawing.graph.element.inert = value;
     draw();
   }
 
@@ -59,59 +68,107 @@ export function show(page) {
     problem = "";
   }
 
-  function buttons() {
-    const { isChanged, steps } = drawing.draft;
-    const editing = [
-      button("Add job", () => drawing.addStep()),
-      button("Add existing", () => drawing.addExisting()),
-      button("Discard", discard, { enabled: isChanged }),
-      button("Save", save, { kind: "primary", enabled: isChanged }),
+  function editingButtons() {
+    const { isChanged, history } = drawing.draft;
+    const isIdle = !isSaving;
+    return [
+      button("Add job", () => drawing.addStep(), { enabled: isIdle }),
+      button("Add existing", () => drawing.addExisting(), { enabled: isIdle }),
+      button("Undo", () => drawing.undo(), { enabled: isIdle && history.canUndo, repeats: true }),
+      button("Redo", () => drawing.redo(), { enabled: isIdle && history.canRedo, repeats: true }),
+      button("Discard", discard, { enabled: isIdle && isChanged }),
+      button("Save", save, { kind: "primary", enabled: isIdle && isChanged }),
     ];
-    const running = button("Run", () => run(steps), { enabled: steps.length && !isChanged });
-    return [may("admin") && editing, may("run") && running];
   }
 
-  function draw() {
+  function drawHeading() {
+    const { isChanged, steps } = drawing.draft;
     const first = firstStep();
-    const title = first?.stored.id ? `Workflow of ${first.name}` : "New workflow";
-    render(above, heading(title, drawing.draft.isChanged && h("span.tag", {}, "not saved"), buttons()));
-    drawing.draw();
+    const id = first?.stored.id;
+    const title = id ? `Workflow of ${first.name}` : "New workflow";
+    const canRun = steps.length > 0 && !isChanged;
+    const actions = [
+      id && linkButton(`flows?job=${id}`, `Flows of ${first.name}`),
+      may("run") && button("Run", () => run(steps), { enabled: canRun }),
+    ];
+    render(above, heading(title, isChanged && h("span.tag", {}, "not saved"), actions));
+  }
+
+  function drawNotes() {
+    const { draft } = drawing;
+    const effects = effectsOf(draft);
+    const isEmpty = draft.steps.length === 0;
     render(
       notes,
       problem && h("p.notice.failed", { role: "alert" }, problem),
-      drawing.draft.warnings().map((warning) => h("p.notice", {}, warning)),
-      !first && empty("Add a few jobs, then drag from one to another to join them."),
-      first && may("admin") && h("p.hint", { role: "status" }, drawing.help),
+      effects.length > 0 && h("div.effects.notice.queued", {}, "If you save:", listOf(effects)),
+      warningsOf(draft.steps).map((warning) => h("p.notice", {}, warning)),
+      isEmpty && empty("Add a few jobs, then drag from one to another to join them."),
+      !isEmpty && may("admin") && h("p.hint", { role: "status" }, drawing.help),
     );
   }
 
-  /**
-   * The drawing is loaded once, so that it holds still while it is edited.
-   * @returns {Promise<Flow[]>}
-   */
-  async function load() {
-    const jobs = isLoaded ? [] : await get("jobs", { workflow: page.id });
-    if (!isLoaded) drawing.draft.load(jobs);
-    isLoaded = true;
-    const job = firstStep()?.stored.id;
-    return job ? get("flows", { job, limit: LATEST_FLOWS }) : [];
+  function draw() {
+    drawHeading();
+    render(tools, h("h2", {}, "Drawing"), may("admin") && h("div.actions", {}, editingButtons()));
+    drawing.draw();
+    drawNotes();
   }
 
-  page.follow(load, (flows) => {
+  /** The drawing is loaded once, so that it holds still while it is edited. */
+  async function loadDrawing() {
+    if (isLoaded) return;
+    const jobs = await get("jobs", { workflow: page.id });
+    if (!isLoaded) drawing.draft.load(jobs);
+    isLoaded = true;
+  }
+
+  async function load() {
+    const [data] = await Promise.all([grid.load(), loadDrawing()]);
+    return data;
+  }
+
+  /** @param {import("../grid/card.js").GridData | null} data */
+  function drawAll(data) {
     draw();
-    const all = h("div.actions.end", {}, linkButton(`flows?job=${firstStep()?.stored.id}`, "All flows"));
-    render(below, flows.length > 0 && card("Latest flows", flowsTable(flows), all));
-  });
+    grid.draw(data);
+  }
+
+  page.follow(load, drawAll, SECONDS_BETWEEN_UPDATES);
+}
+
+/** A save that changes when a stored job runs asks first. @param {Draft} draft */
+async function maySave(draft) {
+  const effects = effectsOf(draft);
+  if (effects.length === 0) return true;
+  const deletes = draft.deleted.length > 0;
+  const options = {
+    title: "This changes what runs",
+    action: deletes ? "Delete and save" : "Save the changes",
+    kind: deletes ? "danger" : "primary",
+    dismiss: "Go back",
+  };
+  return dialog(options, listOf(effects));
+}
+
+/** @param {string[]} sentences */
+function listOf(sentences) {
+  const items = sentences.map((sentence) => h("li", {}, sentence));
+  return h("ul.sentences", {}, items);
 }
 
 /**
- * Where several flows meet, it asks which to start.
+ * Runs a flow by hand. Where several flows meet, it asks which one.
  * @param {Step[]} steps
  */
 async function run(steps) {
   const firsts = steps.filter((step) => step.isFirst);
-  const choice = select(Object.fromEntries(firsts.map((step) => [step.stored.id, step.name])), null);
-  const submit = async () => go(`flows/${(await call("POST", `jobs/${choice.value}/run`)).flow}`);
-  if (firsts.length === 1) await submit();
-  else await dialog({ title: "Run which flow?", action: "Run", submit }, labelled("First job", choice));
+  const names = Object.fromEntries(firsts.map((step) => [step.stored.id, step.name]));
+  const choice = select(names, null);
+  async function submit() {
+    const started = await call("POST", `jobs/${choice.value}/run`);
+    go(`flows/${started.flow}`);
+  }
+  if (firsts.length === 1) return submit();
+  await dialog({ title: "Run which flow?", action: "Run", submit }, labelled("First job", choice));
 }
