@@ -101,6 +101,7 @@ type Change = {
 };
 
 type Flow = {
+  holdup: Run | null;
   id: number;
   job: number;
   name: string | null;

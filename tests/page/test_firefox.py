@@ -79,6 +79,9 @@ def test_a_job_is_made_joined_run_and_seen_in_every_view(daemon, firefox):
     firefox.press("Save")
     firefox.press("Run")
     firefox.shows("What went wrong")
+    firefox.click("//a[.='Workflow']")
+    firefox.click("//*[@role='gridcell'][contains(@aria-label, ': failed')]")
+    firefox.click("//a[.='Open the flow']")
     firefox.click("//a[strong='first']")
     firefox.shows("hello from")
     for tab, text in {

@@ -171,7 +171,7 @@ def test_each_token_is_offered_only_what_it_may_do(daemons, page):
             expect(page.locator(sign).first).to_be_visible()
             found |= set(page.locator("main button").all_text_contents())
         found -= {"Explain", "Search", "Download"}
-        return found - {"\N{MINUS SIGN}", "+", "←", "→", "Fit", "Reset", "Go to the failed step"}
+        return found - {"\N{MINUS SIGN}", "+", "←", "→", "Fit", "Reset", "Go to the failed job"}
 
     visit(page, daemon)
     press(page, "Cancel")

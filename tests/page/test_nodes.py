@@ -14,6 +14,11 @@ def test_three_nodes_with_one_down_and_one_draining(daemons, postgres, page):
     visit(page, up)
     follow(page, "Down: b")
     expect(rows(page).locator(".badge")).to_have_text(["up", "down", "draining"])
+    stranded = up.fire(up.add(name="stranded", nodes=["b"]))
+    reason = up.get(f"/runs/{stranded['id']}")["reason"]
+    expect(rows(page).locator("[data-label=Reason]")).to_have_text(reason)
+    up.ok("POST", f"/runs/{stranded['id']}/cancel")
+    expect(rows(page)).to_have_count(3)
     expect(button(page, "Forget a")).to_be_disabled()
     press(page, "Forget b")
     press(page, "Forget")
@@ -36,7 +41,23 @@ def test_a_run_says_that_its_only_node_is_disabled(daemon, page):
     assert daemon.wait({"id": 1})["state"] == "succeeded"
 
 
-def test_groups_get_no_twin_and_can_be_removed(daemon, page):
+def test_a_group_that_jobs_only_name_is_listed_and_its_queue_explained(daemon, page):
+    for name in ("first", "second"):
+        daemon.add("sleep 300", name=name, group="warehouse")
+    visit(page, daemon, "nodes")
+    group = rows(page).filter(has_text="No limit is set")
+    expect(group).to_contain_text("warehouse2 jobs")
+    expect(button(page, "Forget limit of warehouse")).to_be_disabled()
+    daemon.wait(daemon.fire("first"), "running")
+    queued = daemon.fire("second")
+    expect(rows(page).locator("[data-label=Reason]")).to_contain_text("warehouse")
+    press(page, "Set limit of warehouse")
+    field(page, "Runs at once").fill("2")
+    press(page, "Save")
+    daemon.wait(queued, "running")
+
+
+def test_groups_get_no_twin_and_their_limits_can_be_forgotten(daemon, page):
     daemon.ok("PUT", "/groups/wh", {"limit": 5})
     visit(page, daemon, "nodes")
     press(page, "New group")
@@ -45,12 +66,12 @@ def test_groups_get_no_twin_and_can_be_removed(daemon, page):
     expect(page.get_by_role("dialog")).to_contain_text("That name is taken")
     field(page, "Name").fill(" other/one ")
     press(page, "Save")
-    expect(button(page, "Remove other/one")).to_be_visible()
+    expect(button(page, "Forget limit of other/one")).to_be_visible()
     assert [(group["name"], group["limit"]) for group in daemon.get("/groups")] == [
         ("other/one", 1),
         ("wh", 5),
     ]
-    press(page, "Remove wh")
-    press(page, "Remove")
-    expect(button(page, "Remove wh")).to_be_hidden()
+    press(page, "Forget limit of wh")
+    press(page, "Forget")
+    expect(button(page, "Forget limit of wh")).to_be_hidden()
     assert [group["name"] for group in daemon.get("/groups")] == ["other/one"]

@@ -1,6 +1,7 @@
 """The page keeps a job's `period`, and shows what a run still lacks."""
 
 from page.browsing import expect, field, fill_job, press, rows, save, step, visit
+from page.drawing import save_changes
 
 
 def add_pipeline(daemon):
@@ -33,16 +34,16 @@ def test_the_period_moves_with_an_edge(daemon, page):
     add_pipeline(daemon)
     visit(page, daemon, "workflows/3")
     press(page, "The edge from ingest to load")
-    press(page, "Insert a step")
+    press(page, "Insert a job")
     fill_job(page, "clean")
     press(page, "Done")
     step(page, "eu").click()
     field(page, "Name").fill("europe")
     press(page, "Done")
-    save(page)
+    save_changes(page)
     assert period_of(daemon, "load") == {"clean": "yesterday", "europe": "today"}
     step(page, "clean").click()
-    press(page, "Delete this step")
+    press(page, "Delete this job")
     press(page, "Save")
     press(page, "Delete and save")
     expect(page.get_by_text("not saved")).to_have_count(0)

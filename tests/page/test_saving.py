@@ -12,6 +12,7 @@ from page.browsing import (
     visit,
     writes_of,
 )
+from page.drawing import save_changes
 
 
 def alert(page):
@@ -30,7 +31,7 @@ def edit_step(page, name, label, text):
 
 def delete_step(page, name):
     step(page, name).click()
-    press(page, "Delete this step")
+    press(page, "Delete this job")
 
 
 def delete_and_save(page):
@@ -55,10 +56,11 @@ def test_a_moved_schedule_follows_a_colleagues_edit(daemon, page):
     theirs = {"cron": "0 5 1 1 *", "timezone": "Asia/Tokyo", "paused": True}
     daemon.ok("PATCH", "/jobs/old", theirs)
     press(page, "Save")
+    press(page, "Save the changes")
     expect(alert(page)).to_contain_text("Someone else has changed old")
     expect(step(page, "new")).to_contain_text("paused, 0 5 1 1 *")
     expect(alert(page)).not_to_contain_text("yours would win")
-    save(page)
+    save_changes(page)
     jobs = jobs_of(daemon)
     assert {name: jobs["new"][name] for name in theirs} == theirs
     assert [(jobs[name]["cron"], jobs[name]["paused"]) for name in ("middle", "old")] == [
@@ -73,8 +75,9 @@ def test_a_moved_schedule_that_both_have_edited_is_a_clash(daemon, page):
     edit_step(page, "new", "Cron expression", "0 3 1 1 *")
     daemon.ok("PATCH", "/jobs/old", {"cron": "0 5 1 1 *", "jitter": 60})
     press(page, "Save")
+    press(page, "Save the changes")
     expect(alert(page)).to_contain_text("You changed cron too, and yours would win")
-    save(page)
+    save_changes(page)
     new = daemon.get("/jobs/new")
     assert (new["cron"], new["jitter"]) == ("0 3 1 1 *", 60)
 

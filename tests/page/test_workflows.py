@@ -14,6 +14,7 @@ from page.browsing import (
     visit,
     writes_of,
 )
+from page.drawing import save_changes, swipe
 
 
 def shape(daemon):
@@ -46,17 +47,18 @@ def test_a_failure_handler_stays_one_when_its_edge_changes(daemon, page):
     daemon.add(name="report", after=["load"], on="failure")
     visit(page, daemon, "workflows/1")
     press(page, "The edge from load to report")
-    press(page, "Insert a step")
+    press(page, "Insert a job")
     fill_job(page, "check")
     press(page, "Done")
     press(page, "The edge from check to report")
     press(page, "Remove the edge")
     press(page, "Save")
+    press(page, "Save the changes")
     expect(page.locator("main").get_by_role("alert")).to_contain_text(
         "report runs on failure, so it must follow"
     )
     step(page, "check").drag_to(step(page, "report"))
-    save(page)
+    save_changes(page)
     assert shape(daemon)["report"] == (None, ["check"], "failure")
     assert daemon.states(daemon.fire("load")) == {
         "load": "succeeded",
@@ -71,14 +73,14 @@ def test_a_new_first_step_takes_the_schedule_and_hands_it_back(daemon, page):
     visit(page, daemon, "workflows/1")
     add_step(page, "new")
     step(page, "new").drag_to(step(page, "old"))
-    save(page)
+    save_changes(page)
     assert shape(daemon) == {
         "new": ("30 2 1 1 *", [], "success"),
         "old": (None, ["new"], "success"),
     }
     assert daemon.get("/jobs/new")["next"] == next_time
     step(page, "new").click()
-    press(page, "Delete this step")
+    press(page, "Delete this job")
     press(page, "Save")
     press(page, "Delete and save")
     page.wait_for_url("**/workflows/1")
@@ -93,10 +95,11 @@ def test_crossed_edges_are_told_apart_and_a_deleted_handler_passes_on_its_rule(d
     daemon.add(name="report", after=["d"], on="failure")
     daemon.add(name="wake-someone", after=["report"])
     visit(page, daemon, "workflows/1")
+    page.get_by_label("The edge from a to d").scroll_into_view_if_needed()
     page.mouse.click(**centre(page.get_by_label("The edge from a to d")))
     press(page, "Remove the edge")
     step(page, "report").click()
-    press(page, "Delete this step")
+    press(page, "Delete this job")
     page.get_by_role("link", name="Jobs").click()
     press(page, "Go back")
     press(page, "Save")
@@ -167,38 +170,30 @@ def test_two_hundred_long_names_can_be_read_and_the_failed_step_found(daemon, pa
     for name in (names[0], names[199], names[121]):
         expect(step(page, name)).to_be_in_viewport()
     assert step(page, names[180]).bounding_box()["width"] < 100
-    press(page, "Go to the failed step")
+    press(page, "Go to the failed job")
     expect(step(page, names[180])).to_be_focused()
     assert step(page, names[180]).bounding_box()["width"] > 200
-    field(page, "Go to a step").select_option(names[77])
+    field(page, "Go to a job").select_option(names[77])
     step(page, names[77]).click()
     expect(page.get_by_role("log")).to_be_visible()
     page.go_back()
     expect(step(page, names[77])).to_be_in_viewport(ratio=1)
 
 
-def test_a_finger_drags_from_a_box_or_taps_two(daemon, phone):
+def test_a_finger_drags_from_a_dot_or_taps_two(daemon, phone):
     daemon.add(name="top")
     for name in "abc":
         daemon.add(name=name, after=["top"])
     visit(phone, daemon, "workflows/1")
-    field(phone, "Go to a step").select_option("b")
+    field(phone, "Go to a job").select_option("b")
     step(phone, "b").scroll_into_view_if_needed()
     caption = step(phone, "a").locator(".hint")
     assert caption.evaluate("text => parseFloat(getComputedStyle(text).fontSize)") >= 12
     assert step(phone, "a").bounding_box()["height"] >= 44
-    screen, start, end = (
-        phone.context.new_cdp_session(phone),
-        centre(step(phone, "a")),
-        centre(step(phone, "b")),
-    )
-    for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
-        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        # Any faster would be a fling, and the next tap would only stop that.
-        phone.wait_for_timeout(200)
+    swipe(phone, centre(phone.get_by_label("Join a to")), centre(step(phone, "b")))
     phone.get_by_label("Join b to").tap()
     step(phone, "c").tap()
-    save(phone)
+    save_changes(phone)
     assert [job["after"] for job in daemon.get("/jobs")] == [
         [],
         ["top"],
@@ -227,10 +222,10 @@ def test_a_step_that_is_inserted_into_a_branch_keeps_the_branches_apart(daemon, 
     daemon.add(name="quiet", after=["extract"], when="else")
     visit(page, daemon, "workflows/1")
     press(page, "The edge from extract to load")
-    press(page, "Insert a step")
+    press(page, "Insert a job")
     fill_job(page, "check")
     press(page, "Done")
-    save(page)
+    save_changes(page)
     states = daemon.states(daemon.fire("extract"))
     assert [states[name] for name in ("check", "load", "quiet")] == [
         "succeeded",
@@ -240,7 +235,7 @@ def test_a_step_that_is_inserted_into_a_branch_keeps_the_branches_apart(daemon, 
     press(page, "The edge from extract to check")
     press(page, "Remove the edge")
     expect(step(page, "check")).to_be_focused()
-    expect(page.locator(".notice")).to_contain_text("quiet has no condition beside it")
+    expect(page.locator("p.notice")).to_contain_text("quiet has no condition beside it")
 
 
 def test_a_pause_moves_with_the_schedule(daemon, page):
@@ -248,7 +243,7 @@ def test_a_pause_moves_with_the_schedule(daemon, page):
     visit(page, daemon, "workflows/1")
     add_step(page, "new")
     step(page, "new").drag_to(step(page, "old"))
-    save(page)
+    save_changes(page)
     assert {job["name"]: job["paused"] for job in daemon.get("/jobs")} == {
         "old": False,
         "new": True,
@@ -262,7 +257,7 @@ def test_deleting_a_step_that_someone_else_has_changed_or_deleted(daemon, page):
     visit(page, daemon, "workflows/1")
     for name in ("changed", "gone"):
         step(page, name).click()
-        press(page, "Delete this step")
+        press(page, "Delete this job")
     daemon.ok("PATCH", "/jobs/changed", {"exec": "date"})
     daemon.ok("DELETE", "/jobs/gone")
     press(page, "Save")
@@ -309,4 +304,5 @@ def test_a_join_opens_with_its_own_flows(daemon, page):
     visit(page, daemon, "workflows")
     follow(page, "merge")
     expect(page.get_by_role("heading", level=1)).to_have_text("Workflow of merge")
+    follow(page, "Flows of merge")
     expect(rows(page).locator("[data-label=State]")).to_have_text(["failed"])

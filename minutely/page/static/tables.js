@@ -1,4 +1,4 @@
-// How jobs, runs and flows look in the lists of several views.
+// How jobs and runs look in the lists of several views.
 
 import { h } from "./dom.js";
 import { badge, empty, link, table } from "./parts.js";
@@ -35,17 +35,5 @@ export function runsTable(runs) {
     Due: (run) => localTime(run.due),
     Took: tookOf,
     Reason: (run) => h("span.hint", {}, reasonOf(run) ?? "–"),
-  });
-}
-
-/** @param {Flow[]} flows */
-export function flowsTable(flows) {
-  if (!flows.length) return empty("No flows.");
-  return table(flows, (flow) => flow.id, {
-    Flow: (flow) => link(`flows/${flow.id}`, `Flow ${flow.id}`),
-    Workflow: (flow) => link(`workflows/${flow.job}`, jobOf(flow)),
-    State: (flow) => badge(flow.state),
-    Due: (flow) => localTime(flow.due),
-    Ended: (flow) => localTime(flow.ended),
   });
 }

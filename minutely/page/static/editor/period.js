@@ -1,5 +1,5 @@
-// A job's `period` is one word, or a word for each of some jobs in `after`. The page has no input for it, but keeps it
-// valid while the jobs that are followed change.
+// A job's `period` is one word, or a word for each of some jobs in `after`. The drawing sets it on
+// an edge. The job form keeps it valid while the jobs that are followed change.
 
 import { isObject } from "./changes.js";
 
