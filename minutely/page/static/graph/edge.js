@@ -1,9 +1,9 @@
 // The dialog of an edge: its period, and the ways to split or remove it.
 
 import { labelled, select } from "../controls.js";
-import { closingButton } from "./closing.js";
 import { dialog } from "../dialog.js";
 import { h } from "../dom.js";
+import { closingButton } from "./closing.js";
 
 /** @import { Step } from "./step.js" */
 

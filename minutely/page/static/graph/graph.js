@@ -34,7 +34,11 @@ export class Graph {
   canvas = h("div.canvas", {}, this.#lines, this.#boxes, this.#handles);
   // The extent is as large as the zoomed canvas, so that the scroll bars fit the canvas.
   #extent = h("div.extent", {}, this.canvas);
-  #window = h("div.graph", { tabindex: 0, role: "group", "aria-label": "The drawing" }, this.#extent);
+  #window = h(
+    "div.graph",
+    { tabindex: 0, role: "group", "aria-label": "The drawing" },
+    this.#extent,
+  );
   #tools = h("div.actions");
   element = h("div.stack", { hidden: true }, this.#tools, this.#window);
   #size = { width: 0, height: 0 };
@@ -81,7 +85,10 @@ export class Graph {
   reveal(key, { focus = true } = {}) {
     const node = /** @type {HTMLElement} */ (this.#boxes.querySelector(`[data-key="${key}"]`));
     if (this.#zoom < READABLE_ZOOM) this.#zoomTo(1);
-    this.#centreOn({ x: node.offsetLeft + node.offsetWidth / 2, y: node.offsetTop + node.offsetHeight / 2 });
+    this.#centreOn({
+      x: node.offsetLeft + node.offsetWidth / 2,
+      y: node.offsetTop + node.offsetHeight / 2,
+    });
     if (focus) /** @type {HTMLElement} */ (node.firstChild).focus();
   }
 
@@ -111,7 +118,12 @@ export class Graph {
     const shapes = boxes.map((box, index) => {
       const parents = box.parents.filter((key) => keys.has(key));
       const { offsetWidth, offsetHeight } = nodes[index];
-      return { key: box.key, parents, width: offsetWidth + 1, height: Math.max(offsetHeight, pitch * parents.length) };
+      return {
+        key: box.key,
+        parents,
+        width: offsetWidth + 1,
+        height: Math.max(offsetHeight, pitch * parents.length),
+      };
     });
     const layout = layOut(shapes);
     boxes.forEach(({ key }, index) => {
@@ -137,8 +149,14 @@ export class Graph {
 
   #zoomButtons() {
     return [
-      button("−", () => this.#zoomTo(this.#zoom / ZOOM_FACTOR), { label: "Zoom out", repeats: true }),
-      button("+", () => this.#zoomTo(this.#zoom * ZOOM_FACTOR), { label: "Zoom in", repeats: true }),
+      button("−", () => this.#zoomTo(this.#zoom / ZOOM_FACTOR), {
+        label: "Zoom out",
+        repeats: true,
+      }),
+      button("+", () => this.#zoomTo(this.#zoom * ZOOM_FACTOR), {
+        label: "Zoom in",
+        repeats: true,
+      }),
       button("Fit", () => this.#zoomTo(this.#fittingZoom())),
     ];
   }
@@ -167,7 +185,10 @@ export class Graph {
    */
   #zoomTo(zoom) {
     const { scrollLeft, scrollTop, clientWidth, clientHeight } = this.#window;
-    const middle = { x: (scrollLeft + clientWidth / 2) / this.#zoom, y: (scrollTop + clientHeight / 2) / this.#zoom };
+    const middle = {
+      x: (scrollLeft + clientWidth / 2) / this.#zoom,
+      y: (scrollTop + clientHeight / 2) / this.#zoom,
+    };
     this.#zoom = Math.min(Math.max(zoom, this.#fittingZoom()), MOST_ZOOM);
     this.#applyZoom();
     this.#centreOn(middle);
@@ -177,7 +198,10 @@ export class Graph {
   #applyZoom() {
     const { width, height } = this.#size;
     Object.assign(this.canvas.style, pixels({ width, height }), { scale: this.#zoom });
-    Object.assign(this.#extent.style, pixels({ width: width * this.#zoom, height: height * this.#zoom }));
+    Object.assign(
+      this.#extent.style,
+      pixels({ width: width * this.#zoom, height: height * this.#zoom }),
+    );
   }
 
   /** @param {Point} point */
@@ -200,7 +224,9 @@ export function curve(from, to) {
 /** @param {Edge} edge */
 function pathOf({ slots, end }) {
   const exits = slots.slice(0, -1).map(({ x, y, width }) => ({ x: x + width, y }));
-  const throughLanes = slots.slice(1, -1).map((lane, index) => `${curve(exits[index], lane)} h${lane.width}`);
+  const throughLanes = slots
+    .slice(1, -1)
+    .map((lane, index) => `${curve(exits[index], lane)} h${lane.width}`);
   const arrival = curve(exits[exits.length - 1], { x: end.x - ARROW_LENGTH, y: end.y });
   return `${throughLanes.join(" ")} ${arrival} h${ARROW_LENGTH} ${ARROW_HEAD}`;
 }

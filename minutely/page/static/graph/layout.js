@@ -22,7 +22,9 @@ export function layOut(shapes) {
   const boxes = assignColumns(shapes);
   const { edges, lanes } = routeEdges(shapes, boxes);
   const byColumn = Map.groupBy([...boxes.values(), ...lanes], (slot) => slot.column);
-  const columns = [...byColumn.keys()].sort((a, b) => a - b).map((column) => byColumn.get(column) ?? []);
+  const columns = [...byColumn.keys()]
+    .sort((a, b) => a - b)
+    .map((column) => byColumn.get(column) ?? []);
   const size = placeColumns(columns);
   spreadEnds(edges);
   return { boxes, edges, ...size };

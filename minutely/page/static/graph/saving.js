@@ -65,7 +65,7 @@ async function saveChanges(draft) {
 function doubt(draft, error) {
   draft.isInDoubt = true;
   draft.history.clear();
-  const cause = isRefusal(error, "unanswered") ? "No answer came." : error.message;
+  const cause = isRefusal(error, "unanswered") ? "No answer came." : messageOf(error);
   const advice = "The save may have been done. Press Save again: nothing is done twice.";
   return new Refusal({ error: `${cause} ${advice}` });
 }

@@ -8,7 +8,7 @@ import { isUncertain, messageOf, Refusal } from "../errors.js";
 import { counted, jobOf } from "../words.js";
 import { dateName } from "./states.js";
 
-/** @typedef {{ flow: number, date: string, names: string[] }} Failure A flow with its failed jobs. */
+/** @typedef {{ flow: number, date: string, names: string[] }} Failure */
 
 /**
  * The flows in which a job has failed on any of these dates, with the earliest date first.

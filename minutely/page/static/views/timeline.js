@@ -33,7 +33,12 @@ export function show(page) {
     const note = `There are more than these ${counted(size, "run")}. ${advice}`;
     render(
       page.root,
-      heading("Timeline", hasMore && h("span.hint", {}, note), agePager(page, runs, size), dayInput(page, day.from)),
+      heading(
+        "Timeline",
+        hasMore && h("span.hint", {}, note),
+        agePager(page, runs, size),
+        dayInput(page, day.from),
+      ),
       card(null, gantt(page, runs.slice(0, size), day)),
     );
     if (hasMore && size < MOST_RUNS) setTimeout(refresh);
@@ -62,5 +67,12 @@ function dayInput(page, midnight) {
     if (target.validity.valid) page.filter({ day: target.value, from: null, to: null });
   }
   const value = new Date(midnight).toLocaleDateString("sv"); // Swedish dates are those of ISO.
-  return h("input", { type: "date", value, min: "1970-01-02", max: "2199-12-30", "aria-label": "Day", onchange });
+  return h("input", {
+    type: "date",
+    value,
+    min: "1970-01-02",
+    max: "2199-12-30",
+    "aria-label": "Day",
+    onchange,
+  });
 }
