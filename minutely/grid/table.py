@@ -57,7 +57,9 @@ class Table:
         row = []
         for text, day in self._days.items():
             outcomes = self._outcomes.get((job_id, text), {})
-            no_run_at = self._first_due_without_run(first, day, since, outcomes)
+            # A flow that has no run of this job began before the job was one of its steps.
+            fired = self._outcomes.get((first.id, text), {}) | outcomes
+            no_run_at = self._first_due_without_run(first, day, since, fired)
             row.append(cells.cell_of(list(outcomes.values()), no_run_at))
         return row
 

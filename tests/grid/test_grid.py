@@ -120,6 +120,14 @@ def test_the_jobs_below_a_gate_wait_with_it(app):
     assert cells(app, "load")["mail"] == cells(app, "load")["report"]
 
 
+def test_a_job_lacks_no_run_of_the_nights_before_it_joined_a_flow(app):
+    app.add(name="first", cron="0 1 * * *")
+    app.add(name="later")
+    run_three_nights(app)
+    app.ok("PATCH", "/jobs/later", {"cron": None, "after": ["first"]})
+    assert states(app, "first")["later"] == [None] * 3
+
+
 def test_a_pruned_night_is_empty_and_not_called_a_missing_run(embed, database):
     app = embed(database, "--history", 2)
     app.add(name="lone", cron="0 1 * * *")

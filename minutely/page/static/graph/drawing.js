@@ -90,7 +90,8 @@ export class Drawing {
     if (!workflow) throw new Refusal({ error: "Give the job's name or id." });
     /** @type {Job[]} */
     const jobs = await get("jobs", { workflow });
-    const known = new Set([...this.draft.steps, ...this.draft.deleted].map((s) => s.stored.id));
+    const { steps, deleted } = this.draft;
+    const known = new Set([...steps, ...deleted].map((step) => step.stored.id));
     if (jobs.some((job) => known.has(job.id))) {
       throw new Refusal({ error: `${workflow} is in this drawing already.` });
     }
@@ -194,7 +195,10 @@ export class Drawing {
     if (action === "period") {
       this.#change(`set the period of ${edge}`, () => child.setWord(parent, word));
     } else if (action === "insert") {
-      await this.addStep((step) => this.draft.insert(step, parent, child));
+      await this.addStep((step) => {
+        child.setWord(parent, word);
+        this.draft.insert(step, parent, child);
+      });
     } else if (action === "remove") {
       this.#change(`remove ${edge}`, () => this.draft.separate(parent, child));
       this.graph.reveal(child.key); // The focus was on the edge.

@@ -20,7 +20,7 @@ const SECONDS_BETWEEN_UPDATES = 3;
 /** @param {import("../page.js").Page} page */
 export function show(page) {
   const above = h("div");
-  const tools = h("div.bar-of-card");
+  const tools = h("div.above-drawing");
   const notes = h("div");
   const grid = new GridCard(page);
   const drawing = new Drawing(page, draw);
@@ -100,7 +100,6 @@ export function show(page) {
     const isEmpty = draft.steps.length === 0;
     render(
       notes,
-      problem && h("p.notice.failed", { role: "alert" }, problem),
       effects.length > 0 && h("div.effects.notice.queued", {}, "If you save:", listOf(effects)),
       warningsOf(draft.steps).map((warning) => h("p.notice", {}, warning)),
       isEmpty && empty("Add a few jobs, then drag from one to another to join them."),
@@ -110,7 +109,12 @@ export function show(page) {
 
   function draw() {
     drawHeading();
-    render(tools, h("h2", {}, "Drawing"), may("admin") && h("div.actions", {}, editingButtons()));
+    const buttons = may("admin") && h("div.actions", {}, editingButtons());
+    render(
+      tools,
+      h("div.bar-of-card", {}, h("h2", {}, "Drawing"), buttons),
+      problem && h("p.notice.failed", { role: "alert" }, problem),
+    );
     drawing.draw();
     drawNotes();
   }
