@@ -1,6 +1,7 @@
 """The page, on a daemon with much history."""
 
 import shutil
+from datetime import UTC, datetime, timedelta
 from statistics import median
 
 from bench.service import distant_jobs
@@ -29,13 +30,12 @@ def views_of(daemon):
     }
 
 
-def add_workflow(daemon, count):
+def add_workflow(daemon, count, **first):
     steps = [
         {"name": f"step-{n}", "exec": "true", "after": [f"step-{(n - 1) // 3}"]}
         for n in range(1, count)
     ]
-    post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"}, *steps])
-    daemon.steps(daemon.fire("step-0"))
+    post_all(daemon, [{"name": "step-0", "exec": "true", "cron": "@manual"} | first, *steps])
 
 
 def seconds_to_draw(chromium, url, sign):
@@ -56,6 +56,7 @@ def draw_all(jobs, rounds, steps):
         daemon.stop()
         add_history(daemon, rounds)
         add_workflow(daemon.start(), steps)
+        daemon.steps(daemon.fire("step-0"))
         with browser() as chromium:
             return {
                 view: median(
@@ -63,6 +64,20 @@ def draw_all(jobs, rounds, steps):
                 )
                 for view, sign in views_of(daemon).items()
             }
+
+
+def draw_grid(jobs, days):
+    """Every cell has a real run. The view also has the drawing of the same jobs."""
+    today = datetime.now(UTC).date()
+    dates = {"from": str(today - timedelta(days=days - 1)), "to": str(today)}
+    with scratch() as folder, running(folder) as daemon:
+        add_workflow(daemon, jobs, cron="0 0 * * *", timezone="UTC", paused=True)
+        last = daemon.ok("POST", "/jobs/step-0/backfill", dates)[-1]
+        daemon.wait(last, seconds=900)
+        daemon.steps(last)
+        url = f"{daemon.url}/#/workflows/1?days={days}"
+        with browser() as chromium:
+            return median(seconds_to_draw(chromium, url, ".sheet .cell") for _ in range(5))
 
 
 def page():
@@ -75,3 +90,4 @@ def page():
     )
     for view, few, many in zip(large, small.values(), large.values(), strict=True):
         report(view, f"drawn in {few:.2f} s and {many:.2f} s")
+    report("a grid of 200 jobs and 90 days", f"drawn in {draw_grid(jobs=200, days=90):.2f} s")

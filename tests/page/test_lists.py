@@ -195,6 +195,7 @@ def test_each_token_is_offered_only_what_it_may_do(daemons, page):
         "Cancel flow",
         "Retry failed",
     }
+    steering |= {"Backfill", "Tick failed dates", "Retry ticked dates", "Run ticked dates"}
     assert offered() == steering
     visit(page, daemon)
     press(page, "Pause a")

@@ -107,6 +107,7 @@ def test_jobs_are_joined_from_the_keyboard_and_a_flow_is_steered(daemon, page):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Save").press("Enter")
+    button(page, "Save the changes").press("Enter")
     expect(button(page, "Run")).to_be_enabled()
     expect(button(page, "Save")).to_be_focused()
     page.keyboard.press("Enter")

@@ -104,8 +104,11 @@ export class GridCard {
   }
 
   #drawTools() {
-    this.#tools.hidden = !may("run");
     this.element.classList.toggle("read-only", !may("run"));
+    render(this.#tools, may("run") && this.#buttons());
+  }
+
+  #buttons() {
     const grid = this.#grid;
     const { ticked } = this.#sheet;
     const failedDates = grid.dates.filter((_, column) => hasFailure(grid, column));
@@ -113,14 +116,13 @@ export class GridCard {
     const retry = () => this.#withTicked(retryFlows(failures));
     const run = () => this.#withTicked(runForDates(grid, [...ticked]));
     const count = ticked.size > 0 ? `${counted(ticked.size, "date")} ticked` : "No date is ticked";
-    render(
-      this.#tools,
+    return [
       button("Tick failed dates", () => this.#tick(failedDates), { enabled: failedDates.length }),
       button("Retry ticked dates", retry, { enabled: failures.length }),
       button("Run ticked dates", run, { enabled: ticked.size }),
       button("Backfill", () => backfill(grid)),
       h("span.hint", { role: "status" }, count),
-    );
+    ];
   }
 
   /** The ticks go once they have served. @param {Promise<boolean>} isSubmitted */
