@@ -56,7 +56,7 @@ def is_open_to_app(endpoint: str | None) -> bool:
 
 def is_app() -> bool:
     """Whether the current request has the app's token."""
-    return g.get("role") == "app"
+    return bool(g.get("role") == "app")
 
 
 def check_role(role: Role) -> None:

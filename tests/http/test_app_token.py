@@ -296,3 +296,15 @@ def test_an_apps_call_that_reaches_the_daemon_is_a_stranger(daemons):
 def test_the_token_and_the_url_need_each_other(daemons, env):
     daemon = daemons(env=env).launch()
     assert (daemon.process.wait(30), "MINUTELY_APP_TOKEN" in daemon.log) == (1, True)
+
+
+def test_a_purge_by_the_app_takes_only_what_its_own_jobs_left(open_shop, database):
+    admin, app = open_shop(database)
+    admin.execute("true", project="ana")
+    app.add(project="ana")
+    admin.ok("PATCH", "/jobs/2", {"priority": 1})  # This makes the job the operator's.
+    before = admin.get("/jobs"), admin.runs(), admin.get("/changes")
+    app.wait(app.fire(app.add(project="ana")))
+    app.ok("DELETE", f"/jobs/{app.add(project='ana')['id']}")
+    assert [job["id"] for job in app.ok("DELETE", "/jobs?project=ana&purge=true")] == [3, 4]
+    assert (admin.get("/jobs"), admin.runs(), admin.get("/changes")) == before
