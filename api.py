@@ -5,9 +5,12 @@ from there. Bad input raises a Refusal, which becomes a JSON error with a 4xx st
 
 These are ordinary Flask routes, and you can add your own. Every route needs the token: one that
 may read for a GET, and the full one otherwise. @documented is optional. It describes a route in
-/openapi.json, and refuses a query or a body that the route does not list. The app's token
-gets only into a route that is @open_to_app, and there find_job() finds only the app's own jobs.
-@repeats.idempotent gives a request that is sent again the response that remember() stored.
+/openapi.json, and refuses a query or a body that the route does not list.
+
+Two more decorators can be passed over at a first reading. @open_to_app lets in "the app's token",
+a lesser token for a web application that may only schedule calls to itself. For that token,
+parse_job(), find_job() and save_jobs() keep to its own jobs; for any other they do just what their
+names say. @repeats.idempotent answers a repeated request with the response that remember() stored.
 """
 
 from flask import Blueprint, Response, jsonify
@@ -55,7 +58,8 @@ def create_jobs() -> tuple[Response, int]:
     if isinstance(body, list):
         return batches.create_jobs(body, validate)
     job_input = validate(body)
-    with writing() as db:  # The end of this block commits, and wakes the scheduler.
+    # The end of this block commits. If the job is due soon, that also wakes the scheduler.
+    with writing() as db:
         [job] = save_jobs(db, [job_input])
         repeats.remember(db, job, 201)
     return jsonify(views.job(job)), 201
