@@ -11,7 +11,13 @@ from minutely.errors import Refusal
 
 BASE = "http://shop.invalid:8000/hooks"
 # A download takes no token. It needs a ticket, which the app's token cannot get.
-OPEN_TO_ALL = {"GET /", "GET /healthz", "GET /static/X", "GET /runs/X/output/download"}
+OPEN_TO_ALL = {
+    "GET /",
+    "GET /healthz",
+    "GET /static/X",
+    "GET /static/fields.js",
+    "GET /runs/X/output/download",
+}
 OPEN_TO_APP = {
     *("GET /jobs", "POST /jobs", "PATCH /jobs", "DELETE /jobs"),
     *("GET /jobs/X", "PUT /jobs/X", "PATCH /jobs/X", "DELETE /jobs/X"),

@@ -114,7 +114,7 @@ def test_the_form_says_what_output_hides_and_a_stored_value_can_be_made_secret(d
 
 def test_a_change_of_task_asks_before_it_deletes_settings(daemon, page):
     job = daemon.add(name="a", env={"WORD": "kept"}, cwd="/tmp")
-    loss = "the variable WORD and the working folder /tmp, which saving deletes"
+    loss = "the variable WORD and the setting “Working folder”, which saving deletes"
     open_form(page, daemon, "a")
     field(page, "Task").select_option("Call a URL")
     expect(page.locator("dialog .notice")).to_contain_text(loss)

@@ -35,7 +35,7 @@ def test_trouble_is_found_among_300_jobs_and_acted_on(daemon, page):
     press(page, "Delete selected")
     expect(page.get_by_role("dialog")).to_contain_text("Delete also-broken?")
     press(page, "Delete")
-    expect(tile(page, "Failing")).to_have_text("Failing1")
+    expect(tile(page, "Failing")).to_have_text("Failing1 unfiltered")
     assert [job["name"] for job in daemon.get("/jobs?paused=true")] == ["broken"]
 
 

@@ -78,3 +78,16 @@ def test_a_flood_is_followed_at_its_end_unless_the_user_is_reading(daemon, page)
     assert log.evaluate("log => log.scrollTop") == 0
     press(page, "End")
     expect(log).to_contain_text("700000")
+
+
+def test_a_search_and_its_matches_fit_a_phone(daemon, phone):
+    daemon.execute("seq -f 'a-line-too-long-for-the-screen-of-a-phone-%0300.0f' 1000")
+    visit(phone, daemon, "runs/1")
+    field(phone, "Search the output").fill("line")
+    button(phone, "Search").tap()
+    first, second = (phone.locator(".match").nth(index) for index in (0, 1))
+    first.tap()
+    expect(phone.locator("mark")).to_contain_text(first.text_content())
+    assert first.evaluate("match => match.scrollHeight <= match.clientHeight")
+    assert second.bounding_box()["y"] > first.bounding_box()["y"]
+    assert phone.locator("html").evaluate("root => root.scrollWidth") == 360

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { isObject } from "./editor/changes.js";
 import { labelOf } from "./labels.js";
 import { empty, link, table } from "./parts.js";
-import { UNITS } from "./units.js";
+import { withUnit } from "./units.js";
 import { localTime, STATUS_FIELDS } from "./words.js";
 
 /**
@@ -51,7 +51,7 @@ function fieldChange([field, { was, now }]) {
  * @returns {Content}
  */
 function settingOf(field, value) {
-  if (typeof value === "number" && Object.hasOwn(UNITS, field)) return UNITS[field](value);
+  if (typeof value === "number") return withUnit(field, value);
   // No list of receivers means the daemon's, but an empty list means nobody.
   if (field === "notify" && value === null) return h("span.hint", {}, "the daemon's receivers");
   return valueText(field, value) || h("span.hint", {}, "none");

@@ -6,7 +6,7 @@ import { h, render } from "../dom.js";
 import { messageOf, Refusal } from "../errors.js";
 import { parseJson } from "../json.js";
 import { labelOf } from "../labels.js";
-import { UNITS } from "../units.js";
+import { withUnit } from "../units.js";
 
 /**
  * @typedef {{ element: HTMLElement, read: () => unknown }} Input
@@ -35,7 +35,7 @@ export const NUMBER = { show: String, read: numberOrText };
  * A duration or a size. The daemon reads the unit.
  * @type {Notation}
  */
-export const WITH_UNIT = { show: (value, field) => showWithUnit(value, field), read: numberOrText };
+export const WITH_UNIT = { show: showWithUnit, read: numberOrText };
 
 /** @type {Notation} */
 export const NAMES = { show: (names) => [names].flat().join(", "), read: splitAtCommas };
@@ -87,7 +87,7 @@ function splitAtCommas(text) {
  * @param {string} field
  */
 function showWithUnit(value, field) {
-  return typeof value === "number" ? UNITS[field](value) : value;
+  return typeof value === "number" ? withUnit(field, value) : value;
 }
 
 /** @param {string} text @param {string} field @param {string} complaint */

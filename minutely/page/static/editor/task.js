@@ -2,10 +2,14 @@
 
 import { labelled, select } from "../controls.js";
 import { h, render } from "../dom.js";
+import { COMMAND_ONLY_DEFAULTS } from "../fields.js";
+import { labelOf } from "../labels.js";
+import { isSame } from "./changes.js";
 import { Section } from "./section.js";
 
 const KINDS = { exec: "Run a command", http: "Call a URL" };
-const WITHOUT_COMMAND = { exec: null, cwd: null, shell: null, user: null, env: null };
+const COMMAND_FIELDS = ["exec", ...Object.keys(COMMAND_ONLY_DEFAULTS)];
+const WITHOUT_COMMAND = Object.fromEntries(COMMAND_FIELDS.map((field) => [field, null]));
 
 /** Only the inputs of the chosen kind are shown, checked and read. */
 export class Task {
@@ -94,11 +98,12 @@ function shownCall(http) {
 }
 
 /** @param {Fields} job */
-function commandSettingsOf({ env, cwd, user, shell }) {
-  const settings = Object.keys(env ?? {}).map((name) => `the variable ${name}`);
-  if (cwd) settings.push(`the working folder ${cwd}`);
-  if (user) settings.push(`the user ${user}`);
-  if (shell && shell !== "/bin/sh") settings.push(`the shell ${shell}`);
+function commandSettingsOf(job) {
+  const settings = Object.keys(job.env ?? {}).map((name) => `the variable ${name}`);
+  for (const [field, usual] of Object.entries(COMMAND_ONLY_DEFAULTS)) {
+    const isSet = !isSame(job[field] ?? usual, usual);
+    if (isSet && field !== "env") settings.push(`the setting “${labelOf(field)}”`);
+  }
   return settings;
 }
 
