@@ -50,13 +50,13 @@ def find_changes(db: Session, search: ChangeSearch) -> list[Change]:
 
 def timing_changes(db: Session, job_id: int) -> list[Change]:
     """Oldest first."""
-    return db.find(Change, "WHERE job = ? AND kind = ? ORDER BY id + 0", job_id, Kind.TIMING.value)
+    return db.find(Change, "WHERE job = ? AND kind = ? ORDER BY id + 0", job_id, Kind.TIMING)
 
 
 def steering_of(db: Session, run: Run) -> list[Change]:
     """What was done to this run and to its flow, newest first."""
     clause = "WHERE job IN ? AND kind = ? AND run IN ? ORDER BY id + 0 DESC"
-    return db.find(Change, clause, [run.job, run.root], Kind.STEERING.value, [run.id, run.flow])
+    return db.find(Change, clause, [run.job, run.root], Kind.STEERING, [run.id, run.flow])
 
 
 def steering_of_groups_and_nodes(db: Session) -> list[Change]:
@@ -103,7 +103,7 @@ def largest_jobs(db: Session, over_bytes: int, count: int) -> list[tuple[int, in
 def sizes_of_job(db: Session, job_id: int, count: int) -> list[tuple[int, int]]:
     """The id and the size of a job's changes, oldest first, and with those of timing last."""
     select = "SELECT id, LENGTH(doc) FROM changes WHERE job = ? ORDER BY kind = ?, id LIMIT ?"
-    return db.query(select, job_id, Kind.TIMING.value, count)
+    return db.query(select, job_id, Kind.TIMING, count)
 
 
 def sizes_of_oldest(db: Session, count: int) -> list[tuple[int, int]]:
@@ -112,7 +112,7 @@ def sizes_of_oldest(db: Session, count: int) -> list[tuple[int, int]]:
         WHERE kind <> ? OR NOT EXISTS (
             SELECT 1 FROM jobs WHERE jobs.id = changes.job AND paused = 1 AND deleted IS NULL)
         ORDER BY id LIMIT ?"""
-    return db.query(select, Kind.TIMING.value, count)
+    return db.query(select, Kind.TIMING, count)
 
 
 def delete_changes(db: Session, change_ids: list[int]) -> None:

@@ -12,7 +12,7 @@ from minutely.store.events import Event, JobEdit, ProjectPurge, Steering
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
 from minutely.why import actors, differences, queries, words
-from minutely.why.rows import Action, Change, Difference, Kind, Timing
+from minutely.why.rows import TIMING_FIELDS, Action, Change, Difference, Kind, Timing
 
 Item = TypeVar("Item")
 MAX_LINES_FOR_A_BATCH = 20
@@ -72,18 +72,17 @@ def _of_saved_job(edit: JobEdit) -> Change | None:
     job = edit.job
     if edit.before is None:
         return _new("created", job)
-    fields = differences.between(edit.before, job.spec)
+    fields = differences.changed_fields(edit.before, job.spec)
     if not fields:
         return None
     change = _new("edited", job)
-    change.fields = fields
-    if edit.before.paused != job.spec.paused:
+    change.fields = differences.between(edit.before, job.spec, fields)
+    if "paused" in fields:
         change.action = "paused" if job.spec.paused else "resumed"
-    before = Timing.of(edit.before, job.is_unloaded)
-    if before == Timing.of(job.spec, job.is_unloaded):
-        change.kind = Kind.EDIT.value
+    if TIMING_FIELDS.isdisjoint(fields):
+        change.kind = Kind.EDIT
     else:
-        change.before = before
+        change.before = Timing.of(edit.before, job.is_unloaded)
     return change
 
 
@@ -103,7 +102,7 @@ def _of_loading(job: Job) -> Change:
 
 
 def _of_steering(steering: Steering) -> Change:
-    change = Change(0, 0, steering.action, "", kind=Kind.STEERING.value)
+    change = Change(0, 0, steering.action, "", kind=Kind.STEERING)
     if isinstance(steering.target, Run):
         change.job = steering.target.job
         change.name = steering.target.name

@@ -1,6 +1,5 @@
 """The row types of the tables `changes` and `downtimes`."""
 
-from enum import IntEnum
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,10 +10,15 @@ from minutely.store.spec import Spec
 
 JobAction = Literal["created", "edited", "paused", "resumed", "deleted", "unloaded", "loaded"]
 Action = Literal[JobAction, SteeringAction]
+# These are the fields of a job that Timing keeps.
+TIMING_FIELDS = {"cron", "timezone", "starts", "ends", "excluded", "paused"}
 
 
-class Kind(IntEnum):
-    """A job keeps its newest changes of each kind, so many of one kind push out no other."""
+class Kind:
+    """A job keeps its newest changes of each kind, so many of one kind push out no other.
+
+    These are plain numbers, which SQLite takes faster than those of an enum.
+    """
 
     TIMING = 0  # The change decides when the job fires.
     EDIT = 1
@@ -80,7 +84,7 @@ class Change(Row):
     name: str | None = None  # This is the name that the job, the group or the node had then.
     run: int | None = None  # This is the run or the flow that was steered.
     fields: dict[str, Difference] | None = None
-    kind: int = Kind.TIMING.value
+    kind: int = Kind.TIMING
     # A change of timing keeps what it replaced, so that the job's past can be worked out.
     before: Timing | None = None
     anchor: int | None = None  # For `@every`: the first due time after the change.
