@@ -188,14 +188,13 @@ def _for_join(db: Session, job: Job, past: list[Era], moment: float) -> Finding:
     table = follower.timetable
     if not isinstance(table, JoinTimetable):
         return _by_last_run(db, job, past, moment)
-    reach = timetable.PERIODS_AHEAD * dates.LONGEST_SECONDS[table.unit]
-    firing = timetable.last_firing(table, max(moment - reach, 0), int(moment))
+    firing = _last_firing_of_join(table, moment)
     if firing is None:
         return _by_last_run(db, job, past, moment)
     place = eras.place_of(past, firing.due)
     gap = Finding(job, firing.due, cause="not_created", past=past, place=place)
     row = db.get(FiringRow, ledger.row_id(job.id, firing.key))
-    run = _run_of_row(db, row) if row else None
+    run = run_of_firing(db, max(row.open_runs.values(), default=row.run)) if row else None
     if run:
         return Finding(job, run.due, run)
     if firing.due < (job.periods.join_since or 0):
@@ -205,8 +204,32 @@ def _for_join(db: Session, job: Job, past: list[Era], moment: float) -> Finding:
     return _behind_followed_job(db, gap, follower, firing)
 
 
-def _run_of_row(db: Session, row: FiringRow) -> Run | None:
-    run = db.get(Run, max(row.open_runs.values(), default=row.run))
+def _last_firing_of_join(table: JoinTimetable, moment: float) -> Firing | None:
+    """Each period costs all the firings that it needs, so this looks at as few as it can."""
+    present = dates.period_at(table.unit, moment, dates.date_of(moment, table.zone))
+    last = None
+    period = present
+    # A later period may be due already, as the one for tomorrow is if it needs "yesterday".
+    while period.start() <= moment + table.reach:
+        firing = timetable.firing_for(table, period)
+        if firing and firing.due > moment:
+            break
+        last = firing or last
+        period = period.shifted(1)
+    return last or _last_firing_before(table, present, moment)
+
+
+def _last_firing_before(table: JoinTimetable, period: dates.Period, moment: float) -> Firing | None:
+    for periods_back in range(1, timetable.PERIODS_AHEAD):
+        firing = timetable.firing_for(table, period.shifted(-periods_back))
+        if firing and firing.due <= moment:
+            return firing
+    return None
+
+
+def run_of_firing(db: Session, run_id: int | None) -> Run | None:
+    """The run, or another shard of its firing that tells more. None if it has been pruned."""
+    run = db.get(Run, run_id)
     return most_telling(queries.runs_in_flow(db, run.flow, run.job) or [run]) if run else None
 
 

@@ -295,7 +295,7 @@ def _tell_period(story: Story, run: Run, subject: str) -> Further:
         needed += f", and for {at_least}{len(lack.missing) - 1} more"
     verb = "was skipped after it waited in vain for" if run.ended else "waits for"
     story.say(f"{subject} {verb} {needed}.")
-    return db.get(Run, first.run) or _needed_without_run(story, job, due)
+    return findings.run_of_firing(db, first.run) or _needed_without_run(story, job, due)
 
 
 def _needed_without_run(story: Story, job: Job, due: float | None) -> Further:

@@ -200,6 +200,19 @@ def test_among_small_jobs_the_oldest_go_but_not_a_present_pause(app):
     assert BY in app.get("/jobs/paused/why")["text"]
 
 
+def test_a_paused_job_and_questions_about_it_write_nothing(lite):
+    def writes():
+        with lite.store.read() as db:
+            return db.meta.counters["write"]
+
+    lite.add(name="a", cron="* * * * *", paused=True)
+    before = writes()
+    lite.tick(lite.now + 3600)
+    assert lite.get("/jobs/a/why")["cause"] == "paused"
+    pruning.Pruner(lite.store, 100, 10**6).prune_changes()
+    assert writes() == before
+
+
 def test_a_time_before_the_kept_changes_is_not_guessed_at(lite):
     lite.add(name="a", cron="@hourly", paused=True)
     for hour, minute in ((2, 1), (4, 2), (6, 3)):

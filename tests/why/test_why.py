@@ -377,10 +377,34 @@ def test_a_join_with_and_without_a_run(app):
     assert why(app, "merge", at="2029-12-31")["cause"] == "not_created"
 
 
+@pytest.mark.parametrize("time", ["1970-01-01T00:00:00+14:00", "1999-01-01", "2199-12-31"])
+def test_any_time_has_an_answer_for_any_kind_of_job(lite, time):
+    lite.add(name="rare", cron="0 0 29 2 *")
+    lite.add(name="interval", cron="@every 6h", paused=True)
+    lite.add(name="boot", cron="@reboot")
+    lite.add(name="never", after=["rare", "interval"], period="last_month")
+    lite.add(name="no-periods", after=["boot", "rare"])
+    lite.add(name="gate", cron="@daily", after=["boot"])
+    lite.add(name="step", after=["boot"])
+    lite.settle(lite.now + 86400)
+    for job in lite.get("/jobs"):
+        found = why(lite, job["id"], at=time)
+        assert found["cause"] and job["name"] in found["text"]
+
+
 def test_the_shard_that_failed_speaks_for_its_firing(lite):
     lite.add('[ "$MINUTELY_SHARD" != 1 ]', name="split", cron=HOURLY, shards=3)
     lite.settle("2030-01-01T01:00:00Z")
     assert why(lite, "split")["text"].startswith("Run 2 of split (shard 1), due")
+
+
+def test_a_gate_is_led_to_the_shard_that_still_runs(lite):
+    lite.add('[ "$MINUTELY_SHARD" = 0 ] || sleep 60', name="split", cron="0 1 * * *", shards=2)
+    lite.add(name="report", cron="0 2 * * *", after=["split"])
+    lite.tick("2030-01-01T01:00:00Z")
+    lite.wait({"id": 1})
+    lite.tick("2030-01-01T02:00:00Z")
+    assert "Run 2 of split (shard 1), due 2030-01-01 01:00 UTC, has" in why(lite, "report")["text"]
 
 
 def test_a_jitter_and_a_later_run_by_hand_are_mentioned(lite):
