@@ -101,7 +101,9 @@ class Reconciler:
         results.reclaim_lost(db, self._process, strays)
         runs = db.get_many(Run, (attempt_id.run for attempt_id in strays))
         for attempt_id in strays:
-            if attempt_id.run in runs:
-                executor.disown(attempt_id)
-            else:
+            # A database that is new, or was restored from a backup, has not deleted this run.
+            was_known = attempt_id.run <= db.meta.counters.get("run", 0)
+            if was_known and attempt_id.run not in runs:
                 executor.stop(attempt_id, "deleted", "its run was deleted")
+            else:
+                executor.disown(attempt_id)

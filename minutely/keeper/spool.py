@@ -46,7 +46,8 @@ class Spool:
     def add(self, attempt_id: str, start: int, chunk: bytes) -> None:
         """Keep a chunk if there is room. This never fails, and never waits for room."""
         with suppress(OSError):
-            os.makedirs(self.folder, 0o700, exist_ok=True)
+            with suppress(FileExistsError):
+                os.mkdir(self.folder, 0o700)
             if self._is_below_bound() and self.disk_has_room():
                 self._write(attempt_id, start, chunk)
 

@@ -278,6 +278,30 @@ def test_what_a_killed_keeper_had_spooled_is_kept(daemon):
     assert (bytes(70_000) + TEXT).startswith(output)
 
 
+def test_a_new_database_ends_no_command_and_takes_none_of_its_output(daemons):
+    daemon = daemons("--grace", 0).start()
+    daemon.fire(daemon.add(f"{PRINT}; echo $$ > pid; {WAIT}; {PRINT}; touch done"))
+    until(lambda: lines(daemon.folder / "pid"))
+    daemon.stop()
+    (daemon.data / "minutely.db").unlink()
+    daemon.start()
+    assert daemon.output(daemon.execute("sleep 0.3; echo new")) == b"new\n"
+    (daemon.folder / "go").touch()
+    until((daemon.folder / "done").exists)
+    until(lambda: not spooled(daemon.data))
+    assert daemon.output({"id": 1}) == b"new\n"
+
+
+def test_a_backup_has_all_of_it(daemons):
+    daemon = daemons().start()
+    run = daemon.execute(PRINT)
+    until(lambda: not spooled(daemon.data))
+    copy = daemons(name="copy")
+    copy.data.mkdir(0o700)
+    assert daemon.cli("backup", copy.data / "minutely.db").returncode == 0
+    assert copy.start().output(run) == TEXT
+
+
 def test_the_command_line_prints_all_of_it(daemon):
     text = numbers(1_500_000)  # This takes three requests.
     daemon.add("seq 1500000", name="counter")
