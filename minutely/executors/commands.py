@@ -160,7 +160,7 @@ class CommandExecutor(Executor):
 
     def recover(self, attempt_id: AttemptId, run: Run, job: Job, seconds_used: float) -> Fate:
         if self._keeper and attempt_id.runner == self.runner and run.state == "running":
-            return Fate.NEVER_STARTED
+            return Fate.NEVER_STARTED  # The same keeper did not list it, so it never started.
         self.adopt(attempt_id, job, seconds_used)
         if not self.get_ready():
             return Fate.NOT_YET_KNOWN  # The keeper's greeting will tell.

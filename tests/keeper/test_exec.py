@@ -189,7 +189,9 @@ def test_the_log_marks_each_line_with_its_job_and_cannot_be_forged(daemon):
         r"printf 'one\r\ntwo\rforged\033[2K\nthree'; exit 2", name="a b", env={"KEY": "canary"}
     )
     until(lambda: "exit_code=2" in daemon.log)
-    found = [line.partition(' job=1 name="a b" run=1 ')[2] for line in daemon.log.splitlines()[1:]]
+    logged = daemon.log.splitlines()
+    first = next(number for number, line in enumerate(logged) if " started " in line)
+    found = [line.partition(' job=1 name="a b" run=1 ')[2] for line in logged[first:]]
     assert found[1:4] == ["| one", "| two?forged?[2K", "| three"]
     assert [found[0].split()[0], found[4].split()[0]] == ["started", "failed"]
     assert "canary" not in daemon.log
