@@ -69,8 +69,7 @@ def most_telling(runs: Sequence[Run]) -> Run:
 def _by_schedule(db: Session, job: Job, past: list[Era], moment: float) -> Finding:
     if job.due is not None:
         moment = min(moment, job.due - 1)  # A time that waits for its jitter is still to come.
-    earlier = queries.last_runs_due_by(db, job.id, moment, RUNS_LOOKED_BACK)
-    last_run = next((run for run in earlier if _is_for_a_due_time(run)), None)
+    last_run = _last_run_for_a_due_time(db, job, moment)
     found = eras.last_due(_anchored(past, last_run), moment)
     if last_run and (found is None or last_run.due >= found[0]):
         return _with_run(db, job, last_run.due) or Finding(job, last_run.due, last_run)
@@ -78,6 +77,11 @@ def _by_schedule(db: Session, job: Job, past: list[Era], moment: float) -> Findi
         return _without_any(job, past, moment)
     due, place = found
     return _with_run(db, job, due) or _gap(Finding(job, due, past=past, place=place), last_run)
+
+
+def _last_run_for_a_due_time(db: Session, job: Job, moment: float) -> Run | None:
+    earlier = queries.last_runs_due_by(db, job.id, moment, RUNS_LOOKED_BACK)
+    return next((run for run in earlier if _is_for_a_due_time(run)), None)
 
 
 def _is_for_a_due_time(run: Run) -> bool:
@@ -191,17 +195,29 @@ def _for_join(db: Session, job: Job, past: list[Era], moment: float) -> Finding:
     firing = _last_firing_of_join(table, moment)
     if firing is None:
         return _by_last_run(db, job, past, moment)
-    place = eras.place_of(past, firing.due)
-    gap = Finding(job, firing.due, cause="not_created", past=past, place=place)
     row = db.get(FiringRow, ledger.row_id(job.id, firing.key))
-    run = run_of_firing(db, max(row.open_runs.values(), default=row.run)) if row else None
+    # An edit above a join can move its past times. Then its runs still tell what really was.
+    run = _run_of_row(db, row) or _last_run_since(db, job, firing.due, moment)
     if run:
         return Finding(job, run.due, run)
-    if firing.due < (job.periods.join_since or 0):
-        return _with_run(db, job, firing.due) or gap
+    place = eras.place_of(past, firing.due)
+    gap = Finding(job, firing.due, cause="not_created", past=past, place=place)
     if row or firing.due <= job.pruned_until:
         return replace(gap, cause="pruned")
+    if firing.due < (job.periods.join_since or 0):
+        return gap
     return _behind_followed_job(db, gap, follower, firing)
+
+
+def _run_of_row(db: Session, row: FiringRow | None) -> Run | None:
+    if row is None:
+        return None
+    return run_of_firing(db, max(row.open_runs.values(), default=row.run))
+
+
+def _last_run_since(db: Session, job: Job, since: float, moment: float) -> Run | None:
+    last = _last_run_for_a_due_time(db, job, moment)
+    return run_of_firing(db, last.id) if last and last.due >= since else None
 
 
 def _last_firing_of_join(table: JoinTimetable, moment: float) -> Firing | None:
@@ -235,8 +251,17 @@ def run_of_firing(db: Session, run_id: int | None) -> Run | None:
 
 def _behind_followed_job(db: Session, gap: Finding, follower: Follower, own: Firing) -> Finding:
     """A join gets its run when the first of the firings that it needs ends, and none has."""
-    need = next(need for need in follower.needs(own) if need.firings)
+    # Only a job that it follows with its shortest period is sure to give it that run.
+    needs = zip(follower.followed, follower.needs(own), strict=True)
+    repeating = [(followed, need) for followed, need in needs if need.firings]
+    _, need = min(repeating, key=lambda pair: _seconds_of(pair[0].word))
     assert need.firings
     followed = db.get_many(Job, [need.job])[need.job]
     upstream = find(db, followed, need.firings[0].due)
+    if upstream.run and upstream.run.ended and not upstream.upstream:
+        return gap  # The firing has ended, so the join came by this time through a later edit.
     return replace(gap, cause=upstream.cause or "not_created", upstream=upstream)
+
+
+def _seconds_of(period_word: str) -> float:
+    return dates.LONGEST_SECONDS[dates.MEANINGS[period_word].unit]

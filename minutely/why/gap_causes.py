@@ -117,7 +117,7 @@ def _tell_not_created(story: Story, finding: Finding, due: float) -> None:
         story.say(f"{_did_not_run(story, finding)}, since it did not exist yet.")
         _tell_creation(story, finding)
     else:
-        story.say(f"{_did_not_run(story, finding)}, since it did not follow these jobs yet.")
+        story.say(f"{_did_not_run(story, finding)}, since only a later edit gave it that time.")
         advise_running(story, finding.job, due)
 
 

@@ -203,7 +203,8 @@ def test_through_outages_exceptions_and_pruning(embed, tmp_path, seed):
     assert len(set(life.causes.values())) >= 3
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+# With seed 4, an edit moves the past times of a join.
+@pytest.mark.parametrize("seed", range(4, 4 + SEEDS))
 def test_in_pipelines_with_periods(embed, seed):
     chance = random.Random(seed)
     trial = periods.Trial(embed(), chance)
@@ -235,6 +236,8 @@ def check_firing(trial, job, firing, found, runs):
     else:
         assert at(found["due"]) == firing.due, found
         own = [each for each in runs.values() if each["name"] == job.name]
-        assert (firing.due, str(firing.date)) not in {(at(it["due"]), it["date"]) for it in own}
+        assert (firing.due, str(firing.date)) not in {(at(it["due"]), it["date"]) for it in own}, (
+            found
+        )
     if run and run["missing"]:
         assert run["missing"][0]["job"] in [link["id"] for link in found["links"]]
