@@ -98,3 +98,16 @@ def test_a_wait_for_a_retry_has_its_count_and_time_and_can_be_cut_short(daemon, 
     press(page, "Cancel run")
     press(page, "Cancel the run")
     expect(page.locator(".heading .badge")).to_have_text("cancelled")
+
+
+def test_the_next_step_of_a_reason_is_a_button_and_names_are_links(daemon, page):
+    daemon.add("test -e mended", name="load (eu)")
+    daemon.add(name="load", after=["load (eu)"])
+    daemon.steps(daemon.fire(1))
+    visit(page, daemon, "runs/2")
+    why = page.locator(".why")
+    for name, address in (("load", "#/jobs/2"), ("load (eu)", "#/jobs/1")):
+        expect(why.get_by_role("link", name=name, exact=True)).to_have_attribute("href", address)
+    (daemon.folder / "mended").touch()
+    why.get_by_role("button", name="Retry run 1").press("Enter")
+    expect(page.locator(".heading .badge")).to_have_text("succeeded")

@@ -56,7 +56,16 @@ function factsOf(job) {
     Schedule: scheduleOf(job),
     "Next run": nextRunOf(job),
     "In your time": job.next && localTime(job.next),
+    Period: periodOf(job.period),
+    Condition: job.when,
   });
+}
+
+/** @param {Period} period */
+function periodOf(period) {
+  if (!period || typeof period === "string") return period;
+  const words = Object.entries(period).map(([job, word]) => `${word} of ${job}`);
+  return words.join(", ");
 }
 
 /**
