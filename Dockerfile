@@ -1,8 +1,8 @@
 ARG BASE=python:3.13-slim
 FROM ${BASE}
 
-# Set to "[postgres]" or "[postgres,apprise]" for the extras.
-ARG EXTRAS=""
+# The extras are holidays, postgres and apprise. For all three: "[holidays,postgres,apprise]".
+ARG EXTRAS="[holidays]"
 RUN --mount=type=bind,target=/source pip install --no-cache-dir "/source${EXTRAS}" \
     && useradd --uid 10001 --create-home minutely \
     && install -d -o minutely -g minutely /data

@@ -1,8 +1,10 @@
 # For Kubernetes 1.29 or later. First:
-#   kubectl create configmap shop --from-file=deploy/shop.py
+#   docker build -t minutely:local .
+#   docker build -t shop:local -f deploy/shop.Dockerfile deploy
+#   kubectl create secret generic minutely --from-literal=minutely_token="$(openssl rand -hex 32)"
 #   kubectl create secret generic shop \
-#     --from-literal=minutely_token="$(openssl rand -hex 32)" \
-#     --from-literal=shop_key="$(openssl rand -hex 32)"
+#     --from-literal=app_token="$(openssl rand -hex 32)" \
+#     --from-literal=signing_key="whsec_$(openssl rand -base64 32)"
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -27,21 +29,22 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: shop # Your application. This one schedules calls to itself.
-          image: python:3.13-slim
-          command: [python, /app/shop.py]
+          image: shop:local
           env:
             - {name: MINUTELY_URL, value: "http://127.0.0.1:9092"}
             - {name: SHOP_URL, value: "http://127.0.0.1:8000"}
             - {name: SECRETS, value: /run/secrets/shop}
-          volumeMounts:
-            - {name: app, mountPath: /app}
+          volumeMounts: # The app never gets the token that can run commands.
             - {name: secrets, mountPath: /run/secrets/shop, readOnly: true}
       initContainers:
         - name: minutely
           image: minutely:local # Built from this project's Dockerfile.
           restartPolicy: Always # This makes it a sidecar: the app starts once it is healthy.
           env:
-            - {name: MINUTELY_TOKEN_FILE, value: /run/secrets/shop/minutely_token}
+            - {name: MINUTELY_TOKEN_FILE, value: /run/secrets/minutely/minutely_token}
+            - {name: MINUTELY_APP_TOKEN_FILE, value: /run/secrets/shop/app_token}
+            - {name: MINUTELY_APP_URL, value: "http://127.0.0.1:8000/tasks"}
+            - {name: MINUTELY_SIGNING_KEY_FILE, value: /run/secrets/shop/signing_key}
             - {name: MINUTELY_GRACE, value: 25s}
           # The image listens on the pod's address, which the probes need.
           startupProbe:
@@ -61,9 +64,10 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: secrets, mountPath: /run/secrets/shop, readOnly: true}
+            - {name: token, mountPath: /run/secrets/minutely, readOnly: true}
       volumes:
-        - name: app
-          configMap: {name: shop}
+        - name: token
+          secret: {secretName: minutely}
         - name: secrets
           secret: {secretName: shop}
   volumeClaimTemplates:

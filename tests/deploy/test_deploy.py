@@ -1,17 +1,18 @@
 """The files in deploy/, as far as they can be tried with no container engine."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.request import urlopen
+from signal import SIGKILL
 
 import psutil
 import pytest
-from harness import ROOT, free_port, is_alive, lines, until
+from harness import ROOT, clean_environment, free_port, is_alive, lines, until
 from troubles import APP, HAS_NAMESPACES
 
 from minutely.schedule.times import duration
@@ -80,7 +81,7 @@ def test_the_container_files_agree():
     service = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]["minutely"]
     pod = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["spec"]["template"]["spec"]
     (sidecar,), (shop,) = pod["initContainers"], pod["containers"]
-    sidecar_env = {each["name"]: each["value"] for each in sidecar["env"]}
+    sidecar_env = env_of(sidecar)
     assert (service["volumes"], service["ports"]) == (
         [f"data:{volume}"],
         [f"127.0.0.1:{port}:{port}"],
@@ -113,38 +114,83 @@ def test_the_images_settings_ask_for_the_token_and_end_commands_at_a_stop(daemon
     assert (daemon.stop(), is_alive(pid)) == (0, False)
 
 
-def example_settings(folder):
-    """Write the secrets that the examples mount, and return the daemon's variables."""
-    for name in ("minutely_token", "shop_key"):
-        (folder / name).write_text(f"{name}-value\n")
-    return {"MINUTELY_TOKEN_FILE": str(folder / "minutely_token")}
+def test_the_app_gets_its_own_token_and_the_key_but_not_the_main_token():
+    yaml = pytest.importorskip("yaml")
+    compose = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
+    pod = yaml.safe_load((ROOT / "deploy/kubernetes.yaml").read_text())["spec"]["template"]["spec"]
+    (sidecar,), (shop,) = pod["initContainers"], pod["containers"]
+    assert compose["shop"]["secrets"] == ["app_token", "signing_key"]
+    (mount,) = shop["volumeMounts"]
+    assert not env_of(sidecar)["MINUTELY_TOKEN_FILE"].startswith(mount["mountPath"])
+    pairs = (
+        (compose["shop"]["environment"], compose["minutely"]["environment"]),
+        (env_of(shop), env_of(sidecar)),
+    )
+    for app, daemon in pairs:
+        secrets = app.get("SECRETS", "/run/secrets")
+        assert daemon["MINUTELY_APP_URL"] == app["SHOP_URL"] + "/tasks"
+        assert daemon["MINUTELY_APP_TOKEN_FILE"] == f"{secrets}/app_token"
+        assert daemon["MINUTELY_SIGNING_KEY_FILE"] == f"{secrets}/signing_key"
+
+
+def env_of(container):
+    return {each["name"]: each["value"] for each in container["env"]}
+
+
+def need_the_shops_packages():
+    pytest.importorskip("standardwebhooks")
+    pytest.importorskip("holidays")
+
+
+def test_the_shops_own_tests_pass(tmp_path):
+    need_the_shops_packages()
+    for name in ("shop.py", "test_shop.py"):  # They must stand alone, as in an app's repository.
+        shutil.copy(ROOT / "deploy" / name, tmp_path)
+    command = [sys.executable, "-m", "pytest", "-q", "--basetemp", tmp_path / "work"]
+    result = subprocess.run(
+        command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_sidecar_guide_prints_what_it_shows(tmp_path):
+    """Its first block starts both programs, and each `console` block is a transcript."""
+    need_the_shops_packages()
+    guide = (ROOT / "docs/guides/sidecar.md").read_text()
+    for port in ("9092", "8000"):
+        guide = guide.replace(f"127.0.0.1:{port}", f"127.0.0.1:{free_port()}")
+    guide = guide.replace("/tmp/shop", str(tmp_path)).replace("deploy/", f"{ROOT}/deploy/")
+    (start,) = re.findall(r"^```bash\n(.*?)^```", guide, re.DOTALL | re.MULTILINE)
+    transcript = "".join(re.findall(r"^```console\n(.*?)^```", guide, re.DOTALL | re.MULTILINE))
+    command = re.compile(r"^\$ ((?:.*\\\n)*.*\n)", re.MULTILINE)
+    script = 'curl() { command curl -s "$@"; }\n' + start + "".join(command.findall(transcript))
+    env = clean_environment() | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with (tmp_path / "printed").open("w") as printed:
+        shell = subprocess.Popen(
+            ["bash", "-ec", script], cwd=tmp_path, env=env, stdout=printed, start_new_session=True
+        )
+    try:
+        assert shell.wait(120) == 0
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(shell.pid, SIGKILL)
+    assert (tmp_path / "printed").read_text() == command.sub("", transcript)
 
 
 @contextmanager
-def example_app(daemon, wrapper=()):
-    """Start shop.py beside the daemon, and give its process and its URL."""
-    daemon.headers = {"Authorization": "Bearer minutely_token-value"}
+def example_app(daemon, wrapper):
+    """Start shop.py beside the daemon, and give its process once it listens."""
+    (daemon.folder / "app_token").write_text("the-apps-token")
+    (daemon.folder / "signing_key").write_text("whsec_" + "A" * 32)
     url = f"http://127.0.0.1:{free_port()}"
     env = {"SECRETS": str(daemon.folder), "MINUTELY_URL": daemon.url, "SHOP_URL": url}
     command = [*wrapper, sys.executable, ROOT / "deploy/shop.py"]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as shop:
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as shop:
         try:
-            until(lambda: daemon.get("/jobs"))
-            yield shop, url
+            assert any("Running on" in line for line in shop.stderr)
+            yield shop
         finally:
             shop.kill()
-
-
-def test_the_example_app_schedules_calls_to_itself(daemons, tmp_path):
-    daemon = daemons(env=example_settings(tmp_path)).start()
-    with example_app(daemon) as (shop, url):
-        urlopen(url + "/signup", b"").close()
-        nightly, welcome = daemon.get("/jobs")
-        assert welcome["cron"].startswith("@at ")
-        statuses = [daemon.wait(daemon.fire(job))["http_status"] for job in (nightly, welcome)]
-        assert statuses == [204, 204]
-        shop.terminate()
-        assert shop.stdout.read().startswith(b"doing /tasks/report\ndoing /tasks/welcome/")
 
 
 def stop_container(outer):
@@ -157,9 +203,10 @@ def stop_container(outer):
 @pytest.mark.skipif(not HAS_NAMESPACES, reason="it needs root for PID namespaces")
 def test_both_containers_of_the_pod_stop_cleanly_as_pid_1(daemons, tmp_path):
     container = [tool("unshare"), "--pid", "--fork", "--kill-child", "--mount-proc"]
-    env = example_settings(tmp_path) | {"MINUTELY_AT_STOP": "end", "MINUTELY_GRACE": "25s"}
+    pytest.importorskip("standardwebhooks")
+    env = {"MINUTELY_AT_STOP": "end", "MINUTELY_GRACE": "25s"}
     daemon = daemons(env=env, program=[*container, *APP]).start()
-    with example_app(daemon, container) as (shop, _):
+    with example_app(daemon, container) as shop:
         run = daemon.fire(daemon.add("touch began; until [ -e go ]; do sleep 0.05; done"))
         until((tmp_path / "began").exists)
         assert stop_container(shop) == 0
