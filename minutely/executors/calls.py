@@ -4,7 +4,7 @@ import errno
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from minutely import log
@@ -38,17 +38,30 @@ class Exchange:
     is_leased: bool
     client: Client | None = None
     reported_size: int = 0
+    # A large response is compressed as it comes, and no other call is to wait for that.
+    output_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def seconds_left(self) -> float:
         return self.started + self.timeout - time.monotonic()
 
+    def feed(self, piece: bytes) -> None:
+        with self.output_lock:
+            self.output.feed(piece)
+
+    def finish_output(self) -> dict[str, tuple[str, tuple[str, ...]]]:
+        """Keep no more of the response, and return the variables that it has set."""
+        with self.output_lock:
+            self.output.finish()
+            return dict(self.output.variables)
+
     def status(self) -> Status:
         output = self.output
         attempt_id = str(self.attempt_id)
-        return Status(
-            attempt_id, self.started, head=output.head, tail=output.tail, size=output.size
-        )
+        with self.output_lock:
+            return Status(
+                attempt_id, self.started, head=output.head, tail=output.tail, size=output.size
+            )
 
 
 class CallExecutor(Executor):
@@ -62,7 +75,7 @@ class CallExecutor(Executor):
         self._spool = spool
         self._database_id = ""
         self._next_check = 0.0
-        self._lock = threading.Condition()  # For all that follows, and for each exchange's output.
+        self._lock = threading.Condition()  # This guards all that follows.
         self._open: dict[AttemptId, Exchange] = {}
         self._untaken: deque[Exchange] = deque()
         self._idle_threads = 0
@@ -165,12 +178,12 @@ class CallExecutor(Executor):
         """Deliver the call's result, unless it has one already."""
         with self._lock:
             if self._open.pop(exchange.attempt_id, None):
-                exchange.output.finish()
+                variables = exchange.finish_output()
                 result = exchange.status()._replace(
                     ended=time.monotonic(),
                     cause=cause,
                     reason=reason,
-                    sets=dict(exchange.output.variables),
+                    sets=variables,
                     http_status=response.status if response else None,
                     retry_after=response.retry_after if response else 0,
                 )
@@ -200,9 +213,8 @@ class CallExecutor(Executor):
         return None
 
     def _call(self, client: Client, exchange: Exchange) -> None:
-        feed = partial(self._feed, exchange)
         try:
-            response = client.fetch(exchange.request, exchange.seconds_left, feed)
+            response = client.fetch(exchange.request, exchange.seconds_left, exchange.feed)
         except Exception as error:
             client.close()
             self._fail(exchange, error)
@@ -212,10 +224,6 @@ class CallExecutor(Executor):
         else:
             reason = log.mask(response.describe(), exchange.secrets)
             self._end(exchange, "http", reason, response)
-
-    def _feed(self, exchange: Exchange, piece: bytes) -> None:
-        with self._lock:
-            exchange.output.feed(piece)
 
     def _fail(self, exchange: Exchange, error: Exception) -> None:
         if isinstance(error, OSError) and error.errno in NO_DESCRIPTOR:

@@ -50,7 +50,7 @@ class Deadlines:
         ids = {deadline_id(job.id, run.flow) for job, run in _jobs_with_deadlines(db, runs)}
         finished = queries.finished_deadlines(db, list(ids))
         queries.delete_deadlines(db, [row.id for row in finished])
-        overdue = [row for row in finished if row.ends_at < db.now]
+        overdue = [row for row in finished if row.ends_at <= db.now]
         if overdue:
             self._conclude(db, overdue)
 

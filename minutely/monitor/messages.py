@@ -1,14 +1,13 @@
 """What an alert says. It goes to other people's servers, so it never holds a command line."""
 
 import re
-from collections import defaultdict
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from minutely.http.views import RunView
-from minutely.monitor import queries
 from minutely.monitor.rows import Body
+from minutely.output import reading
 from minutely.schedule.times import iso
 from minutely.store.rows import Job, Run
 from minutely.store.session import Session
@@ -111,13 +110,7 @@ def about_daemon(settings: "Settings", event: str, text: str, page: str) -> Body
 
 def last_lines(db: Session, runs: list[Run]) -> list[str]:
     """Return the end of the output of each run's attempt. Kept output is masked already."""
-    pieces = queries.kept_output(db, [run.id for run in runs if run.output_size])
-    ends: dict[tuple[int, int], bytes] = defaultdict(bytes)
-    for piece in sorted(pieces, key=lambda piece: piece.size):
-        attempt = int(piece.id.split(".")[1])
-        so_far = ends[piece.run, attempt] + piece.head + piece.tail
-        ends[piece.run, attempt] = so_far[-OUTPUT_BYTES:]
-    return [_as_lines(ends[run.id, run.attempt]) for run in runs]
+    return [_as_lines(end) for end in reading.ends(db, runs, OUTPUT_BYTES)]
 
 
 def _as_lines(output: bytes) -> str:

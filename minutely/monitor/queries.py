@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from minutely.monitor.rows import QUEUE_STATE_ID, Alert, AlertState, Deadline, JoinWatch
-from minutely.store.rows import Job, KeptOutput, Node, Run, Source, WaitReason
+from minutely.store.rows import Job, Node, Run, Source, WaitReason
 from minutely.store.session import Session
 
 ALL_TIME = 0  # This slot of the tallies holds the totals.
@@ -195,12 +195,6 @@ def count_active_runs(db: Session) -> dict[str, int]:
 
 def unfinished_runs(db: Session) -> list[Run]:
     return db.find(Run, "WHERE ended IS NULL")
-
-
-def kept_output(db: Session, run_ids: list[int]) -> list[KeptOutput]:
-    if not run_ids:
-        return []
-    return db.find(KeptOutput, "WHERE run IN ?", run_ids)
 
 
 def count_open_flows(db: Session) -> dict[str, int]:

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from urllib.parse import urlencode
 
 import pytest
@@ -170,3 +171,21 @@ def test_the_retry_of_an_older_run_does_not_hide_a_newer_failure(lite):
     (lite.folder / "mended").touch()
     lite.wait(lite.ok("POST", f"/runs/{older['id']}/retry"), "succeeded")
     assert lite.get("/jobs/1")["failing"]
+
+
+def test_cpu_time_and_peak_memory(app, sites):
+    """The memory is that of an attempt which failed, and the CPU time that of the success."""
+    hog = f"{sys.executable} -c 'b\"x\" * 60_000_000'"
+    command = f"test -e tried && exit 0; touch tried; {hog}; exit 1"
+    run = app.execute(command, name="hog", retries=1, retry_delay=0)
+    app.execute(None, name="call", http=sites().url)
+    peak = run["attempts"][0]["peak_memory"]
+    longest = {job["name"]: job for job in app.get("/stats")["longest"]}
+    assert peak > 60_000_000 > run["peak_memory"]
+    assert longest["hog"]["peak_memory"] == peak
+    assert longest["hog"]["mean_cpu_seconds"] == round(run["cpu_seconds"], 3)
+    assert (longest["call"]["mean_cpu_seconds"], longest["call"]["peak_memory"]) == (None, None)
+    found = samples(app)
+    assert found["minutely_job_peak_memory_bytes", "1", "hog", ""] == peak
+    assert found["minutely_job_mean_cpu_seconds", "1", "hog", ""] == run["cpu_seconds"]
+    assert ("minutely_job_mean_cpu_seconds", "2", "call", "") not in found
