@@ -175,6 +175,7 @@ def test_a_join_with_no_run_yet_is_late_once(app, hook, name):
         app.tick(f"2030-01-01T0{hour}:00:00Z")
     (alert,) = app.until(lambda: hook.got)
     assert (alert["event"], alert["name"], alert["run"]) == ("late", name, None)
+    assert "orders" in alert["text"] or "stock" in alert["text"], alert["text"]
     app.restart()
     app.tick("2030-01-01T08:00:00Z")
     (app.folder / "first").touch()
