@@ -29,6 +29,7 @@ def plug(service: Service) -> None:
     store.subscribe(events.RUN_ENDED, stats.count_runs)
     store.subscribe(events.RUN_REOPENED, stats.take_back_runs)
     store.subscribe(events.FLOW_RESULT, stats.count_flows)
+    store.subscribe(events.PROJECT_PURGED, stats.forget_projects)
     store.subscribe(events.CLOCK_SET_BACK, _follow_clock)
 
     signer = configured_signer()

@@ -8,6 +8,7 @@ from minutely.store.rows import Job, Node, Run, Source, WaitReason
 from minutely.store.session import Session
 
 ALL_TIME = 0  # This slot of the tallies holds the totals.
+TALLY_OF_PROJECT = f"slot > {ALL_TIME} AND kind <> 'flow' AND label = ?"
 UNENDED_IN_FLOW = "SELECT 1 FROM runs WHERE runs.flow = deadlines.flow AND runs.ended IS NULL"
 
 TallyKey = tuple[int, str, str]  # This is the slot, the kind and the label.
@@ -257,6 +258,19 @@ def sum_tallies(db: Session, first_slot: int, end_slot: int) -> list[tuple[str, 
         first_slot,
         end_slot,
     )
+
+
+def tallies_of_project(db: Session, project: str) -> list[tuple[int, str, float]]:
+    return db.query(f"SELECT slot, kind, count FROM tallies WHERE {TALLY_OF_PROJECT}", project)
+
+
+def delete_tallies_of_project(db: Session, project: str) -> None:
+    db.change(f"DELETE FROM tallies WHERE {TALLY_OF_PROJECT}", project)
+
+
+def has_job_in_project(db: Session, project: str) -> bool:
+    """A deleted job counts too, for as long as its runs are kept."""
+    return bool(db.value("SELECT 1 FROM jobs WHERE project = ? LIMIT 1", project))
 
 
 def delete_tallies_before(db: Session, slot: int) -> None:

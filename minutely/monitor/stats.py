@@ -105,6 +105,22 @@ def count_flows(db: Session, flows: list[events.FlowResult]) -> None:
     _store(db, tallies)
 
 
+def forget_projects(db: Session, purges: list[events.ProjectPurge]) -> None:
+    """A purged project's name may be a customer's, so its runs count for no project from now on.
+
+    The app's token may purge a project in which others' jobs stay, and then their counts stay too.
+    """
+    tallies: Tallies = defaultdict(float)
+    for purge in purges:
+        found = queries.tallies_of_project(db, purge.project)
+        if not found or queries.has_job_in_project(db, purge.project):
+            continue
+        queries.delete_tallies_of_project(db, purge.project)
+        for slot, state, count in found:
+            tallies[slot, state, ""] += count
+    queries.add_to_tallies(db, tallies)
+
+
 def forget_the_future(db: Session) -> None:
     """The clock has been set back. The days to come must not start with counts."""
     queries.delete_tallies_after(db, _slot(db.now + DAY_SECONDS))

@@ -99,7 +99,7 @@ def test_a_certificate_must_be_trusted_and_name_the_host(daemons, sites, tmp_pat
 )
 def test_the_timeout_ends_the_whole_exchange(daemon, sites, answer):
     site = sites(answer)
-    run = call(daemon, site.url, timeout=0.5)
+    run = call(daemon, site.url, timeout=0.5, output_limit=131_000)
     assert (run["state"], run["cause"]) == ("timed_out", "timeout")
     assert len(daemon.output(run)) < 132_000
     until(lambda: site.hang_ups)
@@ -113,7 +113,7 @@ def test_a_timeout_holds_while_the_connection_is_still_being_made(lite):
 
 def test_a_huge_answer_keeps_its_start_and_its_end(daemon, sites):
     site = sites(lambda handler: handler.reply(200, b"first" + b"x" * 20_000_000 + b"last"))
-    run = call(daemon, site.url)
+    run = call(daemon, site.url, output_limit=131_000)
     output = daemon.output(run)
     assert (run["state"], output[:5], output[-4:], len(output) < 132_000) == (
         "succeeded",

@@ -3,12 +3,12 @@ import re
 import pytest
 
 TOKENS = {"MINUTELY_READ_TOKEN": "read", "MINUTELY_RUN_TOKEN": "run"}
-OPEN = {"GET /", "GET /healthz", "GET /static/X"}
+OPEN = {"GET /", "GET /healthz", "GET /static/X", "GET /static/fields.js"}
 # Every call that is no GET and is not listed here must be refused to both tokens.
 STEERING = {
     *("POST /jobs/X/run", "POST /jobs/X/backfill", "PATCH /jobs/X", "PATCH /jobs"),
     *("POST /runs/X/cancel", "POST /runs/X/retry", "PATCH /runs/X"),
-    "POST /flows/X/X",
+    *(f"POST /flows/X/{action}" for action in ("pause", "resume", "cancel", "retry")),
 }
 PAUSES = {"PATCH /jobs/X": {"paused": True}, "PATCH /jobs": [{"id": 1, "paused": True}]}
 
@@ -32,9 +32,10 @@ def test_every_route_against_each_token(guarded):
         for rule in rules
         for m in rule.methods - {"HEAD", "OPTIONS"}
     }
+    calls.remove("GET /runs/X/output/download")  # This one takes a ticket, and no token.
     assert calls > OPEN | STEERING
     for call in sorted(calls):
-        method, path = call.replace("X/X", "X/retry").replace("X", "1").split()
+        method, path = call.replace("X", "1").split()
         statuses = [
             guarded.request(method, path, PAUSES.get(call), bearer(t)).status
             for t in ("wrong", "read", "run")

@@ -36,3 +36,12 @@ def test_an_alert_that_is_on_its_way_during_the_purge_does_not_come_back(lite, s
     lite.execute("false", notify=hook.url)
     lite.until(lambda: len(hook.calls) == 2)
     assert counts(lite)[0] == 1
+
+
+def test_a_purged_projects_name_leaves_the_statistics(app):
+    for project in ("customer-7", "customer-8", None):
+        app.execute("true", project=project)
+    app.ok("DELETE", "/jobs?project=customer-7&purge=true")
+    today = app.get("/stats")["today"]
+    assert today["projects"] == {"": {"succeeded": 2}, "customer-8": {"succeeded": 1}}
+    assert today["total"] == 3
