@@ -20,7 +20,9 @@ up() {
     echo "Port 9092 is in use. Waiting until you stop the program that listens there." >&2
     while port_answers; do sleep 0.5; done
   fi
-  gunicorn --bind 127.0.0.1:9092 --pythonpath "$LEARN" --no-control-socket "${@:2}" "$1:app" \
+  # Python holds back what it prints to a file. PYTHONUNBUFFERED makes it write each line at once.
+  PYTHONUNBUFFERED=1 \
+    gunicorn --bind 127.0.0.1:9092 --pythonpath "$LEARN" --no-control-socket "${@:2}" "$1:app" \
     < /dev/null >> daemon.log 2>&1 &
   daemon_pid=$!
   disown

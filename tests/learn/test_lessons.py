@@ -69,6 +69,7 @@ def paste(commands, folder):
     commands = commands.replace("9092", port).replace("/tmp/", f"{folder}/")
     # curl shows a progress meter when its output is not a terminal.
     (folder / ".curlrc").write_text("silent\nshow-error\nnoproxy = *\n")
+    # Nothing else is inherited, since a variable such as PYTHONUNBUFFERED could hide a fault.
     environment = {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
         "HOME": str(folder),
@@ -124,6 +125,32 @@ def test_each_stage_shows_its_failure_and_the_next_one_mends_it():
         outputs.update({experiment.heading: experiment.output for experiment in experiments})
     for heading, ending in ENDINGS.items():
         assert outputs[heading].endswith(ending), heading
+
+
+def test_stage_2_takes_the_first_three_calls_of_the_projects_readme(folder):
+    calls = re.findall(r"^curl .*", (ROOT / "README.md").read_text(), re.M)[:3]
+    (folder / "status").write_text('write-out = "%{http_code}\\n"\n')
+    calls_with_status = [f"{call} --config status" for call in calls]
+    printed = paste("\n".join(["up stage2_daemon", *calls_with_status]), folder)
+
+    created, created_status, listed, listed_status, deleted_status = printed.splitlines()
+    assert [created_status, listed_status, deleted_status] == ["201", "200", "204"]
+    sent = json.loads(re.search(r"-d '(.*?)'", calls[0])[1])
+    assert json.loads(created) == {**sent, "id": 1}
+    assert json.loads(listed) == [json.loads(created)]
+
+
+def test_a_student_can_copy_change_compare_and_start_a_stage_after_fresh(folder):
+    section = (LEARN / "README.md").read_text().split("## Doing an exercise")[1]
+    copy, compare = re.findall(r"```bash\n(.*?)```", section, re.S)
+    change = """echo 'print("my line")' >> "$LEARN/mine.py"\n"""
+    start = "fresh\nup mine\ngrep 'my line' daemon.log\n"
+    printed = paste("fresh\n" + copy + change + compare + start, folder)
+
+    assert '\n+print("my line")\n' in printed
+    assert "\n+def fire(" in printed
+    # A plain print, without flush=True, is in the log while the daemon still runs.
+    assert printed.endswith("\nmy line\n")
 
 
 def test_a_timeout_ends_a_child_that_ignores_sigterm(folder):
