@@ -3,11 +3,16 @@
 import json
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 from harness import ROOT, until
 
+from app import open_store
+from minutely import settings
 from minutely.why import pruning, queries
+from minutely.why.rows import Downtime
 
 BY = "the full token at 127.0.0.1"
 
@@ -254,22 +259,35 @@ def test_a_real_daemon_and_the_command_line(daemons):
     assert done == [" created report", " created 50 jobs", " resumed report"]
 
 
-def test_a_crash_and_a_stop_are_told_apart(daemons, database):
-    from minutely.why.rows import Downtime
+def downtimes_of(daemon):
+    chosen = settings.load(["--data", str(daemon.data), *daemon.flags])
+    with closing(open_store(chosen)) as store, store.read() as db:
+        return db.find(Downtime, "ORDER BY id")
 
+
+def test_a_crash_and_a_stop_are_told_apart(daemons, database):
     daemon = daemons(*(["--database", database] if database else [])).start()
     daemon.kill()
     daemon.start().stop()
     daemon.start().stop()
-    import app
-    from minutely import settings
-
-    store = app.open_store(settings.load(["--data", str(daemon.data), *daemon.flags]))
-    with store.read() as db:
-        crash, stop = db.find(Downtime, "ORDER BY id")
-    store.close()
+    crash, stop = downtimes_of(daemon)
     assert (crash.was_crash, stop.was_crash) == (True, False)
     assert crash.since < crash.until <= stop.since < stop.until
+
+
+def test_a_cluster_is_down_only_while_all_its_nodes_are(daemons, postgres):
+    url = postgres.new_database()
+    first = daemons("--database", url, name="first").start()
+    second = daemons("--database", url, name="second").start()
+    second.stop()
+    second.start()
+    assert downtimes_of(first) == []
+    first.stop()
+    one_was_left = time.time()
+    second.stop()
+    first.start()
+    (downtime,) = downtimes_of(first)
+    assert downtime.since > one_was_left and not downtime.was_crash
 
 
 def test_the_commands_load_no_server_code():
