@@ -17,7 +17,7 @@ from minutely.errors import Refusal, quoted
 
 DEFAULT_BIND = "127.0.0.1:9092"
 TOKENS = ("TOKEN", "RUN_TOKEN", "READ_TOKEN", "APP_TOKEN", "SIGNING_KEY")
-# These are no flags. Each command gets MINUTELY_JOB, and a command may itself start a daemon.
+# These have no flag. Each command gets MINUTELY_JOB, and a command may itself start a daemon.
 OTHER_VARIABLES = (*TOKENS, *(f"{name}_FILE" for name in TOKENS), "JOB")
 MIN_HISTORY_BYTES = 1000  # So "2", with its unit forgotten, does not delete all the history.
 
@@ -82,7 +82,7 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
     token = token.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise Refusal(
-            f"{variable} is empty, or not one line of ASCII; set one, or unset the variable"
+            f"{variable} is empty, or is not one line of ASCII; correct it, or unset the variable"
         )
     return token
 
@@ -93,55 +93,83 @@ def configured_token(variable: str = "MINUTELY_TOKEN") -> str | None:
     "--data",
     type=click.Path(path_type=Path),
     default=default_data,
-    help="For the SQLite file and token.",
+    help="The data folder, which holds the SQLite database and the token.",
 )
-@click.option("--database", help="A PostgreSQL URL, to share the jobs between machines.")
+@click.option("--database", help="A PostgreSQL URL. Daemons that use it form a cluster.")
 @click.option(
     "--crontab",
     type=click.Path(path_type=Path),
-    help="A crontab to load, and to load when it changes.",
+    help="A crontab to apply at the start, and again whenever it changes.",
 )
 @click.option(
-    "--jobs", type=click.Path(path_type=Path), help="The same for a job file in YAML or JSON."
+    "--jobs",
+    type=click.Path(path_type=Path),
+    help="A job file, in YAML or JSON, to apply at the start and whenever it changes.",
 )
 @click.option(
     "--max-running",
     type=click.IntRange(0, 10_000),
     default=256,
-    help="Commands at once; the rest queue.",
+    help="How many commands may run at once, and how many calls. Further runs are queued.",
 )
-@click.option("--grace", default="25s", help="How long commands may go on after SIGTERM.")
+@click.option("--grace", default="25s", help="How long to wait for running jobs after SIGTERM.")
 @click.option(
     "--at-stop",
     type=click.Choice(["leave", "end"]),
-    help="What happens to them then. As PID 1: end.",
+    show_default="leave; as PID 1, end",
+    help="Whether commands that outlast --grace are left to the next daemon, or ended.",
 )
 @click.option(
-    "--history", type=click.IntRange(1, 10**9), default=1000, help="Runs kept for each job."
+    "--history",
+    type=click.IntRange(1, 10**9),
+    default=1000,
+    help="How many runs are kept for each job.",
 )
-@click.option("--history-size", default="2GB", help="Bytes kept of all runs and their output.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
-@click.option("--public-url", help="The address of the page, for the links in alerts.")
-@click.option("--notify", multiple=True, help="A URL that gets the alerts of jobs that name none.")
-@click.option("--app-url", multiple=True, help="A URL that the jobs of the app's token may call.")
+@click.option(
+    "--history-size", default="2GB", help="How much room all runs and their output may take."
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="The form of the log's lines.",
+)
+@click.option("--public-url", help="The address of the web page, so that alerts can link to it.")
+@click.option(
+    "--notify",
+    multiple=True,
+    help="A URL that gets the alerts of jobs with no notify of their own. May be repeated.",
+)
+@click.option(
+    "--app-url",
+    multiple=True,
+    help="A URL that the jobs of the app's token may call. May be repeated.",
+)
 @click.option("--require-token", is_flag=True, help="Ask even the daemon's own user for the token.")
 @click.option(
-    "--node", default=socket.gethostname, show_default="the host name", help="This server's name."
+    "--node",
+    default=socket.gethostname,
+    show_default="the host name",
+    help="This node's name in a cluster.",
 )
-@click.option("--labels", default="", help="This server's labels, with commas between them.")
+@click.option("--labels", default="", help="This node's labels, with commas between them.")
 @click.option(
     "--placement",
     type=click.Choice(["least-loaded", "round-robin", "random"]),
     default="least-loaded",
+    help="How a cluster chooses the node for a run.",
 )
 @click.option(
     "--max-load",
     type=click.IntRange(0, 100),
     default=90,
-    help="CPU or memory % that is an overload.",
+    help="Above this percentage of CPU or memory, a node counts as overloaded.",
 )
 def parser(**options: Any) -> Settings:
-    """Run the daemon. Each flag is also a variable: --bind is MINUTELY_BIND."""
+    """Run the daemon.
+
+    You can also give each flag as an environment variable, such as MINUTELY_BIND for --bind.
+    """
     from minutely import log, logformat
     from minutely.core.app_bounds import read_app_url
     from minutely.schedule import times
@@ -167,7 +195,9 @@ def _check(settings: Settings) -> None:
         check_web_address(settings.public_url, "--public-url")
     node = settings.node
     if not 0 < len(node) <= 128 or not node.isprintable() or "/" in node:
-        raise Refusal('--node is a name without "/", such as "worker-1"')
+        raise Refusal(
+            '--node must be 1 to 128 printable characters without "/", such as "worker-1"'
+        )
     for name in (node, *settings.labels):
         check_node_name(name, "--node")
     if settings.database == "":  # This is what a shell variable that is not set gives.
@@ -179,7 +209,7 @@ def _check_app_token(settings: Settings) -> None:
     if has_token and not settings.app_url:
         raise Refusal("MINUTELY_APP_TOKEN needs --app-url, the URL that the app's jobs may call")
     if settings.app_url and not has_token:
-        raise Refusal("--app-url is for the app's token; set MINUTELY_APP_TOKEN, or leave it out")
+        raise Refusal("--app-url needs MINUTELY_APP_TOKEN; set that token, or leave the flag out")
 
 
 def _parse_history_size(text: str) -> int:
@@ -187,7 +217,7 @@ def _parse_history_size(text: str) -> int:
     if size is not None and size >= MIN_HISTORY_BYTES:
         return size
     raise Refusal(
-        f'--history-size is a size of 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}'
+        f'--history-size must be 1KB or more, such as "500MB" or "2GiB", not {quoted(text)}'
     )
 
 
@@ -212,4 +242,4 @@ def _refuse_misspelt_variables() -> None:
 
         nearest = get_close_matches(name, known, n=1, cutoff=0.85)
         if nearest:
-            raise Refusal(f"{variable} is no setting; the nearest is MINUTELY_{nearest[0]}")
+            raise Refusal(f"{variable} is not a setting; the nearest is MINUTELY_{nearest[0]}")

@@ -16,15 +16,15 @@ DAEMONS_FILE = re.compile(r"token|minutely\.(db|lock|keeper|sock|spare|loaded-.*
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, resolve_path=True, path_type=Path))
-@click.option("--data", metavar="PATH", help="The data folder.")
+@click.option("--data", metavar="PATH", help="The daemon's data folder.")
 def backup(file: Path, data: str | None) -> None:
-    """Copy this machine's SQLite database, also while the daemon runs."""
+    """Copy this machine's SQLite database to FILE. The daemon can keep running."""
     if data == "":
         raise click.UsageError("--data is empty; give the daemon's data folder")
     database = Path(data or _implied_folder(), "minutely.db").resolve()
     if os.environ.get("MINUTELY_DATABASE") or not os.access(database, os.R_OK):
         raise Refusal(
-            f"no database in use can be read at {database}; "
+            f"{database} cannot be read, or is not the database in use; "
             "give --data, or for PostgreSQL use pg_dump"
         )
     if not _may_replace(file, database):

@@ -38,7 +38,7 @@ data_folder = click.option(
     type=click.Path(),
     default=default_data,
     callback=_read_folder,
-    help="The data folder.",
+    help="The daemon's data folder, which holds its database and its generated token.",
 )
 
 
@@ -50,7 +50,7 @@ data_folder = click.option(
     "--url",
     envvar=["MINUTELY_URL", "MINUTELY_BIND"],
     default=DEFAULT_BIND,
-    help="Where the daemon is.",
+    help="The daemon's address.",
 )
 @data_folder
 @click.version_option(package_name="minutely")
@@ -61,11 +61,16 @@ def cli(url: str, data: Path) -> None:
 
 
 @cli.command()
-@click.option("--limit", type=(str, int), metavar="GROUP N", help="Set a group's limit.")
-@click.option("--forget", metavar="GROUP", help="Forget a group's limit.")
+@click.option(
+    "--limit",
+    type=(str, int),
+    metavar="GROUP N",
+    help="Let at most N runs of this group run at once.",
+)
+@click.option("--forget", metavar="GROUP", help="Reset this group's limit to the default of 1.")
 @as_json
 def groups(limit: tuple[str, int] | None, forget: str | None) -> None:
-    """List the groups."""
+    """List the groups, or set a group's limit."""
     if limit is not None:
         name, number = limit
         api().call("PUT", "groups", name, body={"limit": number})
@@ -75,11 +80,13 @@ def groups(limit: tuple[str, int] | None, forget: str | None) -> None:
 
 
 @cli.command()
-@click.option("--enable", metavar="NAME")
-@click.option("--disable", metavar="NAME")
+@click.option("--enable", metavar="NAME", help="Let this node start runs again.")
+@click.option(
+    "--disable", metavar="NAME", help="Let this node finish its runs, and start no others."
+)
 @as_json
 def nodes(enable: str | None, disable: str | None) -> None:
-    """List the nodes."""
+    """List the nodes, or enable or disable one."""
     if enable is not None and enable == disable:
         raise click.UsageError("--enable and --disable name the same node; leave one out")
     if enable is not None:
@@ -90,19 +97,19 @@ def nodes(enable: str | None, disable: str | None) -> None:
 
 
 @cli.command()
-@click.option("--timezone", help="The zone whose days are counted.")
+@click.option("--timezone", help="The time zone that says when a day begins.")
 @as_json
 def stats(timezone: str | None) -> None:
-    """Count runs and flows, today against yesterday."""
-    answer = api().call("GET", "stats", timezone=timezone)
+    """Count today's and yesterday's runs and flows."""
+    response = api().call("GET", "stats", timezone=timezone)
     rows = []
     for kind, key in (("runs", "states"), ("flows", "flows")):
-        today = answer["today"][key]
-        yesterday = answer["yesterday"][key]
+        today = response["today"][key]
+        yesterday = response["yesterday"][key]
         for state in sorted({*today, *yesterday}):
             counts = {"today": today.get(state, 0), "yesterday": yesterday.get(state, 0)}
             rows.append({"of": kind, "state": state, **counts})
-    show(answer, ("of", "state", "today", "yesterday"), rows)
+    show(response, ("of", "state", "today", "yesterday"), rows)
 
 
 def main() -> None:

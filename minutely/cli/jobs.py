@@ -23,36 +23,57 @@ group = click.Group()
 
 @group.command()
 @click.argument("words", nargs=-1, metavar="[SCHEDULE] COMMAND...")
-@click.option("--name")
-@click.option("--project")
-@click.option("--note")
-@click.option("--timezone")
+@click.option("--name", help="A unique name, which can stand for the job's id.")
+@click.option("--project", help="A label by which to list, count and delete jobs.")
+@click.option("--note", help="Any text of your own.")
+@click.option("--timezone", help="The schedule's time zone, such as Europe/Berlin.")
 @click.option("--http", metavar="URL", help="Call this URL, in place of a COMMAND.")
-@click.option("--cwd", metavar="PATH")
-@click.option("--timeout", metavar="DURATION")
-@click.option("--retries", type=int)
-@click.option("--overlap", type=click.Choice(["skip", "wait", "replace", "allow"]))
+@click.option("--cwd", metavar="PATH", help="The command's working folder.")
+@click.option("--timeout", metavar="DURATION", help="How long an attempt may take, such as 90s.")
+@click.option("--retries", type=int, help="How many more attempts a run gets after a failure.")
 @click.option(
-    "--after", multiple=True, metavar="JOB", help="Follow this job; then a SCHEDULE is optional."
+    "--overlap",
+    type=click.Choice(["skip", "wait", "replace", "allow"]),
+    help="What a firing does while the earlier run has not ended. The default is skip.",
 )
-@click.option("--on", type=click.Choice(["success", "failure", "always"]))
-@click.option("--when", metavar="CONDITION")
+@click.option(
+    "--after",
+    multiple=True,
+    metavar="JOB",
+    help="Follow this job, which makes SCHEDULE optional. May be repeated.",
+)
+@click.option(
+    "--on",
+    type=click.Choice(["success", "failure", "always"]),
+    help="Which result of the followed jobs starts this job. The default is success.",
+)
+@click.option("--when", metavar="CONDITION", help="Run only if this holds, such as 'rows > 0'.")
 @click.option(
     "--period",
     multiple=True,
     metavar="[JOB=]PERIOD",
     help="Which firings of the followed jobs each run needs, such as yesterday.",
 )
-@click.option("--starts", metavar="DATE")
-@click.option("--ends", metavar="DATE")
-@click.option("--except", multiple=True, metavar="DAYS", help="May be repeated.")
-@click.option("--env", multiple=True, metavar="NAME=VALUE")
+@click.option("--starts", metavar="DATE", help="Do not fire before this date or time.")
+@click.option("--ends", metavar="DATE", help="Do not fire after this date or time.")
+@click.option(
+    "--except",
+    multiple=True,
+    metavar="DAYS",
+    help="Do not fire on this date, range of dates or holidays. May be repeated.",
+)
+@click.option(
+    "--env",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An environment variable for the command. May be repeated.",
+)
 @click.option(
     "--set",
     "other_fields",
     multiple=True,
     metavar="FIELD=VALUE",
-    help="Any other field, as `set` takes it.",
+    help="Any other field, written as for `minutely set`. May be repeated.",
 )
 @as_json
 def add(
@@ -64,7 +85,15 @@ def add(
     other_fields: tuple[str, ...],
     **fields: Any,
 ) -> None:
-    """Add a job. A COMMAND of one word goes to the shell; several, after --, are its arguments."""
+    """Add a job.
+
+    A COMMAND that is one argument is run by the shell. Several arguments, after --, are a program
+    and its arguments.
+
+    \b
+    minutely add '0 9 * * *' 'echo hello' --name greet
+    minutely add @daily -- ls -l /srv
+    """
     fields["env"] = assignments.pairs(env)
     if period:
         fields["period"] = _read_period(period)
@@ -118,25 +147,30 @@ def _set_command(fields: dict[str, Any], words: Sequence[str]) -> None:
 def change(job: str, changes: tuple[str, ...]) -> None:
     """Change fields of a job.
 
-    A VALUE that is wrapped in [], {} or "" is JSON, null resets the field, and any other VALUE is
-    text. env.NAME is one variable.
+    A VALUE that is wrapped in [], {} or "" is read as JSON, and any other VALUE as text. The VALUE
+    null resets the field to its default. To set one variable, write env.NAME=VALUE.
     """
     fields: dict[str, Any] = {}
     assignments.assign(fields, changes)
     if "id" in fields:
-        raise click.UsageError("a job keeps its id; its name can be changed")
+        raise click.UsageError("a job's id cannot be changed; to rename the job, set its name")
     show_jobs(api().call("PATCH", "jobs", job, body=fields))
 
 
 @group.command()
 @click.argument("search", required=False)
-@click.option("--project")
-@click.option("--source")
-@click.option("--failing", is_flag=True, default=None, help="Those whose latest run failed.")
-@click.option("--paused", is_flag=True, default=None)
+@click.option("--project", help="List only the jobs of this project.")
+@click.option("--source", help="List only the jobs that this job file or crontab owns.")
+@click.option(
+    "--failing",
+    is_flag=True,
+    default=None,
+    help="List only the jobs whose latest result is a failure.",
+)
+@click.option("--paused", is_flag=True, default=None, help="List only the paused jobs.")
 @as_json
 def ls(**filters: Any) -> None:
-    """List the jobs."""
+    """List the jobs, or those that contain the text SEARCH."""
     show_jobs(api().call("GET", "jobs", **filters))
 
 
@@ -146,10 +180,12 @@ several_jobs = click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
 @group.command()
 @click.argument("jobs", nargs=-1, metavar="[JOB]...")
 @click.option("--project", help="Delete all the jobs of this project.")
-@click.option("--purge", is_flag=True, help="Delete their runs, output and changes too, at once.")
+@click.option(
+    "--purge", is_flag=True, help="Also delete the jobs' runs, output and changes, at once."
+)
 @as_json
 def rm(jobs: tuple[str, ...], project: str | None, purge: bool) -> None:
-    """Delete jobs, all or none, in any order."""
+    """Delete jobs. If one of them cannot be deleted, none is."""
     if bool(jobs) == (project is not None):
         raise click.UsageError("name either jobs, or a project with --project")
     body = {"id": jobs} if jobs else None
@@ -181,12 +217,27 @@ def _set_paused(jobs: Sequence[str], is_paused: bool) -> None:
 
 @group.command("next")
 @click.argument("schedule")
-@click.option("--timezone")
-@click.option("--after", metavar="TIME")
-@click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True)
-@click.option("--starts", metavar="DATE")
-@click.option("--ends", metavar="DATE")
-@click.option("--except", "excluded", multiple=True, metavar="DAYS", help="May be repeated.")
+@click.option("--timezone", help="The schedule's time zone, such as Europe/Berlin.")
+@click.option(
+    "--after", metavar="TIME", help="List the times after this one, instead of after now."
+)
+@click.option(
+    "--count",
+    "-n",
+    type=click.IntRange(1, 1000),
+    default=5,
+    show_default=True,
+    help="How many times to list.",
+)
+@click.option("--starts", metavar="DATE", help="Do not fire before this date or time.")
+@click.option("--ends", metavar="DATE", help="Do not fire after this date or time.")
+@click.option(
+    "--except",
+    "excluded",
+    multiple=True,
+    metavar="DAYS",
+    help="Do not fire on this date, range of dates or holidays. May be repeated.",
+)
 @as_json
 def explain(
     schedule: str,
@@ -197,7 +248,7 @@ def explain(
     ends: str | None,
     excluded: tuple[str, ...],
 ) -> None:
-    """Explain a schedule. Needs no daemon."""
+    """Explain a schedule, and list its next times. This needs no daemon."""
     # These are imported here so that the other commands start sooner.
     from minutely.schedule.date_filter import Dates
     from minutely.schedule.preview import preview
@@ -217,10 +268,10 @@ def explain(
         click.echo(firing)
 
 
-def show_jobs(answer: Any) -> None:
+def show_jobs(response: Any) -> None:
     """Print one job, or a list of them."""
-    jobs = answer if isinstance(answer, list) else [answer]
-    show(answer, COLUMNS, [_table_row(job) for job in jobs])
+    jobs = response if isinstance(response, list) else [response]
+    show(response, COLUMNS, [_table_row(job) for job in jobs])
 
 
 def _table_row(job: dict[str, Any]) -> dict[str, Any]:

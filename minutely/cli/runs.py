@@ -15,21 +15,30 @@ from minutely.http.client import api
 COLUMNS = ("id", "job", "name", "flow", "due", "state", "exit_code", "reason")
 LIST_COLUMNS = (*COLUMNS[:-1], "cpu", "memory", "reason")
 FLOW_COLUMNS = ("id", "job", "name", "due", "state", "ended")
-RESTART_SECONDS = 60  # A command goes on through a restart of the daemon, and so does following it.
+RESTART_SECONDS = 60  # A command outlives a restart of the daemon, so following it must too.
 
 group = click.Group()
 force_option = click.option(
-    "--force", is_flag=True, help="Start without the firings of other jobs that it lacks."
+    "--force", is_flag=True, help="Start without waiting for the firings of the followed jobs."
 )
 
 
 @group.command()
 @click.argument("job")
-@click.option("--var", "variables", multiple=True, metavar="NAME=VALUE")
+@click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Give the run a variable. May be repeated.",
+)
 @click.option("--due", metavar="TIME", help="Run the firing that was due at this time.")
 @force_option
 @click.option(
-    "--wait", "-w", is_flag=True, help="Print the output of each step, and exit with its status."
+    "--wait",
+    "-w",
+    is_flag=True,
+    help="Print the output as it comes, and exit with the command's status.",
 )
 @as_json
 def run(job: str, variables: tuple[str, ...], due: str | None, force: bool, wait: bool) -> None:
@@ -64,9 +73,14 @@ def _exit_as_failed(steps: list[Any]) -> NoReturn:
 
 @group.command()
 @click.argument("job", required=False)
-@click.option("--run", "run_id", type=int, help="This run, in place of the job's latest.")
-@click.option("--attempt", default=0, help="This attempt, in place of the latest.")
-@click.option("--follow", "-f", is_flag=True, help="Go on until the run ends.")
+@click.option(
+    "--run",
+    "run_id",
+    type=int,
+    help="Print the output of the run with this id, in place of a JOB's.",
+)
+@click.option("--attempt", default=0, help="Print the output of this attempt, not of the latest.")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
 def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> None:
     """Print the output of a job's latest run."""
     if (job is None) == (run_id is None):
@@ -90,7 +104,7 @@ def _latest_run_id(job: str, waits: bool) -> int:
             if found["started"] or (waits and not found["ended"]):
                 return int(found["id"])
         if not waits:
-            raise Refusal(f"{job} has not run yet; --follow waits for it")
+            raise Refusal(f"{job} has not run yet; to wait for its first run, add --follow")
         time.sleep(0.5)
 
 
@@ -98,11 +112,17 @@ def history_filters(command: Callable[..., None]) -> Callable[..., None]:
     """Add the argument and the options that `runs` and `flows` share."""
     parameters = [
         click.argument("job", required=False),
-        click.option("--state"),
-        click.option("--date", metavar="YYYY-MM-DD", help="Those that are for this date."),
-        click.option("--since", metavar="TIME", help="Those that ended then or later."),
-        click.option("--until", metavar="TIME", help="Those that ended before then."),
-        click.option("--limit", default=20, show_default=True),
+        click.option("--state", help="List only those in this state, such as failed."),
+        click.option(
+            "--date", metavar="YYYY-MM-DD", help="List only those that are for this date."
+        ),
+        click.option(
+            "--since", metavar="TIME", help="List only those that ended at this time or later."
+        ),
+        click.option(
+            "--until", metavar="TIME", help="List only those that ended before this time."
+        ),
+        click.option("--limit", default=20, show_default=True, help="How many to list at most."),
     ]
     for add_parameter in reversed(parameters):
         command = add_parameter(command)
@@ -160,7 +180,7 @@ def retry(run: int, force: bool) -> None:
 @click.argument("priority", type=int)
 @as_json
 def priority(run: int, priority: int) -> None:
-    """Set the priority of a queued run."""
+    """Set the priority of a run that has not started."""
     changed = api().call("PATCH", "runs", run, body={"priority": priority})
     show(changed, (*COLUMNS, "priority"))
 
@@ -171,9 +191,9 @@ def priority(run: int, priority: int) -> None:
 @force_option
 @as_json
 def flow(action: str, id: int, force: bool) -> None:
-    """Show or steer a flow."""
+    """Show, pause, resume, cancel or retry a flow."""
     if force and action != "retry":
-        raise click.UsageError("--force is only for retry")
+        raise click.UsageError("--force can only be used with retry")
     if action == "show":
         found = api().call("GET", "flows", id)
     else:
@@ -186,12 +206,16 @@ def flow(action: str, id: int, force: bool) -> None:
 
 @group.command()
 @click.argument("job")
-@click.option("--from", "start", required=True, metavar="TIME")
-@click.option("--to", "end", required=True, metavar="TIME")
+@click.option(
+    "--from", "start", required=True, metavar="TIME", help="The first date or time of the range."
+)
+@click.option(
+    "--to", "end", required=True, metavar="TIME", help="The last date or time of the range."
+)
 @force_option
 @as_json
 def backfill(job: str, start: str, end: str, force: bool) -> None:
-    """Run a job for each of its times in a range."""
+    """Run a job for each of its due times in a past range."""
     body: dict[str, object] = {"from": start, "to": end}
     if force:
         body["force"] = True

@@ -12,7 +12,11 @@ def _remember_json(context: click.Context, option: click.Parameter, is_given: bo
 
 
 as_json = click.option(
-    "--json", is_flag=True, expose_value=False, callback=_remember_json, help="Print JSON."
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    callback=_remember_json,
+    help="Print the response as JSON.",
 )
 
 
@@ -20,13 +24,13 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta["json"])
 
 
-def show(answer: Any, columns: Sequence[str], rows: list[Any] | None = None) -> None:
+def show(response: Any, columns: Sequence[str], rows: list[Any] | None = None) -> None:
     """Print a response. The table has `rows`, or else a row for each item of the response."""
     if wants_json():
-        click.echo(json.dumps(answer))
+        click.echo(json.dumps(response))
         return
     if rows is None:
-        rows = answer if isinstance(answer, list) else [answer]
+        rows = response if isinstance(response, list) else [response]
     lines = [[name.upper() for name in columns]]
     for row in rows:
         lines.append([cell(row[name]) for name in columns])
