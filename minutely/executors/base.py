@@ -74,6 +74,7 @@ class Inbox:
     """The latest status of each attempt, until it is on disk. Any thread may add to it."""
 
     def __init__(self, wake: Callable[[], None]) -> None:
+        self.last_added_at = -math.inf
         self._wake = wake
         self._statuses: dict[str, Status] = {}
         self._lock = threading.Lock()
@@ -87,6 +88,7 @@ class Inbox:
             for status in statuses:
                 if not self.has_result(status.attempt_id):
                     self._statuses[status.attempt_id] = status
+        self.last_added_at = time.monotonic()
         self._wake()
 
     def has_result(self, attempt_id: str) -> bool:

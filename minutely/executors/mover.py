@@ -16,6 +16,8 @@ from minutely.store.session import Session
 
 PAUSE_SECONDS = 0.002  # Between two transactions, this lets the scheduler have the lock.
 GIVE_WAY_SECONDS = 0.05  # A transaction waits up to so long for the statuses to be stored first.
+LULL_SECONDS = 0.05  # With no status for so long, a burst is taken to be over.
+BURST_SECONDS = 1  # A pass waits up to so long for that.
 LAST_SECONDS = 5  # A daemon that stops goes on moving for so long. The next one does the rest.
 
 
@@ -71,9 +73,18 @@ class Mover:
         store = self._service.store
         instance_id = self._service.process.instance_id
         if self._spool.files() and not self._service.is_stopping:
+            self._wait_for_lull()
             store.wait_for_quiet(rows=1000)
         if moving.move_some(store, self._spool, instance_id, self._make_room, self._give_way):
             self._may_have_backlogs = True
+
+    def _wait_for_lull(self) -> None:
+        """While results pour in, compressing would take the processor from them."""
+        deadline = time.monotonic() + BURST_SECONDS
+        while time.monotonic() < deadline:
+            if not self._inbox and time.monotonic() - self._inbox.last_added_at > LULL_SECONDS:
+                return
+            time.sleep(LULL_SECONDS / 2)
 
     def _give_way(self) -> bool:
         """Let the scheduler go first, and return whether to go on."""

@@ -41,8 +41,7 @@ class Output:
         self._max_tail = min(TAIL_BYTES, limit // 2)
         self._cut_at = limit - self._max_tail
         self._max_head = min(HEAD_BYTES, self._cut_at)
-        self._chunk = b""
-        self._chunk_start = self._max_head
+        self._next_chunk_at = self._max_head
         self._is_finished = False
         self._held_back = b""  # The last bytes, if they may be the beginning of a secret.
         self._unlogged = b""  # The last line, if it is not whole yet. It is masked.
@@ -70,20 +69,19 @@ class Output:
         room = self._max_head - len(self.head)
         self.head += data[:room]
         self.size += len(data)
-        past_head = data[room:]
-        if past_head:
-            self.tail = (self.tail + past_head)[-self._max_tail :]
-            self._add_to_chunk(past_head)
+        if len(data) > room:
+            recent = self.tail + data[room:]
+            self.tail = recent[-self._max_tail :]
+            self._hand_on_chunk(recent)
 
-    def _add_to_chunk(self, data: bytes) -> None:
-        """A chunk is handed on as soon as its first byte is no longer in the tail."""
-        room = self._cut_at - self._chunk_start - len(self._chunk)
-        self._chunk += data[:room]
+    def _hand_on_chunk(self, recent: bytes) -> None:
+        """Once a byte has left the tail, hand it on together with all that has come since."""
         tail_start = self.size - len(self.tail)
-        if self._chunk and self._chunk_start < tail_start:
-            self._keep_chunk(self._chunk_start, self._chunk)
-            self._chunk_start += len(self._chunk)
-            self._chunk = b""
+        if self._next_chunk_at < min(tail_start, self._cut_at):
+            recent_start = self.size - len(recent)
+            chunk = recent[self._next_chunk_at - recent_start : self._cut_at - recent_start]
+            self._keep_chunk(self._next_chunk_at, chunk)
+            self._next_chunk_at += len(chunk)
 
     @cached_property
     def _secrets(self) -> list[str]:

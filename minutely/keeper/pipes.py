@@ -16,7 +16,7 @@ from minutely.keeper.command import Command
 READ_BYTES = 65536
 MAX_PIPE_BYTES = 1 << 20
 MAX_BACKGROUND_PIPES = 100
-MAX_READING_SECONDS = 0.02  # In one turn of the keeper's loop.
+MAX_READING_SECONDS = 0.02  # Of CPU time, in one turn of the keeper's loop.
 
 
 class Pipes:
@@ -70,13 +70,12 @@ class Pipes:
         # Floods of output must not hold up starts and results. So the reading takes only so long,
         # and the pipes that have waited longest go first.
         ready.sort(key=lambda key: key.data.last_read_at)
-        deadline = time.monotonic() + MAX_READING_SECONDS
+        deadline = time.thread_time() + MAX_READING_SECONDS
         for key in ready:
-            now = time.monotonic()
-            if now > deadline:
-                break
-            key.data.last_read_at = now
+            key.data.last_read_at = time.monotonic()
             self._pass_on(key.fd, key.data, READ_BYTES)
+            if time.thread_time() > deadline:
+                break
 
     def release(self, command: Command) -> None:
         """The run is over. What its background children print from now on goes only to the log."""
