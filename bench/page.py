@@ -67,7 +67,7 @@ def draw_all(jobs, rounds, steps):
 
 
 def draw_grid(jobs, days):
-    """Every cell has a real run. The view also has the drawing of the same jobs."""
+    """Every cell has a real run. The drawing below the grid comes a frame later."""
     today = datetime.now(UTC).date()
     dates = {"from": str(today - timedelta(days=days - 1)), "to": str(today)}
     with scratch() as folder, running(folder) as daemon:

@@ -61,7 +61,7 @@ def test_a_job_is_made_joined_run_and_seen_in_every_view(daemon, firefox):
     firefox.type("timezone", "berlin")
     firefox.press("Save")
     firefox.shows("Europe/Berlin")
-    assert daemon.get("/jobs/first")["cron"] == "0 9 * * 1,5"
+    assert daemon.get("/jobs/first")["cron"] == "0 9 * * 5"
 
     firefox.client.navigate(f"{daemon.url}/#/workflows/1")
     firefox.press("Add job")

@@ -8,8 +8,8 @@ import { cellText, dateName, SIGNS } from "./states.js";
 
 /** @typedef {{ job: number, date: string }} Place */
 
-/** These rows are filled at once, since they are all that the window can show. */
-const FIRST_ROWS = 40;
+/** These rows are filled at once, since they are about all that the window can show. */
+const FIRST_ROWS = 20;
 const PAGE_ROWS = 10;
 const weekday = new Intl.DateTimeFormat(undefined, { weekday: "narrow", timeZone: "UTC" });
 const month = new Intl.DateTimeFormat(undefined, { month: "short", timeZone: "UTC" });
@@ -48,7 +48,7 @@ export class Sheet {
   #filled = new Map();
   #watcher = new IntersectionObserver((entries) => this.#fillThoseInSight(entries), {
     root: this.element,
-    rootMargin: "400px",
+    rootMargin: "200px",
   });
 
   /** @param {{ onOpen: (place: Place) => void, onTick: () => void }} listeners */

@@ -49,7 +49,7 @@ export function show(page) {
     render(
       below,
       runsCard("What went wrong", failed),
-      runsCard("What has not run, and why", flow.runs.filter(isHeldBack)),
+      runsCard("What has not finished, and why", flow.runs.filter(isHeldBack)),
       card("Timeline", gantt(page, flow.runs)),
     );
   }

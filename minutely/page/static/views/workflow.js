@@ -27,7 +27,9 @@ export function show(page) {
   let isLoaded = page.id === "new";
   let isSaving = false;
   let problem = "";
-  page.root.append(above, grid.element, card(null, tools, drawing.graph.element, notes));
+  const drawingCard = card(null, tools, drawing.graph.element, notes);
+  drawingCard.classList.add("undrawn");
+  page.root.append(above, grid.element, drawingCard);
   page.hasUnsavedWork = () => drawing.draft.isChanged;
 
   /** The step at which the flows of the job in the address begin. */
@@ -115,6 +117,7 @@ export function show(page) {
       h("div.bar-of-card", {}, h("h2", {}, "Drawing"), buttons),
       problem && h("p.notice.failed", { role: "alert" }, problem),
     );
+    drawingCard.classList.remove("undrawn");
     drawing.draw();
     drawNotes();
   }
@@ -134,11 +137,25 @@ export function show(page) {
 
   /** @param {import("../grid/card.js").GridData | null} data */
   function drawAll(data) {
-    draw();
+    drawHeading();
     grid.draw(data);
+    if (drawingCard.matches(".undrawn")) afterNextFrame(drawIfShown);
+    else draw();
+  }
+
+  function drawIfShown() {
+    if (page.root.isConnected) draw();
   }
 
   page.follow(load, drawAll, SECONDS_BETWEEN_UPDATES);
+}
+
+/**
+ * A large drawing takes a while to lay out, and the grid above it need not wait for that.
+ * @param {() => void} work
+ */
+function afterNextFrame(work) {
+  requestAnimationFrame(() => setTimeout(work));
 }
 
 /** A save that changes when a stored job runs asks first. @param {Draft} draft */
