@@ -85,13 +85,13 @@ def test_a_job_is_made_joined_run_and_seen_in_every_view(daemon, firefox):
     firefox.click("//a[strong='first']")
     firefox.shows("hello from")
     for tab, text in {
-        "Workflows": "All flows",
-        "Flows": "Flow 1",
+        "Workflows": "Last 7 days",
+        "All flows": "Flow 1",
         "Runs": "Run 2",
         "Timeline": "second",
         "Statistics": "no project",
         "Nodes": "leader",
     }.items():
-        firefox.click(f"//nav/a[.='{tab}']")
+        firefox.click(f"//a[.='{tab}']")
         firefox.shows(text)
         assert firefox.find("//*[@id='offline']").text == ""
