@@ -89,10 +89,8 @@ def count_runs_in_groups(db: Session) -> Counter[tuple[str, str]]:
 
 
 def count_jobs_in_groups(db: Session) -> Counter[str]:
-    select = (
-        """SELECT group_name, COUNT(*) FROM jobs
+    select = """SELECT group_name, COUNT(*) FROM jobs
         WHERE group_name IS NOT NULL GROUP BY group_name"""
-    )
     return Counter(dict(db.query(select)))
 
 

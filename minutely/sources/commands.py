@@ -42,7 +42,10 @@ def apply(
     format: str | None,
     as_json: bool,
 ) -> None:
-    """Make the daemon's jobs those of a job file or a crontab: all or none. - is standard input."""
+    """Make the jobs match a job file or a crontab.
+
+    Either all the changes are made, or none. A FILE of - means standard input.
+    """
     text = read_file(file)
     if source is None:
         source = "stdin" if file.name == "-" else file.name
