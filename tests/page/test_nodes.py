@@ -34,8 +34,8 @@ def test_a_run_says_that_its_only_node_is_disabled(daemon, page):
     expect(page.locator(".badge")).to_have_text("disabled")
     follow(page, "Jobs")
     press(page, "Run a")
-    expect(page.locator(".reason")).to_contain_text("node")
-    expect(page.locator(".reason")).not_to_contain_text("slot")
+    expect(page.locator(".why")).to_contain_text("node")
+    expect(page.locator(".why")).not_to_contain_text("slot")
     follow(page, "Nodes")
     press(page, "Enable daemon")
     assert daemon.wait({"id": 1})["state"] == "succeeded"

@@ -137,8 +137,8 @@ def test_a_job_follows_two_flows_and_says_which_it_waits_for(daemon, page):
     daemon.until(lambda: len(daemon.get("/runs?job=eu&state=succeeded")) == 2)
     (waiting,) = daemon.until(lambda: daemon.get("/runs?job=load&state=waiting"))
     visit(page, daemon, f"runs/{waiting['id']}")
-    expect(page.locator(".reason")).to_contain_text("us")
-    follow(page, "job 2")
+    expect(page.locator(".why")).to_contain_text("us")
+    follow(page, "us")
     press(page, "Run us")
     assert daemon.wait(waiting)["state"] == "succeeded"
     visit(page, daemon, f"flows/{waiting['flow']}")

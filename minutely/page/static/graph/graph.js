@@ -157,7 +157,7 @@ export class Graph {
         label: "Zoom in",
         repeats: true,
       }),
-      button("Fit", () => this.#zoomTo(this.#fittingZoom())),
+      button("Fit", () => this.#fit()),
     ];
   }
 
@@ -170,6 +170,12 @@ export class Graph {
       if (target.value) this.reveal(target.value, { focus: false });
     };
     return select({ "": "Go to a job", ...names }, "", { "aria-label": "Go to a job", onchange });
+  }
+
+  /** Shows the whole drawing, also where part of its window lies below the screen. */
+  #fit() {
+    this.#zoomTo(this.#fittingZoom());
+    this.#window.scrollIntoView({ block: "nearest" });
   }
 
   #fittingZoom() {
