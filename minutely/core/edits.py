@@ -147,6 +147,7 @@ def _would_repeat_a_firing(job: Job, old: Spec | None, now: float) -> bool:
 def update_unstarted_runs(db: Session, edits: Sequence[JobEdit]) -> None:
     _requeue_changed(db, edits)
     _call_off_moved(db, edits)
+    _apply_new_max_delay(db, edits)
 
 
 def _requeue_changed(db: Session, edits: Sequence[JobEdit]) -> None:
@@ -161,6 +162,15 @@ def _requeue_changed(db: Session, edits: Sequence[JobEdit]) -> None:
 
 def _needs(spec: Spec) -> object:
     return spec.priority, spec.group, spec.nodes, spec.http is None
+
+
+def _apply_new_max_delay(db: Session, edits: Sequence[JobEdit]) -> None:
+    changed = [
+        job.id for job, before, _ in edits if before and before.max_delay != job.spec.max_delay
+    ]
+    for run in queries.unstarted_runs(db, changed):
+        run.start_by = firing.latest_start(db.job_of(run), run)
+        db.save(run)
 
 
 def _call_off_moved(db: Session, edits: Sequence[JobEdit]) -> None:

@@ -31,13 +31,19 @@ def new_run(db: Session, job: Job, due: float, trigger: Trigger) -> Run:
     )
     if trigger in ("manual", "backfill"):
         run.origin = trigger
-    if job.spec.max_delay and trigger in ("schedule", "catchup"):
-        run.start_by = due + job.jitter_seconds + job.spec.max_delay
+    run.start_by = latest_start(job, run)
     job.last_run = run_id
     job.flows_kept += 1
     db.save(job)
     db.emit(events.FIRING_CREATED, run)
     return run
+
+
+def latest_start(job: Job, run: Run) -> float | None:
+    """The time by which a scheduled run must start, if its job has a `max_delay`."""
+    if job.spec.max_delay and run.trigger in ("schedule", "catchup"):
+        return run.due + job.jitter_seconds + job.spec.max_delay
+    return None
 
 
 def times_to_run(db: Session, job: Job) -> CatchUp:
@@ -71,14 +77,17 @@ def give_up(db: Session, job: Job, refusal: Refusal) -> None:
 
 
 def fail_firing(db: Session, job: Job, cause: Cause, reason: str) -> None:
-    """Record the job's due time as a failure, and go on to its next time."""
+    """Record the job's due time as a failure, and go on to its next time if that can be found."""
     _record_failed_firing(db, job, cause, reason)
-    job.set_next(job.spec.schedule.after(db.now))
+    try:
+        job.set_next(job.spec.schedule.after(db.now))
+    except Exception:  # The bug is in its schedule. The next start of the daemon tries again.
+        job.next = None
+        job.has_invalid_schedule = True
 
 
 def _record_failed_firing(db: Session, job: Job, cause: Cause, reason: str) -> None:
-    run = new_run(db, job, job.due or db.now, "manual")
-    run.trigger = "schedule"
+    run = new_run(db, job, job.due or db.now, "schedule")
     lifecycle.transition(db, run, "end", cause, reason)
     job.last_due = job.due
     db.save(job)
@@ -177,15 +186,26 @@ def end_waits(db: Session, runs: list[Run]) -> None:
 
     The others waited for a period, and are decided anew.
     """
+    _spare_begun_firings(db, runs)
     waited_for_periods = []
     for run in runs:
         if run.skip_at is not None and run.skip_at <= db.now:
             lifecycle.transition(db, run, "end", "missed", _why_too_late(run))
         elif run.cause == "retry":
             lifecycle.enqueue(db, run)
-        else:
+        elif run.wake_at is not None and run.wake_at <= db.now:
             waited_for_periods.append(run)
     admit(db, waited_for_periods)
+
+
+def _spare_begun_firings(db: Session, runs: list[Run]) -> None:
+    """Once one shard has started in time, the others must run too, or the work is half done."""
+    late_shards = [run for run in runs if run.shards > 1 and run.skip_at is not None]
+    begun = queries.begun_firings(db, {run.flow for run in late_shards})
+    for run in late_shards:
+        if (run.flow, run.job) in begun:
+            run.start_by = None
+            db.save(run)
 
 
 def _why_too_late(run: Run) -> str:

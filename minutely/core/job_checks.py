@@ -81,6 +81,9 @@ def _check_lateness(spec: Spec) -> None:
     for name, seconds in (("max_delay", spec.max_delay), ("deadline", spec.deadline)):
         if seconds is not None and seconds < 1:
             raise Refusal(f"{name} is a second or more; for no limit, use null", field=name)
+    if spec.max_delay and spec.cron is None:
+        message = "max_delay is for a job with a cron; to hear of a late step, use deadline"
+        raise Refusal(message, field="max_delay")
 
 
 def _check_statuses(spec: Spec) -> None:

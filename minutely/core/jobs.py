@@ -115,11 +115,12 @@ def mark_deleted(db: Session, jobs: Sequence[Job]) -> None:
 
     The rows stay for a week, without their secrets, for the sake of their runs.
     """
+    active = queries.jobs_with_unended_runs(db, [job.id for job in jobs])
     for job in jobs:
         job.deleted = db.now
         job.expires = db.now + KEEP_SECONDS
         job.next = None
-        job.spec = secrets.erased(job.spec)
+        job.spec = secrets.erased(job.spec, may_still_report=job.id in active)
         db.save(job)
         db.emit(events.JOB_DELETED, job)
         db.next_number("edit")

@@ -116,6 +116,12 @@ def unstarted_runs(db: Session, job_ids: list[int]) -> list[Run]:
     return db.find(Run, clause, job_ids) if job_ids else []
 
 
+def jobs_with_unended_runs(db: Session, job_ids: list[int]) -> set[int]:
+    select = """SELECT job FROM runs WHERE root IN ? AND ended IS NULL AND job = root
+        UNION SELECT job FROM runs WHERE job IN ? AND ended IS NULL AND job <> root"""
+    return {job_id for (job_id,) in db.query(select, job_ids, job_ids)} if job_ids else set()
+
+
 def all_unended_runs(db: Session) -> list[Run]:
     return db.find(Run, "WHERE ended IS NULL")
 
@@ -128,6 +134,12 @@ def count_backlogs(db: Session, job_ids: list[int]) -> Counter[int]:
     select = f"""SELECT root, COUNT(*) FROM runs
         WHERE root IN ? AND ended IS NULL AND wait_reason = {WaitReason.TURN} GROUP BY root"""
     return Counter(dict(db.query(select, job_ids))) if job_ids else Counter()
+
+
+def begun_firings(db: Session, flows: Collection[int]) -> set[tuple[int, int]]:
+    """The flow and the job of each run in these flows that has started."""
+    select = "SELECT DISTINCT flow, job FROM runs WHERE flow IN ? AND first_started IS NOT NULL"
+    return set(db.query(select, list(flows))) if flows else set()
 
 
 def firings_not_succeeded(db: Session, flows: Collection[int]) -> set[tuple[int, int]]:

@@ -158,13 +158,11 @@ def restored(spec: Spec, old: Spec | None) -> Spec:
     return result
 
 
-def erased(spec: Spec) -> Spec:
-    """What is kept of a deleted job: no variables, no headers and no {"secret": ...}.
-
-    Other notify and ping URLs stay, so that a run which is still running can report its end.
-    """
+def erased(spec: Spec, may_still_report: bool) -> Spec:
+    """What is kept of a deleted job. Its notify and ping URLs stay only if a run needs them."""
     http = replace(spec.http, headers={}) if spec.http else None
-    return _change_secrets(replace(spec, env={}, http=http), _drop_if_explicit)
+    spec = replace(spec, env={}, http=http)
+    return spec if may_still_report else replace(spec, notify=(), ping=None)
 
 
 def _mask(place: Place, value: Secret) -> Secret:
@@ -184,10 +182,6 @@ def _place_meant_by_mask(place: Place, value: Secret) -> Place | None:
         return None
     number = text.removeprefix(MASK)
     return Place(place.field, int(number) if re.fullmatch("[0-9]{1,4}", number) else MASK)
-
-
-def _drop_if_explicit(place: Place, value: Secret) -> Secret | None:
-    return None if isinstance(value, ExplicitSecret) and value.secret else value
 
 
 def _describe(place: Place) -> str:

@@ -56,7 +56,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         for listener in self.sockets:  # Each connection inherits these options.
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeout)
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, timeout)
-        log.info(f"listening on {self.sockets[0]}", "start")
+        data = self.wsgi.extensions["minutely"].settings.data
+        log.info(f"listening on {self.sockets[0]}, with its data in {data}", "start")
         super().run()
 
     def handle(self, conn: Any) -> Any:

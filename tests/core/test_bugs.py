@@ -4,6 +4,7 @@ import pytest
 
 from minutely import log
 from minutely.errors import Refusal
+from minutely.schedule.rules import Schedule
 from minutely.store import events
 
 EVENTS = {"firing": events.FIRING_CREATED, "result": events.ATTEMPT_ENDED, "end": events.RUN_ENDED}
@@ -51,3 +52,28 @@ def test_a_bug_leaves_no_step_waiting(app):
     app.add(name="odd")
     app.add(name="step", after=["odd"])
     assert app.states(app.fire("odd")) == {"odd": "failed", "step": "failed"}
+
+
+def test_a_firing_that_met_a_bug_counts_for_its_period_once_it_is_retried(app):
+    break_for_odd(app, events.FIRING_CREATED, ValueError())
+    app.add(name="odd", cron="0 1 * * *")
+    gate = app.add(cron="0 2 * * *", after=["odd"])
+    app.settle("2030-01-01T01:00Z")
+    app.restart()
+    app.settle("2030-01-01T02:00Z")
+    assert results(app, gate) == [("waiting", "gate")]
+    app.ok("POST", "/runs/1/retry")
+    app.until(lambda: results(app, gate) == [("succeeded", None)])
+
+
+def test_a_bug_in_one_schedule_stops_only_its_job(app, monkeypatch):
+    odd = app.add(cron="@every 60s")
+    other = app.add(cron="* * * * *")
+    after = Schedule.after
+    monkeypatch.setattr(
+        Schedule, "after", lambda self, moment: 1 / 0 if self.every_seconds else after(self, moment)
+    )
+    for _ in range(2):
+        app.settle(app.now + 60)
+    assert results(app, odd) == [("failed", "internal")]
+    assert results(app, other) == [("succeeded", None)] * 2

@@ -193,6 +193,8 @@ def test_priority_orders_the_queue_and_waiting_raises_it(app):
     assert app.ok("PUT", "/groups/g", {"limit": 1}) == {
         "name": "g",
         "limit": 1,
+        "has_limit": True,
+        "jobs": 5,
         "running": 0,
         "queued": 5,
     }

@@ -3,12 +3,14 @@
 import subprocess
 import sys
 
+import pytest
 from harness import ROOT
 
 from bench import features, printing
 
 
 def test_each_benchmark_can_be_imported_and_a_wrong_name_is_refused():
+    pytest.importorskip("urllib3", reason="the benchmarks need urllib3")
     command = [sys.executable, "-m", "bench", "nothing"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 1

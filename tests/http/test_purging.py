@@ -117,3 +117,15 @@ def test_a_purge_through_one_node_ends_a_command_on_another(daemons, postgres):
     until(lambda: not is_alive(pid))
     assert there.execute("true", nodes="b")["state"] == "succeeded"
     assert len(there.runs()) == 1
+
+
+def test_a_purge_does_not_end_the_run_of_a_job_that_stays(app):
+    app.add(name="first")
+    app.add("until [ -e go ]; do sleep 0.01; done", name="stays", after=["first"])
+    app.fire("first")
+    step = app.wait({"id": 2}, "running")
+    app.ok("PATCH", "/jobs/stays", {"after": [], "cron": "@manual"})
+    assert app.request("DELETE", "/jobs/first?purge=true").status == 409
+    (app.folder / "go").touch()
+    assert app.wait(step)["state"] == "succeeded"
+    assert app.request("DELETE", "/jobs/first?purge=true").status == 200

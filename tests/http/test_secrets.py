@@ -162,3 +162,12 @@ def test_masking_is_explained_without_showing_or_reading_a_value(lite):
         },
         "headers": {"Accept": "none", "Authorization": "whole", "X-A": "whole"},
     }
+
+
+def test_a_deleted_jobs_last_run_still_alerts_a_secret_receiver(lite, receivers):
+    hook = receivers()
+    job = lite.add("until [ -e go ]; do sleep 0.01; done; false", notify=[{"secret": hook.url}])
+    lite.wait(lite.fire(job), "running")
+    lite.ok("DELETE", "/jobs/1")
+    (lite.folder / "go").touch()
+    lite.until(lambda: hook.events() == ["failure"])

@@ -24,7 +24,9 @@ def test_a_format_1_database_opens_whole_and_goes_on(embed, tmp_path):
         "rows > 0",
         "PUT /crontab",
     )
-    assert app.get("/groups") == [{"name": "g", "limit": 0, "running": 0, "queued": 1}]
+    assert app.get("/groups") == [
+        {"name": "g", "limit": 0, "has_limit": True, "jobs": 1, "running": 0, "queued": 1}
+    ]
     assert app.output({"id": 1}) == b"kept\n${setValue(rows=2)}\n"
     assert app.get("/stats")["states"]["succeeded"] == 1
     app.ok("PUT", "/groups/g", {"limit": 1})
