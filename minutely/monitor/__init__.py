@@ -17,6 +17,7 @@ from minutely.monitor.outbox import Outbox
 from minutely.monitor.pings import Pings
 from minutely.monitor.routes import routes
 from minutely.monitor.running import RunningWatch
+from minutely.monitor.silent_joins import SilentJoins
 from minutely.store import events
 from minutely.store.session import Session
 
@@ -54,6 +55,9 @@ def _plug_alerts(service: Service, outbox: Outbox) -> None:
     service.store.subscribe(events.JOB_PURGED, alerts.on_jobs_purged)
     service.every(600, alerts.tidy)
     _plug_deadlines(service, alerts)
+    silent_joins = SilentJoins(service, alerts)
+    service.store.subscribe(events.CLOCK_SET_BACK, silent_joins.on_clock_set_back)
+    service.every(1, silent_joins.check)
 
 
 def _plug_deadlines(service: Service, alerts: Alerts) -> None:
@@ -67,6 +71,7 @@ def _plug_deadlines(service: Service, alerts: Alerts) -> None:
     service.store.subscribe(events.RUN_REOPENED, deadlines.on_runs_reopened)
     service.store.subscribe(events.RUN_RECLAIMED, deadlines.on_runs_reopened)
     service.store.subscribe(events.RUN_ENDED, deadlines.on_runs_ended)
+    service.store.subscribe(events.CLOCK_SET_BACK, deadlines.on_clock_set_back)
 
     def check_deadlines() -> None:
         deadlines.check()

@@ -127,6 +127,16 @@ class Alerts:
                 body = messages.about_job(self._settings, "late", each.job, each.text)
             self._add(db, each.job, body)
 
+    def report_skipped_without_run(self, db: Session, texts: dict[int, str]) -> None:
+        """Log each of these texts, given by job, and alert unless the job has just done so."""
+        states = queries.alert_states(db, texts)
+        for id, job in db.get_many(Job, texts).items():
+            db.after_commit.append(partial(log.info, texts[id], "skipped", job=id))
+            decision = decisions.decide_trouble(states[id], "skipped", firing=0, now=db.now)
+            if decision.should_alert and self._receivers(job):
+                db.save(decision.state)
+                self._add(db, job, messages.about_job(self._settings, "skipped", job, texts[id]))
+
     def is_heard(self, db: Session, run: Run) -> bool:
         """Tell whether anybody receives the alerts of this run's job."""
         return bool(self._receivers(db.job_of(run)))

@@ -54,6 +54,17 @@ class Deadlines:
         if overdue:
             self._conclude(db, overdue)
 
+    def on_clock_set_back(self, db: Session, steps: list[float]) -> None:
+        """A firing that was due already keeps the time that it had left."""
+        step = steps[0]
+        for row in queries.all_deadlines(db):
+            if row.due - row.set_back <= db.now + step:
+                row.set_back += step
+                row.ends_at -= step
+                if row.alert_at is not None:
+                    row.alert_at = row.ends_at
+                db.save(row)
+
     def _conclude(self, db: Session, overdue: list[Deadline]) -> None:
         """A firing that has ended badly has an alert of its own, so only successes count here."""
         runs_of = _runs_of_flows(db, overdue)
@@ -95,7 +106,7 @@ class Deadlines:
                 obsolete.append(row.id)
                 continue
             # An edit of a job that a join follows can have moved the join's due time.
-            row.ends_at = holder.due + job.spec.deadline
+            row.ends_at = holder.due + job.spec.deadline - row.set_back
             if row.ends_at > db.now:
                 row.alert_at = row.ends_at
             else:

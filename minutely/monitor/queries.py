@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from minutely.monitor.rows import QUEUE_STATE_ID, Alert, AlertState, Deadline, JoinWatch
-from minutely.store.rows import Job, Node, Run, Source, WaitReason
+from minutely.store.rows import Edge, Job, Node, Run, Source, WaitReason
 from minutely.store.session import Session
 
 ALL_TIME = 0  # This slot of the tallies holds the totals.
@@ -96,6 +96,10 @@ def delete_alerts_about(db: Session, subjects: list[str]) -> None:
     db.change("DELETE FROM alerts WHERE subject IN ?", subjects)
 
 
+def all_deadlines(db: Session) -> list[Deadline]:
+    return db.find(Deadline)
+
+
 def passed_deadlines(db: Session, limit: int) -> list[Deadline]:
     return db.find(Deadline, "WHERE alert_at <= ? ORDER BY alert_at LIMIT ?", db.now, limit)
 
@@ -144,6 +148,20 @@ def alerted_deadlines(db: Session, job_ids: list[int]) -> set[str]:
 
 def join_watches(db: Session) -> list[JoinWatch]:
     return db.find(JoinWatch)
+
+
+def ids_of_joins(db: Session) -> list[int]:
+    return [id for (id,) in db.query(f"SELECT DISTINCT child FROM edges WHERE kind = {Edge.JOIN}")]
+
+
+def jobs_below(db: Session, job_ids: list[int]) -> set[int]:
+    """Find the jobs that follow these, directly or not."""
+    sql = """
+        WITH RECURSIVE below(id) AS (
+            SELECT child FROM edges WHERE parent IN ?
+            UNION SELECT child FROM edges JOIN below ON parent = below.id)
+        SELECT id FROM below"""
+    return {id for (id,) in db.query(sql, job_ids)} if job_ids else set()
 
 
 def a_parent_of(db: Session, job_id: int) -> Job:

@@ -66,6 +66,7 @@ class Deadline(Row):
     due: float
     ends_at: float
     alert_at: float | None  # This is `ends_at` until the alert is stored, and then None.
+    set_back: float = 0  # The clock has been set back by so many seconds since the due time.
 
 
 def deadline_id(job_id: int, flow: int) -> str:

@@ -268,3 +268,15 @@ def test_a_bug_in_the_explanation_does_not_hold_the_alert_back(lite, hook):
     lite.fire(lite.add(HANG.format("go"), deadline=60, notify=hook.url))
     lite.tick(lite.now + 60)
     assert events(lite, hook) == ["late"]
+
+
+def test_a_run_keeps_the_time_that_it_had_left_when_the_clock_is_set_back(app, hook):
+    job = app.add(HANG.format("go"), deadline="10m", notify=hook.url)
+    app.tick("2030-01-05T00:00:00Z")
+    app.wait(app.fire(job["id"]), "running")
+    app.tick("2030-01-01T00:00:00Z")
+    app.add()  # A write notices the step.
+    app.tick("2030-01-01T00:09:59Z")
+    assert events(app, hook) == []
+    app.tick("2030-01-01T00:10:00Z")
+    assert events(app, hook) == ["late"]
