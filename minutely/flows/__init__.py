@@ -6,13 +6,14 @@ A job that follows jobs of other flows needs a period of each:
     timetable.py says which firings a job has, and needs.py which of them a run needs.
     ledger.py records which are done, and standing.py compares the two.
     periods.py holds a run back until all is done, and followers.py passes each result on.
+    repeats.py forgets the results of due times that come again when the clock is set back.
 steering.py has what people do to runs and flows.
 """
 
 from functools import partial
 
 from minutely.core.service import Service
-from minutely.flows import followers, graph, ledger, periods, records, steps
+from minutely.flows import followers, graph, ledger, periods, records, repeats, steps
 from minutely.store import events
 from minutely.store.database import Store
 from minutely.store.rows import UNCONVERTED_PERIODS
@@ -25,6 +26,7 @@ def plug(service: Service) -> None:
     store.subscribe(events.JOB_SAVED, graph.link)
     store.subscribe(events.JOB_DELETED, graph.unlink)
     store.subscribe(events.CLOCK_SET_BACK, graph.follow_clock_back)
+    store.subscribe(events.CLOCK_SET_BACK, repeats.forget_results)
 
     store.subscribe(events.RUN_ENDED, steps.advance)
     store.subscribe(events.RUN_ENDED, steps.free_busy)

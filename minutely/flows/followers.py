@@ -168,7 +168,7 @@ def _bring_back_if_mended(
 ) -> list[Run]:
     runs = []
     for row, stands in _standings(db, skipped):
-        if not stands:
+        if not stands or _is_past_max_delay(db, db.get(Run, row.waiter), stands):
             ledger.stop_waiting(db, row)
         elif stands.decision is Decision.WAIT:
             _await_next(db, row, stands)
@@ -179,12 +179,22 @@ def _bring_back_if_mended(
     return runs
 
 
+def _is_past_max_delay(db: Session, skipped: Run | None, stands: Standing) -> bool:
+    """Only a request can start such a run. One that the history has pruned counts as scheduled."""
+    job = _job_of(db, stands.follower)
+    if not job.spec.max_delay or (skipped and skipped.start_by is None):
+        return False
+    return stands.own.due + job.jitter_seconds + job.spec.max_delay <= db.now
+
+
 def _bring_back(db: Session, skipped: Run | None, stands: Standing) -> Run:
     """Reopen a skipped run, or make a new one if the history has pruned it."""
     job = _job_of(db, stands.follower)
     if skipped:
         run = skipped
+        start_by = run.start_by
         periods.wait_again(db, run)
+        run.start_by = start_by  # Nobody has asked for the run, so its max_delay still holds.
     else:
         trigger: Trigger = "after" if stands.follower.is_join else "schedule"
         run = periods.new_run(db, job, stands.own, trigger)

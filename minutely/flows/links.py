@@ -99,6 +99,19 @@ def word_for(job: Job, parent: Job) -> str:
     return "latest" if job.spec.cron else "today"
 
 
+def firsts_of_flows(db: Session, job_ids: list[int]) -> dict[int, int]:
+    """For each of these jobs and all above them, the first job of its flow, which it may be."""
+    parents: dict[int, list[int]] = {id: [] for id in job_ids}
+    for parent, child, kind in queries.edges_above(db, job_ids):
+        parents.setdefault(parent, [])
+        if kind == Edge.STEP:
+            parents[child] = [parent]  # All the parents of a step are in one flow.
+    firsts: dict[int, int] = {}
+    for id in TopologicalSorter(parents).static_order():
+        firsts[id] = firsts[parents[id][0]] if parents[id] else id
+    return firsts
+
+
 def shared(db: Session) -> Links:
     """The links that write transactions share until the next edit.
 

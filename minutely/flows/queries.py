@@ -78,7 +78,8 @@ def followers_of(db: Session, job_ids: list[int]) -> list[Job]:
 
 def jobs_with_earlier_times(db: Session) -> list[Job]:
     """The jobs that remember a time at which they were edited."""
-    clause = """WHERE doc LIKE '%"earlier_schedules"%' OR doc LIKE '%"join_since"%'"""
+    clause = """WHERE doc LIKE '%"earlier_schedules"%' OR doc LIKE '%"join_since"%'
+        OR doc LIKE '%"scheduled_since"%'"""
     return db.find(Job, clause)
 
 
@@ -154,6 +155,10 @@ def firings_that_await(db: Session, row_ids: list[str], also_load: list[str]) ->
 
 def firings_that_lack(db: Session, job_ids: list[int]) -> list[FiringRow]:
     return db.find(FiringRow, "WHERE job IN ? AND awaits IS NOT NULL", job_ids) if job_ids else []
+
+
+def firings_due_after(db: Session, time: float) -> list[FiringRow]:
+    return db.find(FiringRow, "WHERE due > ?", time)
 
 
 def delete_firings(db: Session, job_ids: list[int]) -> None:

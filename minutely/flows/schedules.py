@@ -48,6 +48,8 @@ def note_edit(job: Job, before: Spec | None, now: float) -> bool:
         is_rescheduled = _timing(before) != _timing(job.spec)
         if is_rescheduled or has_left_its_anchor(job):
             _remember(job, before, now)
+        if is_rescheduled and not _repeating(before.cron, before.timezone):
+            job.periods = replace(job.periods, scheduled_since=now)
     return set_anchor(job) or is_rescheduled
 
 
@@ -72,6 +74,8 @@ def follow_clock_back(job: Job, now: float) -> None:
     )
     join_since = job.periods.join_since and min(job.periods.join_since, now)
     job.periods = replace(job.periods, earlier_schedules=kept, join_since=join_since)
+    if (job.periods.scheduled_since or 0) > now:
+        job.periods = replace(job.periods, scheduled_since=now)
 
 
 def has_left_its_anchor(job: Job) -> bool:

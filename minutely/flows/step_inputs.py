@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from minutely.core import variables
-from minutely.flows import ledger, queries
+from minutely.flows import ledger, links, queries
 from minutely.flows.links import Links
 from minutely.flows.timetable import Firing
 from minutely.store.rows import Edge, Job, Run
@@ -15,21 +15,22 @@ from minutely.store.session import Session
 def find(db: Session, job: Job, firings: Sequence[Firing]) -> dict[str, list[Run]]:
     """By a firing's key, the runs in the history that this step and those below it follow.
 
-    There are none for a job that begins a flow, or for a date on which the flow never ran.
+    The first job's run stands in for steps that have none, as in a flow that still waits.
+    There are none for a job that begins a flow, or for a date on which the flow never fired.
     """
     if not job.is_step:
         return {}
     keys = {each.key for each in firings}
-    latest: dict[tuple[str, int], list[Run]] = {}
-    for run in queries.runs_of_jobs(db, _jobs_above(db, job)):
+    above = _jobs_above(db, job)
+    first = links.firsts_of_flows(db, [job.id])[job.id]
+    latest: dict[str, dict[int, list[Run]]] = defaultdict(dict)
+    for run in queries.runs_of_jobs(db, above | {first}):
         key = ledger.key_of(run)
         if key and key in keys:
-            latest[key, run.job] = _with(latest.get((key, run.job), []), run)
-    found: dict[str, list[Run]] = defaultdict(list)
-    for (key, _), shards in latest.items():
-        found[key] += shards
+            latest[key][run.job] = _with(latest[key].get(run.job, []), run)
+    found = {key: _inputs(by_job, above) for key, by_job in latest.items()}
     variables.preload(db, chain.from_iterable(found.values()))
-    return dict(found)
+    return found
 
 
 def first_not_done(job: Job, inputs: Sequence[Run]) -> Run | None:
@@ -51,6 +52,12 @@ def _jobs_above(db: Session, job: Job) -> set[int]:
     inside = {job.id, *shape.parents}
     edges = queries.edges_into(db, list(inside))
     return {parent for parent, _, kind in edges if kind == Edge.STEP} - inside
+
+
+def _inputs(runs_by_job: dict[int, list[Run]], above: set[int]) -> list[Run]:
+    """The runs of the jobs just above, and that of the first job too if one of them has none."""
+    needed = above if above <= runs_by_job.keys() else set(runs_by_job)
+    return [run for id, shards in runs_by_job.items() if id in needed for run in shards]
 
 
 def _with(shards: list[Run], later: Run) -> list[Run]:

@@ -6,6 +6,7 @@ and a round began after the longest gap between them. That rule survives only he
 """
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
@@ -88,6 +89,7 @@ def _give_period(db: Session, job: Job, join: Follower) -> None:
     by_name = {parents[id].name or str(id): word for id, word in words.items()}
     distinct = set(words.values())
     job.spec = replace(job.spec, period=distinct.pop() if len(distinct) == 1 else by_name)
+    job.revision = os.urandom(6).hex()
     log.info(f"{job.title} now has the period {json.dumps(job.spec.period)}, which pairs as before")
 
 

@@ -94,9 +94,9 @@ class Table:
         outcomes[key] = cells.counting_outcome(known, outcome) if known else outcome
 
     def _expected_since(self, job: Job, first: Job) -> float:
-        """A firing lacks no run if it is older than its job, or than what the history keeps."""
-        joined = first.periods.join_since or 0
-        return max(job.created, first.created, joined, self._kept_since.get(first.id, 0))
+        """A firing lacks no run if it is older than its job, its schedule or the history."""
+        timed = max(first.periods.join_since or 0, first.periods.scheduled_since or 0)
+        return max(job.created, first.created, timed, self._kept_since.get(first.id, 0))
 
     def _first_due_without_run(
         self, first: Job, day: date, since: float, keys: Collection[str]

@@ -23,6 +23,8 @@ class JobPeriods(Struct, frozen=True, omit_defaults=True, gc=False):
     is_recorded: bool = False
     # When it became a join. It has no run of its own accord for a period that was due earlier.
     join_since: float | None = None
+    # When an edit gave it a repeating schedule in place of none. It missed no earlier firing.
+    scheduled_since: float | None = None
     # For each followed job, the serial number of the last success outside a period that was taken.
     taken: dict[int, int] = {}
     earlier_schedules: tuple[EarlierSchedule, ...] = ()

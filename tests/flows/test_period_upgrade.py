@@ -12,7 +12,7 @@ from minutely import log
 FORMAT_2_COMMIT = "f82829f"
 # This runs under the old release, with that release's own harness.
 OLD_DAYS = r"""
-import os, sys
+import json, os, sys
 from pathlib import Path
 from harness import Embedded
 
@@ -54,6 +54,7 @@ for name in ("x", "y", "x"):
 live("29T01", "29T02", "29T06", "29T22", "30T01", "30T02", "30T06", "30T22")
 Path("a-31").touch()
 live("31T01", "31T02", "31T06", "31T22")
+Path("revisions").write_text(json.dumps({job["id"]: job["revision"] for job in app.get("/jobs")}))
 app.close()
 """
 
@@ -76,6 +77,11 @@ def upgraded(embed, database, tmp_path, monkeypatch):
     return embed(database), logged
 
 
+def revised_jobs(app):
+    before = json.loads((app.folder / "revisions").read_text())
+    return {job["name"] for job in app.get("/jobs") if job["revision"] != before[str(job["id"])]}
+
+
 def test_joins_keep_their_pairing_and_waiting_runs_go_on(upgraded):
     app, logged = upgraded
     periods = {job["name"]: job["period"] for job in app.get("/jobs") if job["after"]}
@@ -88,6 +94,7 @@ def test_joins_keep_their_pairing_and_waiting_runs_go_on(upgraded):
         "events": None,
         "gate": None,
     }
+    assert revised_jobs(app) == {"same_day", "overnight", "hourly", "weekly"}
     assert [line.split()[0] for line in logged if "no period pairs" in line] == ["unpaired"]
     assert any(json.dumps(periods["overnight"]) in line for line in logged)
 

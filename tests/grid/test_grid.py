@@ -162,3 +162,13 @@ def test_a_bad_query_names_its_field(lite, query):
     reply = lite.request("GET", f"/jobs/a/grid?{query}")
     assert 400 <= reply.status < 500
     assert query.partition("=")[0] in reply.json["error"]
+
+
+def test_a_job_lacks_no_run_from_before_it_had_a_schedule(lite):
+    lite.add(name="first", cron="@manual")
+    lite.add(name="second", after=["first"])
+    lite.settle("2030-01-02T12:00:00Z")
+    lite.ok("PATCH", "/jobs/first", {"cron": "0 1 * * *", "paused": True})
+    lite.settle("2030-01-03T12:00:00Z")
+    row = [None, None, "no_run"]
+    assert states(lite, "first") == {"first": row, "second": row}
