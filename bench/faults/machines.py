@@ -3,6 +3,7 @@
 import fcntl
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -247,7 +248,10 @@ class Node:
     def delete_keeper_files(self, chance):
         """A node of a cluster keeps little else in its data folder, so all of minutely's go."""
         for path in self.daemon.data.glob("minutely*"):
-            path.unlink(missing_ok=True)
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
         yield
 
     @contextmanager

@@ -136,9 +136,9 @@ def test_nor_does_any_other_end_of_an_idle_connection(embed, postgres):
     end_idle = """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
         WHERE datname = current_database() AND state = 'idle'"""
     for count in range(1, 4):
-        assert sql(url, end_idle)
+        until(lambda: sql(url, end_idle))
         app.add()
-        assert sql(url, end_idle)
+        until(lambda: sql(url, end_idle))
         assert len(app.get("/jobs")) == count
 
 

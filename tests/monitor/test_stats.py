@@ -57,7 +57,9 @@ def test_each_job_has_what_a_rule_needs(app):
     now = pytest.approx(app.now, abs=30)
     fresh = {"last_success": 0, "last_failure": 0, "created": now, "paused": 0}
     assert of("1", "backup", "") == fresh | {"next": at("2030-01-01T03:00Z")}
-    assert of("2", "job 2", "") == fresh | {"last_failure": now, "paused": 1}
+    memory = app.get("/runs/1")["peak_memory"]
+    failed = {"last_failure": now, "paused": 1, "peak_memory_bytes": memory}
+    assert of("2", "job 2", "") == fresh | failed
     app.ok("DELETE", "/jobs/2")
     assert b'job_id="2"' not in app.request("GET", "/metrics").body
 

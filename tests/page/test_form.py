@@ -150,7 +150,7 @@ def test_a_time_that_has_passed_is_refused_unless_it_is_the_stored_one(daemon, p
     field(page, "Cron expression").fill("@in 1s")
     save(page)
     until(daemon.runs)
-    press(page, "Edit a")
+    open_form(page, daemon, "a")
     field(page, "Project").fill("shop")
     save(page)
     assert len(daemon.runs()) == 1
