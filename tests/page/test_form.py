@@ -188,6 +188,7 @@ def test_going_back_closes_the_form_and_asks_if_it_was_edited(daemon, page):
     visit(page, daemon)
     follow(page, "a")
     press(page, "Edit a")
+    expect(page.get_by_role("dialog")).to_be_visible()
     field(page, "Project").fill("typed")
     page.go_back()
     press(page, "Go back")
