@@ -4,7 +4,12 @@ VENV ?= .venv
 run: $(VENV)/.run
 	@exec $(VENV)/bin/python app.py
 
+# The tests and benchmarks start thousands of daemons. Where PYTHONDONTWRITEBYTECODE is set, each
+# would compile the source anew, which an installed minutely never does.
+COMPILE = $(VENV)/bin/python -m compileall -q minutely app.py api.py cron.py
+
 test: $(VENV)/.test
+	$(COMPILE)
 	$(VENV)/bin/pytest -n 4 --dist worksteal
 
 lint: $(VENV)/.lint
@@ -16,6 +21,7 @@ lint: $(VENV)/.lint
 
 bench: $(VENV)/.run
 	$(VENV)/bin/pip install --quiet -e '.[bench]'
+	$(COMPILE)
 	$(VENV)/bin/python -m bench $(ONLY)
 
 $(VENV)/.run: pyproject.toml requirements.txt
