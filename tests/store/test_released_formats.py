@@ -42,6 +42,8 @@ def narrowed(new, old):
         fields = old.keys() - CHANGED_FIELDS
         if old.get("cause") == "join":  # It now gets both from the last firing that it needs.
             fields -= {"due", "vars"}
+        if old.get("name") == "join":  # The upgrade gives it a period, which is an edit.
+            fields -= {"revision"}
         return {name: narrowed(new[name], old[name]) for name in fields}
     if isinstance(old, list) and len(old) == len(new):
         return [narrowed(*pair) for pair in zip(new, old, strict=True)]
