@@ -93,6 +93,9 @@ def describe(error: BaseException, secrets: Iterable[str] = ()) -> str:
     """An error in words. One that was not foreseen also gets its type and its traceback."""
     if isinstance(error, Explained):
         return str(error)  # These messages are written for users, and hold no secret.
+    if isinstance(error, RuntimeError) and str(error) == "can't start new thread":
+        # This is a shortage and no bug, but Python gives it no type of its own.
+        return "the machine has no room for another thread"
     message = mask(str(error), secrets)
     place = "".join(traceback.format_tb(error.__traceback__))
     return f"internal error: {type(error).__name__}: {message}\n{place}".rstrip()

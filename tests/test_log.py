@@ -109,3 +109,9 @@ threading.Thread(target=int, args=["password=canary"]).start()"""
     )
     assert "internal error: ValueError: invalid literal" in result.stdout
     assert "canary" not in result.stdout + result.stderr
+
+
+def test_a_lack_of_threads_is_not_called_a_bug():
+    shortage = RuntimeError("can't start new thread")
+    assert log.describe(shortage) == "the machine has no room for another thread"
+    assert log.describe(RuntimeError("anything else")).startswith("internal error")
