@@ -36,7 +36,11 @@ def take_scheduler_lock(service: Service, files: Path) -> bool:
     store.opened = store.clock()
     service.process.id = secrets.token_hex(6)
     if store.is_shared:
-        service.process.instance_id = _instance_id(lock, service.process.id)
+        try:
+            service.process.instance_id = _instance_id(lock, service.process.id)
+        except OSError as error:
+            os.close(lock)  # Otherwise the next try would take this worker for another one.
+            raise Outage(f"cannot write to the data folder: {error.strerror}") from None
     service.stop_steps += [partial(os.close, lock), service.supervisor.close]
     return True
 
