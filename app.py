@@ -14,7 +14,7 @@ from flask import Flask
 import api
 from cron import Scheduler
 from minutely import cluster, executors, flows, monitor, page, server, settings, sources, why
-from minutely.core import clock_steps, history, recovery
+from minutely.core import clock_steps, history, recovery, scheduler_lock
 from minutely.core.service import Service
 from minutely.http import (
     application,
@@ -62,8 +62,7 @@ def plug_in(service: Service) -> None:
 
     The start steps are taken in this order, and all of them before the first job fires.
     """
-    files = recovery.keeper_files(service)
-    service.start_steps.append(partial(recovery.take_scheduler_lock, service, files))
+    scheduler_lock.plug(service)
     why.plug(service)
     service.every(1, service.health.announce_changes)
     service.input_rules.checks.append(monitor.checks.check_job)  # Job files need this check too.

@@ -37,6 +37,11 @@ def test_five_thousand_jobs_due_together_each_run_once(daemon):
     assert Counter(lines(daemon.folder / "ticks")) == Counter(map(str, range(5000)))
 
 
+def holders(daemon, lock):
+    processes = daemon.processes()
+    return [each for each in processes if str(lock) in [file.path for file in each.open_files()]]
+
+
 def test_four_workers_fire_once_and_take_over_from_each_other(daemons):
     daemon = daemons("-w", 4, "app:create_app()", program=GUNICORN).start()
     until(lambda: len(daemon.processes()) == 5)
@@ -50,13 +55,25 @@ def test_four_workers_fire_once_and_take_over_from_each_other(daemons):
             )
         )
         assert len(lines(daemon.folder / "ticks")) == len(daemon.runs()) == 10 * round_
-        lock = str(daemon.data / "minutely.lock")
-        (scheduler,) = [
-            each for each in daemon.processes() if lock in [file.path for file in each.open_files()]
-        ]
+        (scheduler,) = holders(daemon, daemon.data / "minutely.lock")
         scheduler.kill()
         until(daemon.is_healthy)
     assert daemon.stop() == 0
+
+
+def test_one_worker_schedules_after_the_lock_file_is_deleted(daemons):
+    daemon = daemons("-w", 2, "app:create_app()", program=GUNICORN).start()
+    lock = daemon.data / "minutely.lock"
+    run = daemon.wait(daemon.fire(daemon.add("until [ -e go ]; do sleep 0.1; done")), "running")
+    (first,) = until(lambda: holders(daemon, lock))
+    first.suspend()  # The other worker then gets to the new file first.
+    lock.unlink()
+    until(lambda: holders(daemon, lock))
+    first.resume()
+    until(lambda: not is_alive(first.pid))
+    assert "another worker schedules now" in daemon.log
+    (daemon.folder / "go").touch()
+    assert daemon.wait(run, "succeeded")["attempt"] == 1
 
 
 def test_after_kill_9_the_jobs_are_there(daemon):

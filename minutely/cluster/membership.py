@@ -22,7 +22,7 @@ that was cut off itself counts again from zero, so an outage of the database kil
 
 Two cases differ. A node whose scheduler is stuck sends no heartbeat, so its work moves as if it
 were dead. And a node that stops with commands running marks its row as away: its `failover` runs
-move after 6.5 s as usual, but its other runs wait 5 minutes for its next daemon.
+move after 6.5 s as usual, but its other runs wait up to 5 minutes for its next daemon.
 """
 
 import math
@@ -183,13 +183,14 @@ class Member:
                     _take_for_dead(db, process)
             recovery.release_abandoned_runs(db, newly_away)
             _note_nodes(db, {process.name for process in processes}, alive)
-        self._away.update(newly_away)
+        still_away = {process.id for process in processes if process.is_away}
+        self._away = (self._away & still_away) | set(newly_away)
         self.service.wake()
 
 
 def _take_for_dead(db: Session, process: Process) -> None:
     queries.delete_if_still_silent(db, process)
-    message = f"node {process.name} is silent, and taken for dead"
+    message = f"a daemon of node {process.name} is silent, and taken for dead"
     db.after_commit.append(partial(log.info, message, "node_down"))
 
 

@@ -1,55 +1,14 @@
-"""Becoming the scheduler, and taking up what the daemon before left."""
+"""Taking up the runs that an earlier daemon, or a node that is gone, has left."""
 
-import os
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
 
 from minutely.core import firing, lifecycle, queries
-from minutely.core.decisions import MISSED_SECONDS
 from minutely.core.edits import next_due
 from minutely.core.service import Service
-from minutely.errors import Outage, Refusal
-from minutely.store import folder
+from minutely.errors import Refusal
 from minutely.store.rows import Job, Node, Process, Run
 from minutely.store.session import Session
-
-
-def keeper_files(service: Service) -> Path:
-    """The path that the scheduler lock and the keeper's files share, but for their endings."""
-    if service.store.is_shared:
-        return folder.node_files(service.settings.data, service.process.name)
-    return service.settings.data / "minutely"
-
-
-def take_scheduler_lock(service: Service, files: Path) -> bool:
-    """Of the processes that share a data folder, the one that gets this lock schedules."""
-    store = service.store
-    lock = folder.try_lock(Path(f"{files}.lock"))
-    if lock is None:
-        with store.read() as db:
-            if queries.is_any_job_due_before(db, db.now - MISSED_SECONDS):
-                raise Outage("the worker that schedules has stalled")
-        return False
-    store.opened = store.clock()
-    service.process.id = secrets.token_hex(6)
-    if store.is_shared:
-        try:
-            service.process.instance_id = _instance_id(lock, service.process.id)
-        except OSError as error:
-            os.close(lock)  # Otherwise the next try would take this worker for another one.
-            raise Outage(f"cannot write to the data folder: {error.strerror}") from None
-    service.stop_steps += [partial(os.close, lock), service.supervisor.close]
-    return True
-
-
-def _instance_id(lock: int, new_id: str) -> str:
-    """The lock file holds an id that tells this data folder's daemons from those of others."""
-    if not os.pread(lock, 64, 0):
-        os.pwrite(lock, new_id.encode(), 0)
-    return os.pread(lock, 64, 0).decode()
 
 
 def recover(service: Service) -> None:
@@ -57,6 +16,7 @@ def recover(service: Service) -> None:
     me = service.process
     with service.store.write() as db:
         earlier = db.find(Process)
+        is_boot = not any(_has_same_master(process, me) for process in earlier)
         if db.store.is_shared:
             earlier = [process for process in earlier if process.instance_id == me.instance_id]
         earlier_ids = [process.id for process in earlier]
@@ -66,7 +26,7 @@ def recover(service: Service) -> None:
             db.save(run)
         _register(db, me)
         release_abandoned_runs(db)
-        _start_jobs(db, me, is_boot=all(process.boot != me.boot for process in earlier))
+        _start_jobs(db, me, is_boot)
 
 
 def release_abandoned_runs(db: Session, away: Sequence[str] = ()) -> None:
@@ -82,6 +42,24 @@ def release_abandoned_runs(db: Session, away: Sequence[str] = ()) -> None:
             lifecycle.requeue(db, run, run.priority)
         elif run.owner not in away or db.job_of(run).spec.failover:
             _give_up_as_lost(db, run)
+
+
+def stop_waiting_for_earlier_daemons(service: Service) -> None:
+    """This node has a new data folder, so no daemon will inherit from one of it that is away.
+
+    Such a daemon counts as silent from now on. Before its runs are lost, this one has a few seconds
+    to take over those that a keeper still has.
+    """
+    with service.store.write() as db:
+        for process in db.find(Process):
+            if process.name == service.process.name and process.is_away:
+                process.is_away = False
+                process.seen = db.now
+                db.save(process)
+
+
+def _has_same_master(process: Process, me: Process) -> bool:
+    return process.name == me.name and process.boot == me.boot
 
 
 def _give_up_as_lost(db: Session, run: Run) -> None:

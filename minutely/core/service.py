@@ -66,6 +66,7 @@ class Service:
         # A step that returns False, or raises, is tried again at the next poll.
         self.start_steps: list[Callable[[], bool | None]] = []
         self.stop_steps: list[Callable[[], None]] = []
+        self.hold_lock_or_exit: Callable[[], None] = lambda: None  # scheduler_lock.py sets this.
         self.stopped = threading.Event()
         self.quit: Callable[[], None] = lambda: None  # server.py makes this stop the whole daemon.
 
@@ -102,6 +103,7 @@ class Service:
 
     def become_scheduler(self) -> bool:
         """Take the start steps that are left. False while another worker schedules."""
+        self.hold_lock_or_exit()
         while self.start_steps:
             if self.start_steps[0]() is False:
                 return False

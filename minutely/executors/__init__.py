@@ -10,7 +10,7 @@ Both write the middle of a long output to the spool, which mover.py empties into
 
 from pathlib import Path
 
-from minutely.core import recovery
+from minutely.core import scheduler_lock
 from minutely.core.service import Service
 from minutely.executors import results
 from minutely.executors.base import Inbox, Lease
@@ -26,7 +26,7 @@ from minutely.store import events
 def plug(service: Service, keeper_program: Path) -> None:
     inbox = Inbox(service.wake)
     lease = Lease()
-    path_prefix = recovery.keeper_files(service).absolute()
+    path_prefix = scheduler_lock.path_prefix(service).absolute()
     commands = CommandExecutor(service, inbox, lease, keeper_program, path_prefix)
     spool = Spool(str(path_prefix))
     calls = CallExecutor(service, inbox, lease, spool)

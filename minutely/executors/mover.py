@@ -30,6 +30,7 @@ class Mover:
         self._may_have_backlogs = True  # While this is false, the database need not be asked.
         self._stop_at = math.inf
         self._is_moving = threading.Lock()
+        service.start_steps.append(self._take_over_spool)
         self._thread = service.every(1, self.empty_spool)
 
     def open(self) -> None:
@@ -68,6 +69,9 @@ class Mover:
                     raise
         if time.monotonic() < self._stop_at:
             moving.remove_strays(store, self._spool, self._service.process.instance_id)
+
+    def _take_over_spool(self) -> None:
+        moving.take_over_spool(self._service.store, self._spool, self._service.process.instance_id)
 
     def _make_a_pass(self) -> None:
         store = self._service.store

@@ -98,9 +98,12 @@ class Reconciler:
 
     def _deal_with_strays(self, db: Session, executor: Executor, strays: set[AttemptId]) -> None:
         """The executor runs these attempts, and the database does not say so."""
-        results.reclaim_lost(db, self._process, strays)
+        results.take_over(db, self._process, strays)
         runs = db.get_many(Run, (attempt_id.run for attempt_id in strays))
+        taken_over = {run.attempt_id for run in runs.values() if run.owner == self._process.id}
         for attempt_id in strays:
+            if str(attempt_id) in taken_over:
+                continue
             # A database that is new, or was restored from a backup, has not deleted this run.
             was_known = attempt_id.run <= db.meta.counters.get("run", 0)
             if was_known and attempt_id.run not in runs:

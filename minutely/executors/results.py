@@ -31,6 +31,23 @@ def store(db: Session, me: Process, statuses: list[Status]) -> None:
             _conclude(db, run, status, is_followed=run.job in followed)
 
 
+def take_over(db: Session, me: Process, attempt_ids: Collection[AttemptId]) -> None:
+    """Our executors have these attempts, so their runs are ours, whichever daemon claimed them.
+
+    In a cluster, a daemon whose lock file is new does not know which daemon came before it. So it
+    has inherited none of that daemon's runs.
+    """
+    if not db.store.is_shared:
+        return
+    texts = {str(attempt_id) for attempt_id in attempt_ids}
+    runs = db.get_many(Run, (attempt_id.run for attempt_id in attempt_ids))
+    for run in runs.values():
+        if run.attempt_id in texts and _is_attempting(run) and run.owner != me.id:
+            run.owner = me.id
+            db.save(run)
+    reclaim_lost(db, me, attempt_ids)
+
+
 def reclaim_lost(db: Session, me: Process, attempt_ids: Collection[AttemptId]) -> None:
     """In a cluster, take back those of these attempts that other nodes have given up as lost."""
     if not db.store.is_shared:
@@ -80,17 +97,20 @@ def _with_their_runs(db: Session, me: Process, statuses: list[Status]) -> list[t
     attempt_ids = [AttemptId.parse(status.attempt_id) for status in statuses]
     runs = db.get_many(Run, (attempt_id.run for attempt_id in attempt_ids))
     db.get_many(Job, (run.job for run in runs.values()))
-    reclaim_lost(db, me, attempt_ids)
+    take_over(db, me, attempt_ids)
     under_way = {
-        run.attempt_id: run
-        for run in runs.values()
-        if run.owner == me.id and run.state in ("running", "lost") and run.ended is None
+        run.attempt_id: run for run in runs.values() if run.owner == me.id and _is_attempting(run)
     }
     return [
         (under_way[status.attempt_id], status)
         for status in statuses
         if status.attempt_id in under_way
     ]
+
+
+def _is_attempting(run: Run) -> bool:
+    """A lost run that has not ended is an orphan, whose command may still be running."""
+    return run.state in ("running", "lost") and run.ended is None
 
 
 def _conclude(db: Session, run: Run, result: Status, is_followed: bool) -> None:

@@ -96,6 +96,8 @@ class Supervisor:
 
     def claim(self, db: Session) -> list[Claim]:
         """Mark queued runs as running here, as far as there are slots."""
+        # While this worker waited for the database, another may have become the scheduler.
+        self.service.hold_lock_or_exit()
         lease_until = self.lease.until
         for executor in self.executors.values():
             executor.availability.publish()

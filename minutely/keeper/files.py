@@ -107,10 +107,10 @@ class KeeperFiles:
         self.listener = listener
 
     def _has_file(self) -> bool:
-        return _is_at(self._file_path, os.fstat(self._file))
+        return is_at(self._file_path, os.fstat(self._file))
 
     def _has_socket(self) -> bool:
-        return _is_at(self._socket_path, self._socket_status)
+        return is_at(self._socket_path, self._socket_status)
 
     def _try_to_write(self, data: bytes) -> bool:
         try:
@@ -122,7 +122,8 @@ class KeeperFiles:
         return written == len(data)
 
 
-def _is_at(path: str, file: os.stat_result) -> bool:
+def is_at(path: str, file: os.stat_result) -> bool:
+    """Whether this file is still at this path, and was neither deleted nor replaced."""
     try:
         return os.path.samestat(os.stat(path), file)
     except OSError:

@@ -59,6 +59,14 @@ def move_some(
     return bool(ready)
 
 
+def take_over_spool(store: Store, spool: Spool, instance_id: str) -> None:
+    """Its chunks may have been noted under another id, if the daemon's lock file was deleted."""
+    attempt_ids = list({file.attempt_id for file in spool.files()})
+    if attempt_ids and store.is_shared:
+        with store.write() as db:
+            queries.move_backlogs_to(db, instance_id, attempt_ids)
+
+
 def remove_strays(store: Store, spool: Spool, instance_id: str) -> None:
     """Remove the files that will never be stored, as when their run has been deleted."""
     files = spool.files()

@@ -119,8 +119,14 @@ def runs_with_chunks(db: Session, flows: list[int]) -> list[int]:
 
 
 def save_backlogs(db: Session, backlogs: list[Backlog]) -> None:
-    clause = "ON CONFLICT (attempt_id) DO UPDATE SET size = excluded.size"
+    clause = """ON CONFLICT (attempt_id)
+        DO UPDATE SET size = excluded.size, instance_id = excluded.instance_id"""
     db.insert("output_backlogs", Backlog._fields, backlogs, clause)
+
+
+def move_backlogs_to(db: Session, instance_id: str, attempt_ids: list[str]) -> None:
+    update = "UPDATE output_backlogs SET instance_id = ? WHERE attempt_id IN ?"
+    db.change(update, instance_id, attempt_ids)
 
 
 def backlogs_of(db: Session, instance_id: str) -> dict[str, Backlog]:

@@ -1,9 +1,14 @@
 """A node comes back after it was taken for dead, and its commands have gone on."""
 
+import os
+import shutil
 import signal
+import time
 
 import pytest
 from harness import is_alive, lines, until
+
+from minutely.cluster.membership import DEAD_SECONDS
 
 BACKUP = (
     "echo $$ >> starts; echo before; until [ -e go ]; do sleep 0.1; done; echo after; touch done"
@@ -164,3 +169,93 @@ def test_nodes_that_share_a_data_folder_each_keep_their_own_commands(daemons, po
     a.start()
     finish(a)
     assert [a.wait(run, "succeeded")["node"] for run in runs] == ["a", "b"]
+
+
+def delete_files(node):
+    for path in node.data.glob("minutely.*"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_daemon_without_its_lock_file_takes_over_what_its_keeper_has(pair, has_ended):
+    a, b = pair
+    b.add("echo >> reports", name="report", after=["backup"], on="failure")
+    b.add("until [ -e end ]; do sleep 0.1; done", name="anchor", nodes=["a"])
+    anchor = b.wait(b.fire("anchor"), "running")  # It keeps the keeper from leaving.
+    run = begin(b)
+    a.stop()
+    delete_files(a)
+    if has_ended:
+        finish(a)
+    until(lambda: list(a.data.glob("*.sock")))
+    a.start()
+    finish(a)
+    assert b.states(run) == {"backup": "succeeded", "upload": "succeeded", "report": "skipped"}
+    until(lambda: "taken for dead" in a.log + b.log)
+    (a.folder / "end").touch()
+    assert b.wait(anchor, "succeeded")["attempts"] == []
+    assert " lost " not in a.log + b.log
+
+
+def test_runs_do_not_wait_for_a_node_that_is_back_with_an_empty_folder(pair):
+    a, b = pair
+    b.add("sleep 60", name="guarded", nodes=["a"], failover=True)
+    guarded = b.wait(b.fire("guarded"), "running")
+    run = begin(b)
+    keeper = a.keeper()
+    a.stop()
+    b.wait(guarded, "queued")  # The other node has now noted that this one is away.
+    keeper.kill()
+    os.kill(int(lines(a.folder / "starts")[0]), signal.SIGKILL)
+    delete_files(a)
+    a.start()
+    assert b.states(run) == {"backup": "lost", "upload": "skipped"}
+    assert [node["alive"] for node in b.get("/nodes")] == [True, True]
+
+
+def test_a_lock_file_that_is_deleted_comes_back_with_its_id(pair):
+    a, _ = pair
+    (lock,) = a.data.glob("*.lock")
+    instance_id = lock.read_text()
+    lock.unlink()
+    until(lambda: lock.exists() and lock.read_text())
+    assert lock.read_text() == instance_id
+
+
+def test_a_run_that_is_taken_over_keeps_its_whole_output(pair):
+    a, b = pair
+    b.add("seq 50000; until [ -e go ]; do sleep 0.1; done; seq 50000", name="talk", nodes=["a"])
+    run = b.fire("talk")
+    until(lambda: b.output(run))
+    a.kill()
+    next(a.data.glob("*.lock")).unlink()
+    (a.folder / "go").touch()
+    a.start()
+    b.wait(run, "succeeded")
+    numbers = "".join(f"{number}\n" for number in range(1, 50001))
+    assert b.output(run) == 2 * numbers.encode()
+
+
+def test_a_new_lock_file_is_no_new_boot(pair):
+    a, _ = pair
+    job = a.add(cron="@reboot", nodes=["a"])
+    (worker,) = a.processes()[1:]
+    worker.suspend()
+    next(a.data.glob("*.lock")).unlink()
+    worker.kill()
+    until(lambda: "taken for dead" in pair[0].log + pair[1].log)
+    assert a.runs(job) == []
+
+
+def test_the_restart_of_a_namesake_does_not_end_the_wait_for_a_daemon(pair, daemons):
+    a, b = pair
+    namesake = daemons("--database", a.flags[a.flags.index("--database") + 1], "--node", "a")
+    run = begin(b)
+    namesake.start().stop()
+    a.stop()
+    namesake.start()
+    time.sleep(DEAD_SECONDS + 2)
+    assert b.get(f"/runs/{run['id']}")["state"] == "running"
