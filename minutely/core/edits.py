@@ -140,7 +140,7 @@ def _reschedule(
 
 def _would_repeat_a_firing(job: Job, old: Spec | None, now: float) -> bool:
     """A one-off job that has fired does so again only for a new time that is still to come."""
-    has_fired_once = bool(old and "@at" in (old.cron or "").lower() and job.last_due)
+    has_fired_once = bool(old and old.has_macro("@at") and job.last_due)
     return has_fired_once and 0 < job.spec.schedule.at < now - WRITE_DELAY_SECONDS
 
 

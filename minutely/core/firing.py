@@ -72,8 +72,7 @@ def give_up(db: Session, job: Job, refusal: Refusal) -> None:
     """The job's schedule cannot be read any more. Record a failure, and stop firing the job."""
     reason = f"cannot fire until it is edited or the daemon restarts: {refusal}"
     _record_failed_firing(db, job, "unstartable", reason)
-    job.next = None
-    job.has_invalid_schedule = True
+    _stop_firing(job)
 
 
 def fail_firing(db: Session, job: Job, cause: Cause, reason: str) -> None:
@@ -81,9 +80,14 @@ def fail_firing(db: Session, job: Job, cause: Cause, reason: str) -> None:
     _record_failed_firing(db, job, cause, reason)
     try:
         job.set_next(job.spec.schedule.after(db.now))
-    except Exception:  # The bug is in its schedule. The next start of the daemon tries again.
-        job.next = None
-        job.has_invalid_schedule = True
+    except Exception:  # The bug is in its schedule.
+        _stop_firing(job)
+
+
+def _stop_firing(job: Job) -> None:
+    """The next start of the daemon, or an edit, tries to read the job's schedule again."""
+    job.next = None
+    job.has_invalid_schedule = True
 
 
 def _record_failed_firing(db: Session, job: Job, cause: Cause, reason: str) -> None:

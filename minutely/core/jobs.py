@@ -84,7 +84,8 @@ def save_jobs(db: Session, inputs: Sequence[JobInput]) -> list[Job]:
             check_account_once(job_input.spec.user)
         new = job_input.merged()
         if new != old or job.has_invalid_schedule:
-            _check_revision(job_input)
+            if job_input.old:
+                check_revision(job, job_input.revision)
             edits.define(db, job, old, new, job_input.schedule)
             change = JobEdit(job, old, item=len(saved) if len(inputs) > 1 else None)
             db.emit(events.JOB_SAVED, change)
@@ -104,9 +105,10 @@ def _reserve_name(ids_by_name: dict[str, int], name: str | None, job_id: int) ->
         raise Refusal(message, "conflict", "name")
 
 
-def _check_revision(job_input: JobInput) -> None:
-    if job_input.old and job_input.revision not in (None, job_input.old.revision):
-        message = f"{job_input.old.title} has changed since that revision; read it again"
+def check_revision(job: Job, revision: object) -> None:
+    """Refuse a change that was meant for the job as it was before somebody else's change."""
+    if revision not in (None, job.revision):
+        message = f"{job.title} has changed since that revision; read it again"
         raise Refusal(message, "conflict", "revision")
 
 

@@ -33,13 +33,17 @@ class SchedulerState(NamedTuple):
 
 
 def scheduler_state(db: Session, process_id: str) -> SchedulerState:
-    """All that a poll needs, in one round trip."""
+    """All that a poll needs, in one round trip.
+
+    Each MIN and ORDER BY matches an index, which makes PostgreSQL use that index. With EXISTS, it
+    might read through all the runs.
+    """
     select = """SELECT doc,
         (SELECT MIN(next) FROM jobs WHERE next IS NOT NULL),
         (SELECT MIN(wake_at) FROM runs WHERE wake_at IS NOT NULL),
         (SELECT MIN(skip_at) FROM runs WHERE skip_at IS NOT NULL),
-        EXISTS (SELECT 1 FROM runs WHERE queue_key IS NOT NULL),
-        EXISTS (SELECT 1 FROM runs WHERE owner = ?)
+        (SELECT MIN(queue_key) FROM runs WHERE queue_key IS NOT NULL) IS NOT NULL,
+        (SELECT 1 FROM runs WHERE owner = ? ORDER BY group_name LIMIT 1)
         FROM meta"""
     document, *next_times, has_queue, owns_runs = db.query(select, process_id)[0]
     times = [moment for moment in next_times if moment is not None]
@@ -68,9 +72,7 @@ def is_any_job_due_before(db: Session, moment: float) -> bool:
 
 def runs_to_wake(db: Session) -> list[Run]:
     """The runs whose wait is over, and those that are now too late to start."""
-    clause = """WHERE id IN (SELECT id FROM runs WHERE wake_at <= ?
-        UNION ALL SELECT id FROM runs WHERE skip_at <= ?) ORDER BY id"""
-    return db.find(Run, clause, db.now, db.now)
+    return db.find_any(Run, ["wake_at <= ?", "skip_at <= ?"], db.now, db.now)
 
 
 # Jobs.

@@ -6,6 +6,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from minutely.core.queries import IS_UNDER_WAY
 from minutely.flows.rows import FiringRow
 from minutely.store.rows import Edge, Job, Run, WaitReason
 from minutely.store.session import Session
@@ -114,12 +115,9 @@ def waiting_steps_of_jobs(db: Session, job_ids: Collection[int]) -> list[Run]:
 
 def runs_under_way(db: Session, job_ids: Collection[int]) -> list[Run]:
     """The runs of these jobs, in any flow, that have been let through and have not ended."""
-    under_way = f"""ended IS NULL
-        AND wait_reason IN ({WaitReason.NOTHING}, {WaitReason.RETRY}, {WaitReason.PAUSE})"""
-    clause = f"""WHERE id IN (
-        SELECT id FROM runs WHERE job IN ? AND job <> root AND {under_way}
-        UNION ALL SELECT id FROM runs WHERE root IN ? AND job = root AND {under_way})"""
-    return db.find(Run, clause, list(job_ids), list(job_ids)) if job_ids else []
+    as_step = f"job IN ? AND job <> root AND {IS_UNDER_WAY}"
+    as_first = f"root IN ? AND job = root AND {IS_UNDER_WAY}"
+    return db.find_any(Run, [as_step, as_first], list(job_ids), list(job_ids)) if job_ids else []
 
 
 def unfinished_firings(db: Session, runs: Sequence[Run]) -> set[tuple[int, int]]:
@@ -147,10 +145,9 @@ def firings_that_await(db: Session, row_ids: list[str], also_load: list[str]) ->
     """The rows that await any of these. The rows in `also_load` come in the same round trip."""
     if not row_ids and not also_load:
         return []
-    clause = """WHERE id IN (SELECT id FROM firings WHERE awaits IN ?
-        UNION ALL SELECT id FROM firings WHERE id IN ?)"""
+    rows = db.find_any(FiringRow, ["awaits IN ?", "id IN ?"], row_ids, also_load)
     awaited = set(row_ids)
-    return [row for row in db.find(FiringRow, clause, row_ids, also_load) if row.awaits in awaited]
+    return [row for row in rows if row.awaits in awaited]
 
 
 def firings_that_lack(db: Session, job_ids: list[int]) -> list[FiringRow]:

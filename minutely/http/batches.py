@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from minutely.core import checks
 from minutely.core.job_inputs import JobInput
-from minutely.core.jobs import for_each, mark_deleted
+from minutely.core.jobs import check_revision, for_each, mark_deleted
 from minutely.errors import Refusal
 from minutely.http import deleting, repeats, scope, views
 from minutely.http.deleting import Target
@@ -100,7 +100,7 @@ def _validate_deletion(item: Item, job: Job | None) -> JobInput:
     if job is None or item["delete"] is not True or item.keys() - {"id", "revision", "delete"}:
         message = 'to delete a job, send only its "id", "delete": true and perhaps its "revision"'
         raise Refusal(message, field="delete")
-    deleting.check_revision(job, item.get("revision"))
+    check_revision(job, item.get("revision"))
     job.has_invalid_schedule = False  # Or saving would try the schedule again, and refuse it.
     return JobInput(replace(job.spec), old=job)
 

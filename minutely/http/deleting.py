@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from minutely.core import firing
 from minutely.core.checks import as_id
-from minutely.core.jobs import for_each, mark_deleted
+from minutely.core.jobs import check_revision, for_each, mark_deleted
 from minutely.errors import Refusal
 from minutely.http import purging, queries, scope
 from minutely.http.inputs import read_body, read_query
@@ -122,9 +122,3 @@ def _find_targets(targets: Sequence[Target], with_deleted: bool, db: Session) ->
 
     without_repeats = {job.id: job for job in for_each(targets, find_one)}
     return list(without_repeats.values())
-
-
-def check_revision(job: Job, revision: object) -> None:
-    if revision is not None and revision != job.revision:
-        message = f"{job.title} has changed since that revision; read it again"
-        raise Refusal(message, "conflict", "revision")

@@ -113,9 +113,8 @@ def jobs_of_project(
 
 def unended_runs_of(db: Session, job_ids: list[int]) -> list[Run]:
     """The unended runs of these jobs, and of the flows that these jobs began."""
-    clause = """WHERE id IN (SELECT id FROM runs WHERE root IN ? AND ended IS NULL
-        UNION SELECT id FROM runs WHERE job IN ? AND ended IS NULL AND job <> root) ORDER BY id"""
-    return db.find(Run, clause, job_ids, job_ids) if job_ids else []
+    conditions = ["root IN ? AND ended IS NULL", "job IN ? AND ended IS NULL AND job <> root"]
+    return db.find_any(Run, conditions, job_ids, job_ids) if job_ids else []
 
 
 def runs_beside_steps_of(db: Session, job_ids: list[int]) -> list[Run]:

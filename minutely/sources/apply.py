@@ -59,7 +59,8 @@ def carry_out(service: Service, plan: Plan, defers_deletions: bool = False) -> l
             set_unloaded(db, _current(db, plan.missing))
         jobs = _jobs_of_entries(plan, saved)
         if plan.options.source:
-            _record_source(db, plan.options.source, plan.to_save, saved, jobs)
+            set_unloaded(db, list(saved.values()), is_unloaded=False)
+            _record_order(db, plan.options.source, jobs)
     service.wake()
     if not defers_deletions:
         log_notes(notes_on_deletions(plan))
@@ -177,6 +178,9 @@ def _save(
             job_input.old = db.get(Job, job_input.old.id)
     try:
         saved = save_jobs(db, inputs)
+        # A query writes all the rows that were saved, so finish the rows before the next one.
+        if plan.options.source:
+            _record_owner(db, plan.options.source, entries, saved)
         mark_deleted(db, _current(db, to_delete))
         db.dispatch_events()  # The receivers check the links.
     except Refusal as refusal:
@@ -199,16 +203,15 @@ def _jobs_of_entries(plan: Plan, saved: dict[int, Job]) -> list[Job]:
     return [job for job in jobs if job]
 
 
-def _record_source(
-    db: Session, source: str, entries: Sequence[Entry], saved: dict[int, Job], jobs: Sequence[Job]
-) -> None:
-    """Make the source the owner of the saved entries, and store the order of all its jobs."""
-    set_unloaded(db, list(saved.values()), is_unloaded=False)
-    for entry in entries:
-        job = saved[entry.item]
-        job.source = source
-        job.fields_from_file = entry.fields_from_file
-        db.save(job)
+def _record_owner(db: Session, source: str, entries: Sequence[Entry], jobs: Sequence[Job]) -> None:
+    for entry, job in zip(entries, jobs, strict=True):
+        if job.source != source or job.fields_from_file != entry.fields_from_file:
+            job.source = source
+            job.fields_from_file = entry.fields_from_file
+            db.save(job)
+
+
+def _record_order(db: Session, source: str, jobs: Sequence[Job]) -> None:
     row = db.get(Source, source) or Source(source)
     row.jobs = tuple(job.id for job in jobs)
     db.save(row)

@@ -6,6 +6,7 @@ No setting or lock outlasts a transaction, so PgBouncer can sit in between.
 import math
 import time
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -38,10 +39,16 @@ BEGIN = [
     # A queue changes faster than its statistics, so the planner is told to use the indexes.
     "SET LOCAL enable_seqscan = off",
     "SET LOCAL enable_bitmapscan = off",
+    # Compiling a query, or starting processes to share it, takes far longer than our queries do.
     "SET LOCAL jit = off",
+    "SET LOCAL max_parallel_workers_per_gather = 0",
 ]
 TAKE_WRITE_LOCK = "SELECT 1 FROM meta FOR UPDATE"
 TAKE_SETUP_LOCK = "SELECT pg_advisory_xact_lock(9092)"  # It needs no table. Any number would do.
+# PostgreSQL compresses a long value, such as an output. Most servers can do that faster, with LZ4.
+HAS_LZ4 = """SELECT 1 FROM pg_settings
+    WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"""
+USE_LZ4 = "SET LOCAL default_toast_compression = lz4"
 CLOCK = "CAST(extract(epoch FROM clock_timestamp()) AS FLOAT)"
 MAX_UNSENT_BYTES = 16 << 20
 ANSWER_SECONDS = LOCK_WAIT_SECONDS + 2
@@ -81,7 +88,7 @@ class PostgresConnection:
         self._connect()
 
     def begin(self) -> tuple[int, str]:
-        self._unsent += [*BEGIN, TAKE_WRITE_LOCK]
+        self._unsent += [*BEGIN, *self._store.use_compression, TAKE_WRITE_LOCK]
         stored_format, document, now = self.query(f"SELECT format, doc, {CLOCK} FROM meta", [])[0]
         self._store.set_clock(now)
         return stored_format, document
@@ -95,6 +102,8 @@ class PostgresConnection:
                 "use one in UTF8"
             )
         self._store.set_clock(now)
+        if self.query(HAS_LZ4, []):
+            self._store.use_compression = [USE_LZ4]
         is_path_given = "search_path" in self._connection.info.options
         name, is_new = postgres_schemas.find_or_create(self, is_path_given)
         self._store.use_schema = f"SET LOCAL search_path = {Identifier(name).as_string()}"
@@ -125,9 +134,11 @@ class PostgresConnection:
     def insert(self, table: str, columns: Sequence[str], rows: list[Any], clause: str) -> None:
         # The whole batch is one JSON value, which is much faster than quoting each row.
         names = ",".join(columns)
-        batch = as_json([dict(zip(columns, row, strict=True)) for row in rows])
-        source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, ?)"
-        self.change(f"INSERT INTO {table} ({names}) {source} {clause}", [batch])
+        record = _record_type(tuple(columns))
+        assert all(len(row) == len(columns) for row in rows), "a short row would be given NULLs"
+        batch = _json_literal([record(*row) for row in rows])
+        source = f"SELECT {names} FROM json_populate_recordset(NULL::{table}, {batch})"
+        self._unsent.append(f"INSERT INTO {table} ({names}) {source} {clause}")
         if sum(map(len, self._unsent)) > MAX_UNSENT_BYTES:
             self.query("SELECT 1", [])
 
@@ -186,6 +197,7 @@ class PostgresStore(Store):
         self.options: dict[str, Any] = CONNECTION_DEFAULTS | _parse_url(url)
         log.hide([str(self.options.get("password", ""))])
         self.use_schema = ""  # The statement that makes SQL mean our tables. Setup finds it.
+        self.use_compression: list[str] = []  # Setup adds USE_LZ4 if the server has it.
         # All nodes keep the database's time, so a node's own clock may be wrong.
         self._clock_offset = -math.inf
         self.clock = lambda: time.monotonic() + self._clock_offset
@@ -218,6 +230,19 @@ class PostgresStore(Store):
             self._clock_offset -= min(step_back, 0.001)
         else:
             self._clock_offset = offset
+
+
+@cache
+def _record_type(columns: tuple[str, ...]) -> type[msgspec.Struct]:
+    """A row as a JSON object. It leaves out the columns that are NULL, which most are."""
+    fields = [(name, object, None) for name in columns]
+    return msgspec.defstruct("Record", fields, omit_defaults=True, gc=False)
+
+
+def _json_literal(value: object) -> str:
+    r"""In SQL, all between $$ and $$ is text. JSON can write each $ as \u0024, so none ends it."""
+    text = as_json(value).replace("$", "\\u0024")
+    return f"$${text}$$"
 
 
 def _parse_url(url: str) -> dict[str, Any]:

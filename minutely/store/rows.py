@@ -199,7 +199,7 @@ class Job(Row):
     @property
     def at_boot(self) -> int:
         """1 if a start of the daemon has to look at this job."""
-        return int(self.has_invalid_schedule or "@reboot" in (self.spec.cron or "").lower())
+        return int(self.has_invalid_schedule or self.spec.has_macro("@reboot"))
 
     @property
     def is_call(self) -> int:
@@ -207,7 +207,7 @@ class Job(Row):
 
     @property
     def is_once(self) -> int:
-        return int("@at" in (self.spec.cron or "").lower())
+        return int(self.spec.has_macro("@at"))
 
     @property
     def search_text(self) -> str:

@@ -144,6 +144,15 @@ class Session:
         self.flush()
         return self._select(kind, clause, values)
 
+    def find_any(self, kind: type[R], conditions: Sequence[str], *values: Any) -> list[R]:
+        """The rows that meet any of these conditions, in the order of their ids.
+
+        Each condition is a search of its own, so that it can use its own index.
+        """
+        searches = f" UNION ALL SELECT id, doc FROM {kind.table} WHERE ".join(conditions)
+        rows = {row.id: row for row in self.find(kind, f"WHERE {searches}", *values)}
+        return [rows[id] for id in sorted(rows)]
+
     def find_each(self, kind: type[R], clause: str, cases: Sequence[Sequence[Any]]) -> list[R]:
         """Make up to 500 searches that differ only in their values, in one round trip."""
         if not cases:

@@ -196,6 +196,10 @@ class Spec(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
         """When the job fires: the times of `cron`, without those that its dates take out."""
         return rules.parse(self.cron or "@manual", self.timezone, self.dates)
 
+    def has_macro(self, macro: str) -> bool:
+        """Whether `cron` has a word such as "@at". This also works if it cannot be parsed."""
+        return macro in (self.cron or "").lower()
+
     @property
     def timeout_seconds(self) -> float | None:
         """The timeout that applies. A call always has one."""

@@ -63,7 +63,7 @@ def _log(changes: list[Change]) -> None:
 def _new(action: Action, job: Job) -> Change:
     """`_write` gives the change its id, its time and its actor."""
     change = Change(0, 0, action, "", job=job.id, name=job.spec.name)
-    if "@every" in (job.spec.cron or "").lower():
+    if job.spec.has_macro("@every"):
         change.anchor = job.due
     return change
 

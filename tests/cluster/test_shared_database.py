@@ -1,10 +1,12 @@
 """A PostgreSQL database that others use too, and a server that closes idle connections."""
 
 import time
+from unittest import mock
 
 import pytest
 from harness import until
 
+from minutely.core.queries import runs_to_wake, scheduler_state
 from minutely.errors import Refusal
 
 psycopg = pytest.importorskip("psycopg", reason="psycopg is not installed")
@@ -147,3 +149,36 @@ def test_a_failed_statement_does_not_repeat_its_values(embed, postgres):
     with pytest.raises(psycopg.ProgrammingError) as raised, app.store.read() as db:
         db.query("SELECT ?, misspelt FROM jobs", "canary")
     assert ("misspelt" in str(raised.value), "canary" in str(raised.value)) == (True, False)
+
+
+def plan_of(db, search):
+    """PostgreSQL's plan for the last query that the search makes."""
+    with mock.patch.object(db.connection, "query", wraps=db.connection.query) as query:
+        search()
+    select, values = query.call_args.args
+    return "\n".join(line for (line,) in db.connection.query(f"EXPLAIN {select}", values))
+
+
+def test_a_poll_does_not_read_through_the_history(embed, postgres):
+    app = embed(postgres.new_database())
+    app.ok("PUT", "/groups/held", {"limit": 0})
+    app.ok("POST", "/jobs", [{"cron": "* * * * *", "exec": "true", "group": "held"}] * 2000)
+    app.tick(app.now + 60)
+    with app.store.write() as db:
+        db.change("ANALYZE runs")  # The planner now believes that any run it reads is queued.
+    with app.store.read() as db:
+        plan = plan_of(db, lambda: scheduler_state(db, app.service.process.id))
+    assert "runs_queue" in plan
+    assert "Seq Scan on runs" not in plan
+
+
+def test_a_write_starts_no_parallel_workers(embed, postgres):
+    url = postgres.new_database()
+    # With these settings the server finds workers worthwhile, as it does for a long history.
+    for setting in ("parallel_setup_cost", "parallel_tuple_cost", "min_parallel_index_scan_size"):
+        sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET {setting} = 0")
+    sql(url, f"ALTER DATABASE {url.rpartition('/')[2]} SET min_parallel_table_scan_size = 0")
+    with embed(url).store.write() as db:
+        plan = plan_of(db, lambda: runs_to_wake(db))
+    assert "runs_timer" in plan
+    assert "Workers Planned" not in plan

@@ -59,3 +59,15 @@ def test_workers_that_start_together_all_open_a_new_database(lite, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         for number in range(15):
             assert list(pool.map(start, [tmp_path / str(number)] * 4)) == [None] * 4
+
+
+@pytest.mark.parametrize(
+    "text", ["$$", "$", "a$$); DROP TABLE jobs; --", r"\$$", r"\u0024", "'\\'", "%s ? é$"]
+)
+def test_text_that_looks_like_sql_is_stored_as_it_is(app, text):
+    job = app.add(f"echo {text}", note=text)
+    app.restart()
+    stored = app.get(f"/jobs/{job['id']}")
+    assert (stored["exec"], stored["note"]) == (f"echo {text}", text)
+    with app.store.read() as db:
+        assert db.value("SELECT search_text FROM jobs").endswith(text.lower())

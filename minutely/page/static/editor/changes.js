@@ -9,7 +9,8 @@ import { STATUS_FIELDS, titleOf } from "../words.js";
 const MERGED = { env: {}, period: {}, http: { headers: {} } };
 
 /** @param {unknown} one @param {unknown} other */
-export const isSame = (one, other) => JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
+export const isSame = (one, other) =>
+  one === other || JSON.stringify(one ?? null) === JSON.stringify(other ?? null);
 
 /** @param {unknown} value @returns {value is Fields} */
 export const isObject = (value) => typeof value === "object" && value !== null;
