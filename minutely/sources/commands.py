@@ -12,8 +12,11 @@ from minutely.http.client import api
 from minutely.sources.reading import crontab_format, read_file
 
 ACTIONS = ("create", "change", "delete")
-# The stars of a masked secret, as an export writes it: '***' or '***1'.
-MASK = re.compile(r"""(?<=['"])\*\*\*(?=\d*['"])""")
+# A masked value, as an export writes it: '***' or '***1'. The group is the text before the stars.
+MASK = re.compile(r"""([:=,\[-]\s*['"])\*\*\*(?=\d*['"])""")
+MASKS_NOTE = (
+    "the values written as *** are not in the file; only a daemon that has them can apply it"
+)
 
 file_argument = click.argument("file", type=click.Path(path_type=Path, allow_dash=True))
 format_option = click.option(
@@ -75,12 +78,14 @@ def check(file: Path, format: str | None) -> None:
     from minutely.sources.preview import preview
 
     # A masked secret stands for a value that only a daemon has. A URL will do for any field.
-    text = MASK.sub("https://secret", read_file(file))
+    text, mask_count = MASK.subn(r"\1https://secret", read_file(file))
     if not text.strip():
         raise Refusal(f"{file} is empty")
     reading = entries.read(text, format or _format_of(file, text))
     with click.get_current_context().obj() as service:
         plan = preview(service, load_plan(service, reading, Options("check")))
+    if mask_count:
+        plan.notes.append(MASKS_NOTE)
     click.echo(_in_words(msgspec.to_builtins(plan)))
 
 
@@ -89,6 +94,8 @@ def export() -> None:
     """Print every job, as a file that `apply` takes."""
     content, _ = api().fetch("GET", "export")
     click.echo(content, nl=False)
+    if MASK.search(content.decode()):
+        click.echo(f"note: {MASKS_NOTE}", err=True)
 
 
 COMMANDS = [apply, check, export]

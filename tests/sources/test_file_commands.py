@@ -25,6 +25,15 @@ def test_apply_prints_the_plan_and_carries_it_out(daemon):
     assert not any(json.loads(again.stdout).values())
 
 
+def test_an_export_says_when_it_leaves_values_out(daemon):
+    daemon.add("echo '***'", name="plain")
+    assert daemon.cli("export").stderr == ""
+    daemon.add(name="with-variable", env={"COLOUR": "blue"})
+    exported = daemon.cli("export")
+    assert "*** are not in the file" in exported.stderr
+    assert "note" not in exported.stdout
+
+
 def test_a_crontab_comes_through_a_pipe(daemon):
     assert (
         "note: line 1: MAILTO"
@@ -47,6 +56,7 @@ def test_check_needs_no_daemon(daemons, tmp_path):
     )
     good = absent.cli("check", path)
     assert (good.returncode, "-01-01T09:00:00+00:00" in good.stdout) == (0, True)
+    assert "note: the values written as *** are not in the file" in good.stdout
     for text, says in (
         ("- {cron: nine, exec: a}\n- {cron: '@daily'}\n", ["line 1", "line 2"]),
         ("- {name: a, after: b, exec: a}\n- {name: b, after: a, exec: a}\n", ["cycle"]),
