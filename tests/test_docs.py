@@ -133,7 +133,7 @@ def test_the_tour_names_the_functions_and_files_that_there_are():
 
 
 def test_the_workflow_does_what_its_page_says(daemon):
-    run(daemon, examples(ROOT / "docs/workflows.md")[1])
+    run(daemon, examples(ROOT / "docs/workflows.md")[0])
     orders, warehouse = daemon.folder / "orders.csv", daemon.folder / "warehouse.csv"
     assert lines(warehouse) == ["book,12", "lamp,30"]
 
