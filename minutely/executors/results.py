@@ -20,8 +20,8 @@ def store(db: Session, me: Process, statuses: list[Status]) -> None:
     current = _with_their_runs(db, me, statuses)
     with_output = [(run, status) for run, status in current if status.size]
     if with_output:
+        history.spare_the_disk(db)  # This comes first, so that only older output makes room.
         storing.store(db, with_output)
-        history.spare_the_disk(db)
     storing.save_backlogs(db, current, me.instance_id)
     followed = queries.followed_jobs(db, [db.job_of(run) for run, status in current if status.sets])
     for run, status in current:

@@ -19,6 +19,7 @@ from minutely.store.session import Session, as_json
 OLDEST_VERSION = (3, 30)
 MAX_PATH_BYTES = 504  # SQLite allows 512, of which it needs 8 for the ending "-journal".
 RESERVE_BYTES = 16 << 20  # Kept free for SQLite's log, and for the rows that no limit covers.
+MIN_OUTPUT_BYTES = 1 << 20  # So much output stays on any disk, since it may say what filled it.
 SPARE_FILE_BYTES = 1 << 20
 PRAGMAS = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST"
 SIDE_FILES = ("-wal", "-shm")  # The write-ahead log, which has the latest commits, and its index.
@@ -116,7 +117,7 @@ class SqliteStore(Store):
         return super().explain(error)
 
     def missing_bytes(self, db: Session) -> int:
-        """Old output gives way to a reserve. The newest stays, up to a quarter of the room."""
+        """Output gives way to a reserve, but some of it always stays."""
         try:
             disk = shutil.disk_usage(self.path.parent)
         except OSError:  # The folder is gone, which `lost_files` reports.
@@ -128,8 +129,9 @@ class SqliteStore(Store):
         if room >= reserve:
             return 0
         variables = db.value("SELECT COALESCE(SUM(stored_bytes), 0) FROM variables")
-        old_output = db.meta.counters.get("bytes", 0) - variables - room // 4
-        return int(max(min(reserve - room, old_output), 0))
+        output = db.meta.counters.get("bytes", 0) - variables
+        output_to_keep = max(room // 4, MIN_OUTPUT_BYTES)
+        return int(max(min(reserve - room, output - output_to_keep), 0))
 
     def finish(self) -> None:
         """Leave one file that is whole without the log, so that it can simply be copied."""

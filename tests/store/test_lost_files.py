@@ -2,10 +2,12 @@
 
 import shutil
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from harness import ROOT, until
-from troubles import HAS_NAMESPACES, small_disk
+from troubles import HAS_NAMESPACES, filled, small_disk
 
 JOB = {"cron": "@daily", "exec": "true"}
 GUNICORN = [sys.executable, "-m", "gunicorn", "-c", f"{ROOT}/gunicorn.conf.py"]
@@ -103,4 +105,47 @@ def test_on_a_disk_that_is_nearly_full_old_output_goes_before_new(daemons, tmp_p
         assert "the cause" in str(hook.got[0])
         assert daemon.output(new) == b"the cause\n"
         assert daemon.output(old[-1]) == bytes(100000)
+        daemon.close()
+
+
+def wear_in(daemon, disk):
+    """Write until SQLite's log begins again. It keeps its size, so commits fit on a full disk."""
+    log = Path(disk, "data/minutely.db-wal")
+    size_before = 0
+    while log.stat().st_size > size_before:
+        size_before = log.stat().st_size
+        daemon.add()
+
+
+@pytest.mark.skipif(not HAS_NAMESPACES, reason="a mount namespace needs root")
+@pytest.mark.parametrize("old_count", [1, 15])
+def test_on_a_disk_with_no_room_at_all_the_newest_output_stays(daemons, tmp_path, old_count):
+    with small_disk(tmp_path / "small", 40) as (program, disk):
+        daemon = daemons("--data", tmp_path / "small/data", program=program).start()
+        talkative = daemon.add("head -c 100000 /dev/zero")
+        old = [daemon.wait(daemon.fire(talkative)) for _ in range(old_count)]
+        backup = daemon.add("seq 15000; echo no space left; false")
+        wear_in(daemon, disk)
+        with filled(disk):
+            new = daemon.wait(daemon.fire(backup), "failed")
+            time.sleep(1.5)  # Pruning has its turn once a second.
+            assert daemon.output(new).endswith(b"15000\nno space left\n")
+            assert daemon.output(old[-1]) == bytes(100000)
+            assert (daemon.output(old[0]) == bytes(100000)) == (old_count == 1)
+        daemon.close()
+
+
+@pytest.mark.skipif(not HAS_NAMESPACES, reason="a mount namespace needs root")
+def test_an_alert_has_its_output_even_if_that_must_go_next(daemons, tmp_path, receivers):
+    hook = receivers()
+    with small_disk(tmp_path / "small", 40) as (program, disk):
+        daemon = daemons("--data", tmp_path / "small/data", program=program).start()
+        for _ in range(20):
+            daemon.execute("head -c 50000 /dev/zero")
+        backup = daemon.add("seq 20000; echo no space left; false", notify=hook.url)
+        wear_in(daemon, disk)
+        with filled(disk):
+            daemon.fire(backup)
+            until(lambda: hook.got)
+        assert hook.got[0]["output"].endswith("20000\nno space left\n")
         daemon.close()
