@@ -99,10 +99,10 @@ def logs(job: str | None, run_id: int | None, attempt: int, follow: bool) -> Non
 def _latest_run_id(job: str, waits: bool) -> int:
     """The latest run that has started. With `waits`, one that is still to start counts too."""
     while True:
-        job_id = api().call("GET", "jobs", job)["id"]
-        for found in api().call("GET", "runs", job=job_id):
+        for found in api().call("GET", "runs", job=job):
             if found["started"] or (waits and not found["ended"]):
                 return int(found["id"])
+        api().call("GET", "jobs", job)  # This fails if there is no such job, so none will start.
         if not waits:
             raise Refusal(f"{job} has not run yet; to wait for its first run, add --follow")
         time.sleep(0.5)

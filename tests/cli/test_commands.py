@@ -54,6 +54,15 @@ def test_run_waits_and_passes_on_the_status(daemon):
     assert json.loads(daemon.cli("run", "job", "--wait", "--json").stdout)["exit_code"] == 7
 
 
+def test_the_output_of_a_deleted_job_is_found_by_its_id(daemon):
+    daemon.execute("echo last words")
+    daemon.add()
+    daemon.cli("rm", 1, 2)
+    assert daemon.cli("logs", 1).stdout == "last words\n"
+    for job in (2, 3, "misspelt"):
+        assert "there is no job" in daemon.cli("logs", "-f", job).stderr
+
+
 def test_logs_follow_a_running_command(daemon):
     daemon.fire(daemon.add("echo one; until [ -e go ]; do sleep 0.05; done; echo two"))
     command = [sys.executable, "-m", "minutely", "logs", "-f", "1"]
