@@ -70,7 +70,10 @@ class Reconciler:
                 db.after_commit.append(partial(stop, attempt_id, run.stop_cause, run.reason or ""))
 
     def _reclaim_survivors(self, db: Session) -> None:
-        """A lost run whose command lives on becomes this node's again, so its timeout holds."""
+        """A lost run whose command lives on becomes this node's again, so its timeout holds.
+
+        A run that is not lost stays with its owner, which may be another node on this data folder.
+        """
         for executor in self._executors.values():
             if executor.survivors:
                 results.reclaim_lost(db, self._process, executor.survivors)
