@@ -5,8 +5,8 @@ docs/api.md. The API, the command line, job files, export and OpenAPI all follow
 declaration; core/fields.py reads it. Stored jobs need no migration, as they get the default.
 
 Then use the field where it has its effect. A command gets its settings in
-executors/start_requests.py, and overlap and retries are in core/decisions.py. The web page shows a
-new field by itself, but its form needs an input for it, in page/static/editor.
+executors/start_requests.py, and overlap and retries are in core/decisions.py. docs/tour.md has the
+whole checklist.
 """
 
 from enum import Enum, auto

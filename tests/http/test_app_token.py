@@ -168,7 +168,8 @@ BEYOND = {
 def test_every_way_to_save_a_job_keeps_the_bounds(open_shop):
     admin, app = open_shop()
     job = app.add(name="own")
-    assert BEYOND.keys() | app_bounds.ALLOWED_FIELDS == FIELDS.keys()
+    advice = "add a new field to ALLOWED_FIELDS if the app may set it, or else to BEYOND"
+    assert BEYOND.keys() | app_bounds.ALLOWED_FIELDS == FIELDS.keys(), advice
     changes = [{name: value} for name, value in BEYOND.items()]
     changes += [{"exec": "true", "http": None}, {"http": "http://other.invalid/hooks"}]
     for name in ("Host", "hOST", "X-Forwarded-Host", "X-Original-URL", "Forwarded", "Connection"):
