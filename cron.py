@@ -17,7 +17,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from minutely.core import firing, headstart, isolation, next_work
 from minutely.core.next_work import NextWork
 from minutely.core.service import Service
-from minutely.core.triggers import IntervalJobStore, IntervalTrigger, ScheduleTrigger
+from minutely.core.triggers import IntervalJobStore, IntervalTrigger, ScheduleTrigger, keep_awake
 from minutely.errors import Outage, Refusal
 from minutely.store.rows import Job
 from minutely.store.session import Session
@@ -42,6 +42,7 @@ class Scheduler:
 
     def start(self) -> None:
         self.apscheduler.start()
+        keep_awake(self.apscheduler, self.service.stopped)
         # The first round comes before the first request, which then finds any crash mended.
         self.service.run_round(self.poll)
         threading.Thread(target=self.loop, name="scheduler", daemon=True).start()

@@ -1,14 +1,17 @@
 """What APScheduler needs in order to keep the daemon's time."""
 
+import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, Protocol
 
 from apscheduler.jobstores.memory import MemoryJobStore
+from apscheduler.schedulers.base import BaseScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 SHORTEST_WAIT = timedelta(microseconds=100)
+LONGEST_SLEEP_SECONDS = 1
 
 
 class Times(Protocol):
@@ -66,3 +69,17 @@ class IntervalJobStore(MemoryJobStore):  # type: ignore[misc]
             if job.next_run_time > now + 2 * job.trigger.interval:
                 job.modify(next_run_time=now)
         return super().get_due_jobs(now)
+
+
+def keep_awake(apscheduler: BaseScheduler, stopped: threading.Event) -> None:
+    """Start a thread that cuts each of APScheduler's sleeps short.
+
+    APScheduler reads the clock once more just before it sleeps. If the clock has been set back an
+    hour since its first reading, it would sleep for that hour, and the whole daemon with it.
+    """
+
+    def wake_regularly() -> None:
+        while not stopped.wait(LONGEST_SLEEP_SECONDS):
+            apscheduler.wakeup()
+
+    threading.Thread(target=wake_regularly, name="keep_awake", daemon=True).start()

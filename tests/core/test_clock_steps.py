@@ -1,5 +1,8 @@
 """The clock is set back or ahead while the daemon runs."""
 
+import time
+from datetime import datetime, timedelta
+
 import pytest
 from harness import at, until
 from troubles import FAKETIME, Clock
@@ -34,6 +37,22 @@ def test_a_step_back_of_under_a_minute_repeats_nothing(app):
     app.settle("2030-01-01T00:00:20Z")
     app.settle("2030-01-01T00:01:05Z")
     assert dues(app, job) == ["00:01"]
+
+
+class AnHourAgo(datetime):
+    @classmethod
+    def now(cls, tz=None):
+        return datetime.now(tz) - timedelta(hours=1)
+
+
+def test_a_step_back_while_apscheduler_is_awake_does_not_put_it_to_sleep(lite, monkeypatch):
+    """APScheduler reads the clock before it runs its jobs, and again before it sleeps."""
+    lite.tick()
+    lite.service.apscheduler.add_job(
+        monkeypatch.setattr, args=["apscheduler.schedulers.base.datetime", AnHourAgo]
+    )
+    stepped_at = time.monotonic()
+    assert until(lambda: lite.service.last_round_at > stepped_at + 2)
 
 
 @pytest.mark.skipif(not FAKETIME, reason="libfaketime is not installed")
