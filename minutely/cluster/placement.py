@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from minutely.cluster import load, queries
 from minutely.core import lifecycle
-from minutely.core.queue import Slots
+from minutely.core.queue import NO_OBSTACLE, Obstacle, Slots
 from minutely.core.service import Service
-from minutely.store.rows import Cause, Process, Run
+from minutely.store.rows import Process, Run
 from minutely.store.session import Session
 
 SILENT_SECONDS = 3  # A process gets no new runs after this, well before it is taken for dead.
@@ -62,10 +62,8 @@ class ClusterSlots(Slots):
             if not run.ended:
                 lifecycle.enqueue(self.db, run)
 
-    def obstacle(self, run: Run) -> tuple[Cause, str]:
-        """Why this queued run has not started."""
-        if run.owner:
-            return "slot", "is about to start"
+    def obstacle(self, run: Run) -> Obstacle:
+        """Why this run has no slot yet."""
         if not self.processes_for(run):
             wanted = self.db.job_of(run).spec.nodes
             return "node", f"waits for a node that is up and enabled{_in_words(wanted)}"
@@ -75,7 +73,7 @@ class ClusterSlots(Slots):
             return cause, reason
         if self._waits_for_load(run, free_processes):
             return "load", "has a low priority, and waits while CPU or memory is short"
-        return "slot", "is about to start"
+        return NO_OBSTACLE
 
     def _suited(self, run: Run, processes: list[Process]) -> list[Process]:
         wanted = self.db.job_of(run).spec.nodes

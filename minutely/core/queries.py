@@ -180,6 +180,12 @@ def assigned_runs(db: Session, process_id: str) -> list[Run]:
     return db.find(Run, "WHERE owner = ? AND state || '' = 'queued'", process_id)
 
 
+def still_without_slot(db: Session, run_ids: list[int]) -> set[int]:
+    """Those of these runs that are queued, and have not been given to a process."""
+    select = "SELECT id FROM runs WHERE id IN ? AND state || '' = 'queued' AND owner IS NULL"
+    return {id for (id,) in db.query(select, run_ids)}
+
+
 def count_slots_in_use(db: Session) -> list[tuple[str, str | None, int, int]]:
     """Each row has a process, a group, 1 for calls or 0 for commands, and a count of runs."""
     select = """SELECT owner, group_name, COALESCE(is_call, 0), COUNT(*) FROM runs

@@ -1,7 +1,7 @@
 """Which queued runs start: by priority, as far as the slots and the limits of groups allow."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from minutely.core import lifecycle, queries
@@ -11,6 +11,9 @@ from minutely.store.session import Session
 DEFAULT_GROUP_LIMIT = 1  # Until a limit is set, this one exceeds none that could be meant.
 MAX_CLAIMS = 256  # One transaction claims no more, so that the API gets the write lock too.
 queue_order = attrgetter("queue_rank", "id")
+
+Obstacle = tuple[Cause, str]  # The cause and the reason why a queued run has not started.
+NO_OBSTACLE: Obstacle = ("slot", "is about to start")
 
 
 class Slots:
@@ -58,12 +61,12 @@ class Slots:
     def room_in_group(self, name: str | None) -> int:
         return group_limit(self.db, name) - self.in_group[name] if name else MAX_CLAIMS
 
-    def obstacle(self, run: Run) -> tuple[Cause, str]:
-        """The cause and the reason why this run is still queued."""
-        if not run.owner and self.room_in_group(run.group_name) <= 0:
+    def obstacle(self, run: Run) -> Obstacle:
+        """Why this run has no slot yet."""
+        if self.room_in_group(run.group_name) <= 0:
             return "group", f"waits for a free slot in group {run.group_name}"
         for process in self.processes_for(run):
-            if not run.owner and run.kind in process.blocked:
+            if run.kind in process.blocked:
                 return "slot", f"waits for node {process.name}: {process.blocked[run.kind]}"
         return "slot", "waits for a free slot"
 
@@ -86,6 +89,14 @@ def claim(db: Session, me: Process, can_start: Callable[[Run], bool]) -> list[Ru
     for run in sorted(mine, key=queue_order):
         lifecycle.start(db, run, me.name)
     return mine
+
+
+def obstacles(db: Session, runs: Sequence[Run]) -> dict[int, Obstacle]:
+    """Why each of these queued runs has not started, by the run's id."""
+    slots: Slots = db.store.placement(db)
+    # A run may have got a slot since its row was read. It must not be said to wait for that slot.
+    waiting = queries.still_without_slot(db, [run.id for run in runs])
+    return {run.id: slots.obstacle(run) if run.id in waiting else NO_OBSTACLE for run in runs}
 
 
 def group_limit(db: Session, name: str) -> int:

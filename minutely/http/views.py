@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from minutely.core import variables
+from minutely.core import queue, variables
 from minutely.core.app_bounds import NAME_PREFIX
 from minutely.core.job_inputs import masked
 from minutely.core.secrets import MASK
@@ -252,7 +252,7 @@ def _explain_queued_runs(db: Session, rows: Sequence[Run], shown: list[RunView])
         return
     db.get_many(Job, (row.job for row in queued))
     db.get_many(Group, (row.group_name for row in queued))
-    slots = db.store.placement(db)
-    for row, view in zip(rows, shown, strict=True):
-        if row.state == "queued":
-            view.cause, view.reason = slots.obstacle(row)
+    obstacles = queue.obstacles(db, queued)
+    for view in shown:
+        if view.id in obstacles:
+            view.cause, view.reason = obstacles[view.id]

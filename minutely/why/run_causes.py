@@ -38,8 +38,7 @@ def cause_of(db: Session, run: Run) -> Cause | None:
     """What holds up a queued run changes all the time, so it is not stored."""
     if run.state != "queued":
         return run.cause
-    slots: queue.Slots = db.store.placement(db)
-    cause, _ = slots.obstacle(run)
+    cause, _ = queue.obstacles(db, [run])[run.id]
     return cause
 
 
@@ -113,19 +112,26 @@ def _advise_retry(story: Story, run: Run) -> None:
 
 
 def _tell_queued(story: Story, run: Run, subject: str) -> Further:
-    slots: queue.Slots = story.db.store.placement(story.db)
-    cause, reason = slots.obstacle(run)
+    obstacle = queue.obstacles(story.db, [run])[run.id]
+    cause, reason = obstacle
     story.say(f"{subject} {reason}.")
     if cause == "group":
         _tell_group(story, run, run.group_name or "")
     elif cause == "node":
         _tell_disabled_nodes(story, run)
-    elif not run.owner and not slots.free_processes(run):
-        process_ids = [process.id for process in slots.processes_for(run)]
-        holders = queries.holders_of_slots(story.db, process_ids, run.is_call)
-        if holders:
-            story.say(f"The slots are held by {story.runs(holders)}.")
+    elif obstacle != queue.NO_OBSTACLE:
+        _tell_holders_of_slots(story, run)
     return None
+
+
+def _tell_holders_of_slots(story: Story, run: Run) -> None:
+    slots: queue.Slots = story.db.store.placement(story.db)
+    if slots.free_processes(run):
+        return
+    process_ids = [process.id for process in slots.processes_for(run)]
+    holders = queries.holders_of_slots(story.db, process_ids, run.is_call)
+    if holders:
+        story.say(f"The slots are held by {story.runs(holders)}.")
 
 
 def _tell_group(story: Story, run: Run, name: str) -> None:

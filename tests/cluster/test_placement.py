@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from harness import ROOT, until
 
+from minutely.core import queue
+from minutely.store.rows import Run
+
 
 def test_a_job_is_kept_off_a_node_or_a_label(daemons, postgres):
     url = postgres.new_database()
@@ -158,6 +161,18 @@ def test_a_run_that_has_room_does_not_say_that_it_waits_for_some(embed):
     assert first["reason"] == "is about to start"
     app.wait(first, "running")
     assert app.fire(app.add())["reason"] == "waits for a free slot"
+
+
+def test_a_run_that_starts_while_it_is_explained_does_not_wait_for_itself(embed, database):
+    app = embed(database, "--max-running", 1)
+    app.ok("PUT", "/groups/one", {"limit": 0})
+    run = app.fire(app.add("sleep 300", group="one"))
+    with app.store.read() as db:
+        queued = db.get(Run, run["id"])
+        assert queue.obstacles(db, [queued])[queued.id][0] == "group"
+        app.ok("PUT", "/groups/one", {"limit": 1})
+        app.wait(run, "running")
+        assert queue.obstacles(db, [queued]) == {queued.id: ("slot", "is about to start")}
 
 
 @pytest.mark.skipif(
