@@ -118,6 +118,8 @@ def half_a_core():
             group.mkdir(exist_ok=True)
         for group, (file, value) in zip((groups[0], groups[-1]), limits.items(), strict=True):
             (group / file).write_text(value)
+        # With the usual weight, tests that run beside this one could take the half core away.
+        (groups[0] / ("cpu.weight" if is_version_2 else "cpu.shares")).write_text("10000")
     except OSError:
         pytest.skip("making a cgroup needs root")
     yield [group / "cgroup.procs" for group in groups]
