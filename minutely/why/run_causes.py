@@ -185,6 +185,10 @@ def _tell_other_run(story: Story, run: Run, subject: str) -> Further:
 def _tell_missed(story: Story, run: Run, subject: str) -> Further:
     _tell_reason(story, run, subject)
     job = story.db.job_of(run)
+    if job.is_once and run.due < job.created:
+        # The job may have run on the daemon that it was exported from, so no retry is advised.
+        story.say(f"The job was created after that time, at {_time(run, job.created)}.")
+        return None
     gap_causes.tell_downtime(story, run.due + job.jitter_seconds, run.zone)
     _advise_retry(story, run)
     return None

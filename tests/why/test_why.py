@@ -141,6 +141,28 @@ def test_missed_times_name_the_span_without_a_daemon(app):
     assert why(app, "report", at="2030-01-01T02:00")["state"] == "succeeded"
 
 
+@pytest.mark.parametrize("fields", [{"catchup": "none"}, {"max_delay": "1h"}])
+def test_a_one_off_job_that_was_created_after_its_time_gets_no_advice_to_run(app, fields):
+    app.tick("2030-01-01T05:00:00Z")
+    app.add(name="remind", cron="@at 2030-01-01T01:00:00Z", **fields)
+    app.settle()
+    found = why(app, "remind")
+    assert (found["state"], found["cause"], found["remedy"]) == ("skipped", "missed", None)
+    assert found["text"].endswith("The job was created after that time, at 2030-01-01 05:00 UTC.")
+
+
+def test_a_one_off_job_whose_time_the_daemon_missed_can_be_made_up_for(app):
+    app.add(name="remind", cron="@at 2030-01-01T01:00:00Z", catchup="none")
+    app._stop()
+    app.now = at("2030-01-01T05:00:00Z")
+    app.restart()
+    app.settle()
+    found = why(app, "remind")
+    assert "No daemon ran from" in found["text"]
+    take_next_step(app, found)
+    assert why(app, "remind")["state"] == "succeeded"
+
+
 def test_a_daemon_that_was_only_stuck_is_not_called_down(lite):
     lite.add(name="report", cron=HOURLY)
     lite.settle("2030-01-01T04:30:00Z")
